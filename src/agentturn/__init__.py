@@ -1,0 +1,1 @@
+"""A durable AI-agent runtime on Temporal."""

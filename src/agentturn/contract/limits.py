@@ -1,0 +1,16 @@
+"""The fixed limits. The ones a user can change are fields of `Policy`."""
+
+KB = 1024
+MB = 1024 * KB
+
+PREVIEW_CHARS = 120
+INLINE_BYTES = 4 * KB  # a larger value crosses Temporal as a reference
+SHOWN_BYTES = 256 * KB  # the same, for a final output and a request's arguments and schema
+
+MAX_INPUT_BYTES = 1536 * KB  # Temporal refuses a payload of 2 MB, and a codec may add to it
+MAX_COMMAND_BYTES = 256 * KB
+MAX_RESULT_BYTES = 16 * MB
+MAX_STATE_BYTES = 64 * KB
+MAX_NESTING = 64
+MAX_CALLS_PER_REPLY = 128
+MAX_REFUSALS_PER_MINUTE = 100

@@ -1,0 +1,63 @@
+"""How long a turn may go on, what it may spend, and what happens when something fails."""
+
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from agentturn.contract.base import JsonObject, Sent
+
+YEARS_100 = 100 * 365 * 86400
+
+
+class Retry(Sent):
+    """Waits that double from `initial_seconds` up to `max_seconds`, with jitter."""
+
+    retries: NonNegativeInt = 5
+    initial_seconds: float = Field(default=1, ge=0, le=YEARS_100)
+    max_seconds: float = Field(default=60, ge=0, le=YEARS_100)
+
+    @classmethod
+    def none(cls) -> Self:
+        return cls(retries=0)
+
+    @classmethod
+    def rate_limited(cls) -> Self:
+        return cls(retries=10, initial_seconds=5, max_seconds=300)
+
+
+class Policy(Sent):
+    """An agent's limits and budgets. `None` means no limit."""
+
+    max_iterations: PositiveInt = 100
+    """Model calls of this turn."""
+    max_steps: PositiveInt = 1000
+
+    max_input_tokens: NonNegativeInt | None = None
+    max_output_tokens: NonNegativeInt | None = None
+    max_total_tokens: NonNegativeInt | None = None
+    max_tool_calls: NonNegativeInt | None = None
+    max_working_seconds: float | None = Field(default=None, ge=0)
+    """Time spent working. Waiting for a person does not count."""
+    deadline_seconds: float | None = Field(default=None, gt=0, le=YEARS_100)
+    """Wall-clock time from the start. It wakes a waiting turn."""
+
+    max_depth: NonNegativeInt = 5
+    """Levels of child turns below this one."""
+    max_children: int = Field(default=64, ge=1, le=128)
+    """Child turns that one step may start."""
+
+    model_retry: Retry = Retry()
+    model_timeout_seconds: float = Field(default=600, gt=0, le=YEARS_100)
+    tool_retry: Retry = Retry.none()
+    """For tools that set no `retry` of their own."""
+    on_tool_error: Literal["return_to_model", "fail_turn"] = "return_to_model"
+    max_repairs: NonNegativeInt = 2
+    """Unusable replies in a row that go back to the model before the turn fails."""
+
+    def overridden(self, changes: JsonObject) -> Self:
+        """This policy with only the named fields changed, also inside a `Retry`."""
+        fields = self.model_dump()
+        for name, value in changes.items():
+            nested = isinstance(value, dict) and isinstance(fields.get(name), dict)
+            fields[name] = fields[name] | value if nested else value
+        return self.model_validate(fields)

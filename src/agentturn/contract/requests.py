@@ -1,0 +1,90 @@
+"""What a turn asks of people, and how they answer."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from agentturn.contract.base import JsonObject, Received, Sent
+
+Name = Annotated[
+    str,
+    StringConstraints(
+        strip_whitespace=True, min_length=1, max_length=255, pattern=r"^[^\x00-\x1f\x7f]*$"
+    ),
+]
+Action = Literal["approve", "reject", "submit"]
+
+ACTIONS: dict[str, tuple[Action, ...]] = {
+    "approval": ("approve", "reject"),
+    "form": ("submit", "reject"),
+    "question": ("submit", "reject"),
+    "unknown_outcome": ("approve", "submit", "reject"),
+}
+QUESTION_SCHEMA: JsonObject = {
+    "type": "object",
+    "properties": {"text": {"type": "string", "title": "Answer", "pattern": r"\S"}},
+    "required": ["text"],
+}
+OUTCOME_SCHEMA: JsonObject = {
+    "type": "object",
+    "properties": {"result": {"title": "What happened"}},
+    "required": ["result"],
+}
+
+
+class Request(Received):
+    """Something that a turn waits for a person to answer."""
+
+    request_id: str
+    kind: str
+    """`approval`, `form`, `question` or `unknown_outcome`."""
+    turn_id: str
+    message: str
+    role: str | None = None
+    tool: str | None = None
+    arguments: JsonObject | None = None
+    schema_: JsonObject | None = Field(default=None, alias="schema")
+    """What `submit`'s values, or an approval's edited arguments, must match."""
+    expires_at: datetime | None = None
+
+
+class Decision(Sent):
+    """The `decide` update. The three signals carry the same fields, less `action`."""
+
+    action: Action
+    request_id: Name
+    by: Name
+    arguments: JsonObject | None = None
+    comment: str | None = None
+    reason: str | None = None
+    values: JsonObject | None = None
+    command_id: Name | None = None
+
+    @model_validator(mode="after")
+    def _fits_its_action(self) -> Self:
+        owners = {"arguments": "approve", "values": "submit"}
+        for field, action in owners.items():
+            if getattr(self, field) is not None and self.action != action:
+                raise ValueError(f"{field} goes with {action}, not with {self.action}")
+        if self.action == "submit" and self.values is None:
+            raise ValueError("submit needs values")
+        return self
+
+
+class DecisionOutcome(Received):
+    outcome: str
+    """`accepted`, `refused`, or `queued` when no worker answered in time."""
+    code: str | None = None
+    reason: str | None = None
+    decided_by: str | None = None
+    errors: dict[str, str] = Field(default_factory=dict)
+    """What is wrong with each refused value, by its dotted path."""
+
+
+class Control(Sent):
+    """The `pause`, `resume` and `step` signals."""
+
+    by: Name | None = None
+    reason: str | None = Field(default=None, max_length=4000)
+    question: str | None = Field(default=None, min_length=1, max_length=4000)

@@ -1,0 +1,122 @@
+"""A turn's input, snapshot and result."""
+
+from typing import Any, Generic, Literal, Self
+
+from pydantic import Field, ValidationError, field_validator
+from typing_extensions import TypeVar
+
+from agentturn.contract.base import JsonObject, Received, Sent, explain
+from agentturn.contract.messages import Content, Message
+from agentturn.contract.policy import Policy
+from agentturn.contract.requests import Name, Request
+
+WORKFLOW = "AgentTurn"
+TERMINAL = frozenset(
+    {
+        "completed",
+        "failed",
+        "cancelled",
+        "terminated",
+        "max_iterations_reached",
+        "max_steps_reached",
+        "budget_exceeded",
+    }
+)
+
+Output = TypeVar("Output", default=Any)
+
+
+class TurnInput(Sent):
+    agent: Name
+    input: Content
+    version: Name | None = None
+    conversation_id: Name | None = None
+    on_busy: Literal["reject", "queue"] = "reject"
+    history: list[Message] | None = None
+    variables: JsonObject = Field(default_factory=dict)
+    streaming: bool = False
+    paused: bool = False
+    metadata: JsonObject = Field(default_factory=dict)
+    policy: JsonObject = Field(default_factory=dict)
+    """Fields of `Policy` that differ for this turn."""
+
+    @field_validator("input")
+    @classmethod
+    def _says_something(cls, content: Content) -> Content:
+        if not (content.strip() if isinstance(content, str) else content):
+            raise ValueError("must not be empty")
+        return content
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _whole_numbers_are_versions(cls, version: object) -> object:
+        return str(version) if type(version) is int else version
+
+    @field_validator("history", mode="before")
+    @classmethod
+    def _without_system_messages(cls, history: object) -> object:
+        if not isinstance(history, list):
+            return history
+        return [m for m in history if not (isinstance(m, dict) and m.get("role") == "system")]
+
+    @field_validator("policy")
+    @classmethod
+    def _names_policy_fields(cls, changes: JsonObject) -> JsonObject:
+        try:
+            Policy().overridden(changes)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        return changes
+
+
+class Usage(Received):
+    """What a turn has spent, together with its descendants."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> Self:
+        return type(self)(**{name: count + getattr(other, name) for name, count in self})
+
+
+class TurnResult(Received, Generic[Output]):
+    status: str
+    output: Output | None = None
+    reason: str | None = None
+    """Why the turn did not complete, for people."""
+    code: str | None = None
+    """The same, for programs."""
+    usage: Usage = Usage()
+
+
+class PlanTask(Received):
+    id: str
+    title: str
+    status: str = "pending"
+    """`pending`, `running`, `completed`, `failed` or `skipped`."""
+    agent: str | None = None
+    depends_on: list[str] = Field(default_factory=list)
+    turn_id: str | None = None
+
+
+class Plan(Received):
+    goal: str
+    tasks: list[PlanTask]
+
+
+class Snapshot(Received):
+    status: str
+    reason: str | None = None
+    """What the turn waits for, or why it ended."""
+    usage: Usage = Usage()
+    pending: list[Request] = Field(default_factory=list)
+    """The open requests of this turn and its descendants."""
+    plan: Plan | None = None
+    result: TurnResult | None = None
+    """Set once the turn has ended."""

@@ -1,0 +1,77 @@
+"""What the runtime asks of a model. Implement `Model` to bring your own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Delta
+from agentturn.contract.messages import AssistantMessage, Message
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    """A tool as the model sees it."""
+
+    name: str
+    description: str
+    parameters: JsonObject
+    examples: Sequence[JsonObject] = ()
+    """Sample arguments, for models that learn their tools from the prompt."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRequest:
+    messages: Sequence[Message]
+    """Begins with a user message. Each call is followed by its result, in the calls' order."""
+    instructions: str = ""
+    tools: Sequence[ToolSpec] = ()
+    output_schema: JsonObject | None = None
+    """The JSON Schema that a final answer must match. The runtime validates the answer."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Passed to the provider under its own names, except that `max_tokens` works everywhere."""
+    on_delta: Callable[[Delta], None] | None = None
+    """Set when the turn streams: call it with each piece as it arrives."""
+
+
+@dataclass(frozen=True)
+class ModelReply:
+    message: AssistantMessage
+    input_tokens: int = 0
+    """Cached tokens included."""
+    output_tokens: int = 0
+    """Reasoning included."""
+    cached_tokens: int = 0
+    finish: Literal["stop", "truncated", "blocked"] = "stop"
+    """The calls of a reply that is truncated or blocked never run."""
+
+
+class ModelError(AgentTurnError):
+    """A model call failed.
+
+    The runtime acts on two codes: `context_overflow` shrinks the model's view, and
+    `invalid_reply` asks the model to correct itself. Any other is retried if `retryable`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "model_error",
+        retryable: bool = False,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message, code=code)
+        self.retryable = retryable
+        self.retry_after = retry_after
+
+
+class Model(ABC):
+    name: str = "custom"
+    """Shown in events, traces and the Temporal Web UI."""
+
+    @abstractmethod
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        """Make one attempt, and raise `ModelError` if it fails. The runtime owns retries."""

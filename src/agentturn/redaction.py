@@ -1,0 +1,29 @@
+"""Keeps credentials out of the error text that reaches history, the journal and logs."""
+
+import os
+import re
+
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
+_URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]+@")
+_SHORTEST = 8  # replacing a placeholder key such as "x" would garble every message
+_known: set[str] = set()
+
+
+def keep_secret(value: str | None) -> None:
+    """Have `redact` remove `value`, a credential that did not come from the environment."""
+    if value:
+        _known.add(value)
+
+
+def redact(text: str) -> str:
+    secrets = _known | {os.environ[name] for name in os.environ if _SECRET_NAME.search(name)}
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, "[redacted]")
+    return _URL_PASSWORD.sub(r"\1:[redacted]@", text)
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one message that is safe to store."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")
+    return redact(text).encode(errors="replace").decode()

@@ -1,0 +1,1 @@
+"""The deterministic side of a turn. It never runs user code."""
