@@ -1,0 +1,1 @@
+"""A real Temporal server on this machine, for development and tests."""

@@ -1,0 +1,144 @@
+"""The embedded server: the `temporal` CLI's development server, on loopback."""
+
+import asyncio
+import json
+import socket
+import sqlite3
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from filelock import AsyncFileLock, Timeout
+from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from agentturn.contract.errors import AgentTurnError
+from agentturn.embedded.install import temporal_cli
+from agentturn.embedded.process import LOOPBACK, Process, free_ports, tethered
+
+__all__ = ["TemporalServer", "temporal_cli", "temporal_server"]
+
+RETENTION = timedelta(days=30)
+START_SECONDS = 60
+# How long the server of a parent that was just killed may take to let go of its database.
+HANDOVER_SECONDS = 4
+
+DYNAMIC_CONFIG: dict[str, object] = {
+    # At the default of 20 polls a second, every task waits up to 50 ms for its dispatch.
+    "history.transferProcessorMaxPollRPS": 1000,
+    "frontend.enableServerVersionCheck": False,
+}
+
+
+@dataclass(frozen=True)
+class TemporalServer:
+    address: str
+    """The host and port to give a Temporal client."""
+    ui_url: str | None
+    """The Web UI, unless it is turned off."""
+    pid: int
+
+
+@asynccontextmanager
+async def temporal_server(
+    database: Path | None = None,
+    *,
+    port: int | None = None,
+    ui_port: int | None = None,
+    ui: bool = True,
+) -> AsyncIterator[TemporalServer]:
+    """Run a Temporal server for the length of the block. It is ready when the block begins.
+
+    Args:
+        database: The SQLite file that keeps workflows across restarts. Without one they are
+            kept in memory.
+        port: The port for clients and workers. A free one by default.
+        ui_port: The port of the Web UI. A free one by default.
+        ui: Whether to serve the Web UI.
+    """
+    command = [str(await temporal_cli()), "server", "start-dev", "--ip", LOOPBACK]
+    for key, value in DYNAMIC_CONFIG.items():
+        command += ["--dynamic-config-value", f"{key}={json.dumps(value)}"]
+    async with AsyncExitStack() as stack:
+        if database:
+            database = Path(database).expanduser().resolve()
+            await stack.enter_async_context(_sole_use(database))
+            command += ["--db-filename", str(database), "--sqlite-pragma", "journal_mode=wal"]
+        spare = free_ports(2)
+        ports = [port or spare[0], ui_port or spare[1]] if ui else [port or spare[0]]
+        _check_free(ports)
+        command += ["--port", str(ports[0])]
+        command += ["--ui-port", str(ports[1])] if ui else ["--headless"]
+        process = await stack.enter_async_context(tethered(command))
+        await _become_ready(process, ports)
+        ui_url = f"http://{LOOPBACK}:{ports[1]}" if ui else None
+        yield TemporalServer(f"{LOOPBACK}:{ports[0]}", ui_url, process.pid)
+
+
+@asynccontextmanager
+async def _sole_use(database: Path) -> AsyncIterator[None]:
+    """Two servers on one file would keep taking its workflows from each other."""
+    in_use = AgentTurnError(
+        f"Another Temporal server has {database} open. "
+        "Stop it, connect to it instead, or use another file."
+    )
+    async with AsyncExitStack() as stack:
+        try:
+            database.parent.mkdir(parents=True, exist_ok=True)
+            await stack.enter_async_context(AsyncFileLock(f"{database}.lock", timeout=0))
+            if database.exists():
+                await asyncio.to_thread(_open_alone, database)
+        except Timeout:
+            raise in_use from None
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise in_use from None
+            raise AgentTurnError(
+                f"Cannot use {database} as Temporal's database: {error}. Use another file."
+            ) from error
+        yield
+
+
+def _open_alone(database: Path) -> None:
+    """Fail if any process has the file open: a server started by hand takes no lock file."""
+    with closing(sqlite3.connect(database, timeout=HANDOVER_SECONDS)) as connection:
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        connection.execute("BEGIN EXCLUSIVE")
+
+
+def _check_free(ports: list[int]) -> None:
+    if len(set(ports)) < len(ports):
+        raise AgentTurnError(f"Temporal and its Web UI cannot share port {ports[0]}.")
+    for port in ports:
+        try:
+            socket.create_server((LOOPBACK, port)).close()
+        except (OSError, OverflowError) as error:
+            raise AgentTurnError(
+                f"Temporal cannot listen on port {port}: {error}. "
+                "Stop the program that uses it, or choose another port."
+            ) from None
+
+
+async def _become_ready(process: Process, ports: list[int]) -> None:
+    deadline = asyncio.get_running_loop().time() + START_SECONDS
+    while process.running and asyncio.get_running_loop().time() < deadline:
+        try:
+            for port in ports:
+                socket.create_connection((LOOPBACK, port), timeout=1).close()
+            await _set_retention(f"{LOOPBACK}:{ports[0]}")
+            return
+        except (OSError, RuntimeError, RPCError):  # a failed connection is a RuntimeError
+            await asyncio.sleep(0.05)
+    what = f"was not ready after {START_SECONDS} s" if process.running else "stopped as it started"
+    raise AgentTurnError(f"The Temporal server {what}. It said:\n{process.last_words()}")
+
+
+async def _set_retention(address: str) -> None:
+    """Keep closed turns visible for longer than the server's default of one day."""
+    client = await Client.connect(address)
+    request = UpdateNamespaceRequest(namespace=client.namespace)
+    request.config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
+    await client.workflow_service.update_namespace(request, timeout=timedelta(seconds=2))
