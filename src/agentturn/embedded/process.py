@@ -1,7 +1,6 @@
 """Server processes that never outlive the process that started them."""
 
 import asyncio
-import signal
 import socket
 import subprocess
 import sys
@@ -27,8 +26,9 @@ def stop_with_parent():
         os.write(1, b"%d\\n" % child.pid)
         os.read(0, 1)
     finally:
-        child.send_signal(int(stop_signal))
-        time.sleep(3)
+        if int(stop_signal):
+            child.send_signal(int(stop_signal))
+            time.sleep(5)
         child.kill()
 
 threading.Thread(target=stop_with_parent, daemon=True).start()
@@ -54,12 +54,16 @@ class Process:
 
 @asynccontextmanager
 async def tethered(
-    command: Sequence[str | Path], *, stop_signal: int = signal.SIGTERM, user: str = ""
+    command: Sequence[str | Path], *, stop_signal: int = 0, user: str | None = None
 ) -> AsyncIterator[Process]:
-    """Run a command until the block or this process ends, out of reach of a terminal's Ctrl-C."""
+    """Run a command until the block or this process ends, out of reach of a terminal's Ctrl-C.
+
+    It is then killed, or first sent `stop_signal` and given five seconds.
+    """
     with tempfile.TemporaryFile("a+b") as output:
         guard = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-I", "-S", "-c", _GUARD, str(int(stop_signal)), user, *command),
+            *(sys.executable, "-I", "-S", "-c", _GUARD, str(int(stop_signal)), user or ""),
+            *command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=output,

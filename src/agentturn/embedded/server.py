@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import sqlite3
+import urllib.request
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
@@ -24,11 +25,15 @@ __all__ = ["TemporalServer", "temporal_cli", "temporal_server"]
 RETENTION = timedelta(days=30)
 START_SECONDS = 60
 # How long the server of a parent that was just killed may take to let go of its database.
-HANDOVER_SECONDS = 4
+HANDOVER_SECONDS = 2
 
 DYNAMIC_CONFIG: dict[str, object] = {
     # At the default of 20 polls a second, every task waits up to 50 ms for its dispatch.
     "history.transferProcessorMaxPollRPS": 1000,
+    # By default no timer fires in less than a second.
+    "history.timerProcessorMaxTimeShift": "50ms",
+    # Hands an activity to the worker that scheduled it, with no trip through a task queue.
+    "system.enableActivityEagerExecution": True,
     "frontend.enableServerVersionCheck": False,
 }
 
@@ -72,10 +77,12 @@ async def temporal_server(
         _check_free(ports)
         command += ["--port", str(ports[0])]
         command += ["--ui-port", str(ports[1])] if ui else ["--headless"]
+        # Stopped by a kill: an orderly stop takes two seconds, and has nothing left to save.
         process = await stack.enter_async_context(tethered(command))
-        await _become_ready(process, ports)
         ui_url = f"http://{LOOPBACK}:{ports[1]}" if ui else None
-        yield TemporalServer(f"{LOOPBACK}:{ports[0]}", ui_url, process.pid)
+        server = TemporalServer(f"{LOOPBACK}:{ports[0]}", ui_url, process.pid)
+        await _become_ready(server, process)
+        yield server
 
 
 @asynccontextmanager
@@ -122,13 +129,13 @@ def _check_free(ports: list[int]) -> None:
             ) from None
 
 
-async def _become_ready(process: Process, ports: list[int]) -> None:
+async def _become_ready(server: TemporalServer, process: Process) -> None:
     deadline = asyncio.get_running_loop().time() + START_SECONDS
     while process.running and asyncio.get_running_loop().time() < deadline:
         try:
-            for port in ports:
-                socket.create_connection((LOOPBACK, port), timeout=1).close()
-            await _set_retention(f"{LOOPBACK}:{ports[0]}")
+            await _set_retention(server.address)
+            if server.ui_url:
+                await asyncio.to_thread(_ask_web_ui, server.ui_url)
             return
         except (OSError, RuntimeError, RPCError):  # a failed connection is a RuntimeError
             await asyncio.sleep(0.05)
@@ -142,3 +149,8 @@ async def _set_retention(address: str) -> None:
     request = UpdateNamespaceRequest(namespace=client.namespace)
     request.config.workflow_execution_retention_ttl.FromTimedelta(RETENTION)
     await client.workflow_service.update_namespace(request, timeout=timedelta(seconds=2))
+
+
+def _ask_web_ui(url: str) -> None:
+    without_proxies = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    without_proxies.open(f"{url}/api/v1/namespaces", timeout=2).close()
