@@ -1,0 +1,57 @@
+# Every target installs what it needs into .venv. Python 3.11 or newer and make are enough.
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
+	--constraints constraints.txt --editable .
+
+# The demo needs another provider's SDK only when that provider is configured.
+DEMO_EXTRAS := local \
+	$(if $(ANTHROPIC_API_KEY)$(ANTHROPIC_BASE_URL),anthropic) \
+	$(if $(GOOGLE_API_KEY)$(GEMINI_API_KEY)$(GOOGLE_GEMINI_BASE_URL),google)
+
+.PHONY: demo test lint chaos bench constraints
+
+demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
+	@$(BIN)/python demo.py
+
+# The tests mostly wait, so three processes keep two cores busy.
+test: lint
+	$(BIN)/python -m tests.support.browser
+	$(BIN)/pytest -n 3
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.bench
+	$(BIN)/python -m bench.peers $(ARGS)
+
+# Pins new dependencies and keeps the other pins. `make constraints ARGS=--upgrade` renews all.
+constraints: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \
+		--no-header --no-annotate --all-extras --group dev --group bench \
+		--output-file constraints.txt $(ARGS) pyproject.toml
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"AgentTurn needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/.extra-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --requirements pyproject.toml --extra $*
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --requirements pyproject.toml --all-extras --group dev
+	@touch $@
+
+.venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --requirements pyproject.toml --extra local --group bench
+	@touch $@

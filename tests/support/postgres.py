@@ -1,0 +1,86 @@
+"""A real PostgreSQL on loopback, installed from conda-forge on first use."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import tempfile
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+import psycopg
+from platformdirs import site_cache_path
+
+from agentturn.embedded.install import conda_package
+from agentturn.embedded.process import LOOPBACK, free_ports, tethered
+
+# PostgreSQL refuses to run as root, and no other user can read root's own cache.
+RUN_AS = "nobody" if os.geteuid() == 0 else None
+
+
+class Postgres:
+    def __init__(self, programs, directory, password):
+        self._programs = programs
+        self._directory = directory
+        self._running = AsyncExitStack()
+        self.password = password
+        [self.port] = free_ports(1)
+
+    def url(self, database):
+        return f"postgresql://tester:{self.password}@{LOOPBACK}:{self.port}/{database}"
+
+    async def create_database(self):
+        """Create an empty database and return its URL."""
+        name = f"test_{secrets.token_hex(6)}"
+        await self._execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    async def start(self):
+        """Start on the same data and port, and wait until queries are answered."""
+        command = [self._programs / "postgres", "-D", self._directory / "data"]
+        command += ["-h", LOOPBACK, "-p", str(self.port), "-k", "", "-N", "300"]
+        process = await self._running.enter_async_context(
+            tethered(command, stop_signal=signal.SIGQUIT, user=RUN_AS)
+        )
+        async with asyncio.timeout(60):
+            while process.running:
+                try:
+                    return await self._execute("SELECT 1")
+                except psycopg.OperationalError:
+                    await asyncio.sleep(0.05)
+        raise RuntimeError(f"PostgreSQL stopped as it started:\n{process.last_words()}")
+
+    async def stop(self):
+        """Stop at once, as in a crash: connections are cut and the next start recovers."""
+        await self._running.aclose()
+
+    def _initialise(self):
+        if RUN_AS:
+            shutil.chown(self._directory, RUN_AS)
+        (self._directory / "password").write_text(self.password)
+        command = [self._programs / "initdb", "data", "--username=tester", "--pwfile=password"]
+        command += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(
+            command, cwd=self._directory, user=RUN_AS, stdout=subprocess.DEVNULL, check=True
+        )
+
+    async def _execute(self, statement):
+        connection = await psycopg.AsyncConnection.connect(self.url("postgres"), autocommit=True)
+        async with connection:
+            await connection.execute(statement)
+
+
+@asynccontextmanager
+async def postgres_server():
+    cache = site_cache_path("agentturn", ensure_exists=True) if RUN_AS else None
+    prefix = await conda_package("postgresql", ">=17,<19", cache=cache)
+    with tempfile.TemporaryDirectory(prefix="postgres-") as directory:
+        postgres = Postgres(prefix / "bin", Path(directory), secrets.token_hex(12))
+        await asyncio.to_thread(postgres._initialise)
+        try:
+            await postgres.start()
+            yield postgres
+        finally:
+            await postgres.stop()
