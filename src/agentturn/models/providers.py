@@ -1,38 +1,73 @@
 """Where each provider's settings come from. Nothing here imports an SDK."""
 
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 from agentturn.models.base import ModelError
+from agentturn.redaction import keep_secret, redact
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = field(repr=False)
+    key: str = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Provider:
     key_variables: tuple[str, ...]
     url_variable: str
+    hosted_url: str
     default_model: str
 
     def key(self) -> str | None:
-        return next(filter(None, map(_variable, self.key_variables)), None)
+        return next(filter(None, map(variable, self.key_variables)), None)
 
     def base_url(self) -> str | None:
-        return _variable(self.url_variable)
+        return variable(self.url_variable)
 
-    def require(self, key: str | None, base_url: str | None) -> None:
-        if not key and not base_url:
+    def endpoint(self, key: str | None = None, url: str | None = None) -> Endpoint:
+        """The address and key to use: those given, else those in the environment."""
+        key, url = key or self.key(), url or self.base_url()
+        keep_secret(key)
+        if not key and not url:
             raise ModelError(
                 f"The model has no API key. Set {self.key_variables[0]} where the worker runs, "
                 f"or {self.url_variable} for a server that needs no key.",
                 code="missing_key",
             )
+        if key and not (key.isascii() and key.isprintable()):
+            raise ModelError(
+                "The API key holds a line break or a character outside ASCII. "
+                f"Copy it into {self.key_variables[0]} again.",
+                code="unauthorized",
+            )
+        if url and not re.match(r"(?i)https?://[^/\s]", url):
+            raise ModelError(
+                f"{self.url_variable} or base_url must begin with http:// or https:// and a host, "
+                f"but is {redact(url).rpartition('@')[2]!r}.",
+                code="bad_request",
+            )
+        return Endpoint(url or self.hosted_url, key or "none")  # the SDKs insist on a key
 
 
-def _variable(name: str) -> str | None:
+def variable(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
 
 
-OPENAI = Provider(("OPENAI_API_KEY",), "OPENAI_BASE_URL", "gpt-6.2-sol")
-ANTHROPIC = Provider(("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL", "claude-opus-5-6")
+OPENAI = Provider(
+    ("OPENAI_API_KEY",), "OPENAI_BASE_URL", "https://api.openai.com/v1", "gpt-6.2-sol"
+)
+ANTHROPIC = Provider(
+    ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "ANTHROPIC_BASE_URL",
+    "https://api.anthropic.com",
+    "claude-opus-5-6",
+)
 GOOGLE = Provider(
-    ("GOOGLE_API_KEY", "GEMINI_API_KEY"), "GOOGLE_GEMINI_BASE_URL", "gemini-4-hydrogen"
+    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    "GOOGLE_GEMINI_BASE_URL",
+    "https://generativelanguage.googleapis.com",
+    "gemini-4-hydrogen",
 )

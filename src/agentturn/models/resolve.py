@@ -1,11 +1,10 @@
 """Turns a model's name, or the environment, into a `Model`."""
 
-import os
 from functools import lru_cache
 from importlib import import_module
 
 from agentturn.models.base import Model, ModelError
-from agentturn.models.providers import ANTHROPIC, GOOGLE, OPENAI
+from agentturn.models.providers import ANTHROPIC, GOOGLE, OPENAI, variable
 
 _ADAPTERS = {
     "openai": (OPENAI, "openai_responses", "OpenAIResponses"),
@@ -26,16 +25,9 @@ def resolve_model(model: str | Model | None) -> Model:
             "or for a local server OPENAI_BASE_URL and AGENTTURN_MODEL=openai-chat:NAME.",
             code="missing_key",
         )
-    prefix, _, rest = name.partition(":") if isinstance(name, str) else ("", "", "")
-    prefix, rest = prefix.strip().lower(), rest.strip()
-    if prefix not in _ADAPTERS or not rest:
-        raise ModelError(
-            f"{name!r} does not name a model. Give a Model object, or write PROVIDER:NAME, such as "
-            f"openai:{OPENAI.default_model}. The providers are {', '.join(_ADAPTERS)}.",
-            code="unknown_model",
-        )
-    provider = _ADAPTERS[prefix][0]
-    return _adapter(prefix, rest, provider.key(), provider.base_url())
+    prefix, rest = _split(name)
+    _ADAPTERS[prefix][0].endpoint()
+    return _adapter(prefix, rest)
 
 
 def configured() -> bool:
@@ -43,8 +35,38 @@ def configured() -> bool:
     return _from_environment() is not None
 
 
+def _split(name: object) -> tuple[str, str]:
+    prefix, _, rest = name.partition(":") if isinstance(name, str) else ("", "", "")
+    prefix, rest = prefix.strip().lower(), rest.strip()
+    if prefix not in _ADAPTERS or not rest:
+        shown = repr(name) if isinstance(name, str) else f"A {type(name).__name__}"
+        raise ModelError(
+            f"{shown} does not name a model. Give a Model object, or write PROVIDER:NAME, such as "
+            f"openai:{OPENAI.default_model}. The providers are {', '.join(_ADAPTERS)}.",
+            code="unknown_model",
+        )
+    return prefix, rest
+
+
+def name_of(model: str | Model) -> str:
+    """A model's name. A string is checked, but needs no key or SDK yet."""
+    return model.name if isinstance(model, Model) else ":".join(_split(model))
+
+
+def adapter_class(name: str) -> type:
+    prefix, module = next((key, row[1]) for key, row in _ADAPTERS.items() if row[2] == name)
+    try:
+        adapter: type = getattr(import_module(f"agentturn.models.{module}"), name)
+    except ImportError as error:
+        raise ModelError(
+            f"{name} models need their SDK ({error}). Run: pip install 'agentturn[{prefix}]'",
+            code="missing_extra",
+        ) from None
+    return adapter
+
+
 def _from_environment() -> str | None:
-    if name := os.environ.get("AGENTTURN_MODEL", "").strip():
+    if name := variable("AGENTTURN_MODEL"):
         return name
     for prefix in ("openai", "anthropic", "google"):
         if (provider := _ADAPTERS[prefix][0]).key():
@@ -56,9 +78,6 @@ def _from_environment() -> str | None:
 
 
 @lru_cache(maxsize=256)
-def _adapter(prefix: str, name: str, key: str | None, base_url: str | None) -> Model:
-    provider, module, kind = _ADAPTERS[prefix]
-    provider.require(key, base_url)
-    adapter = getattr(import_module(f"agentturn.models.{module}"), kind)
-    model: Model = adapter(name, api_key=key, base_url=base_url)
+def _adapter(prefix: str, name: str) -> Model:
+    model: Model = adapter_class(_ADAPTERS[prefix][2])(name)
     return model

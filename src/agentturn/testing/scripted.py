@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import json
-import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +17,7 @@ from agentturn.contract.messages import (
     UserMessage,
 )
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
+from agentturn.models.draft import new_call_id
 
 
 @dataclass(frozen=True)
@@ -136,8 +136,8 @@ def _in_full(entry: object) -> Reply:
             return reply(calls=[entry])
         case BaseException():
             return reply(error=entry)
-        case [*calls] if all(isinstance(item, ToolCall) for item in calls):
-            return reply(calls=calls)
+        case list() | tuple() if all(isinstance(item, ToolCall) for item in entry):
+            return reply(calls=entry)
     raise TypeError(
         "A scripted reply is text, call(...), a list of calls, reply(...), an exception or a "
         f"function that returns one of these, not {entry!r}."
@@ -156,7 +156,7 @@ def _deltas(scripted: Reply) -> Iterator[Delta]:
 
 def _with_ids(result: ModelReply) -> ModelReply:
     calls = [
-        item if item.id else item.model_copy(update={"id": f"call_{uuid.uuid4().hex[:24]}"})
+        item if item.id else item.model_copy(update={"id": new_call_id()})
         for item in result.message.tool_calls
     ]
     return replace(result, message=result.message.model_copy(update={"tool_calls": calls}))

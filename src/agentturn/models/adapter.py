@@ -1,0 +1,145 @@
+"""What the four provider adapters share: settings, connections and failures."""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, Callable, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import httpx2
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.events import Retracted
+from agentturn.contract.messages import AssistantMessage, Message
+from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
+from agentturn.models.draft import Draft
+from agentturn.models.errors import cut_short, failure
+from agentturn.models.providers import Endpoint, Provider
+from agentturn.redaction import describe, keep_secret
+
+_pools: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, object]] = {}
+
+
+class Adapter(Model):
+    """A model behind a provider's API.
+
+    `api_key` and `base_url` default to the SDK's variables, read at each call. `options` are
+    defaults for the agent's model options. `timeout` is the longest silence, in seconds.
+    """
+
+    _prefix: ClassVar[str]
+    _provider: ClassVar[Provider]
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        timeout: float = 600,
+    ) -> None:
+        self.model = model.strip()
+        self.name = f"{self._prefix}:{self.model}"
+        self._api_key = api_key and api_key.strip()
+        self._base_url = base_url and base_url.strip()
+        self._headers = {name: value.strip() for name, value in (headers or {}).items()}
+        self._options = dict(options or {})
+        self._timeout = timeout
+        keep_secret(self._api_key)
+        for name, value in self._headers.items():
+            if re.search(r"(?i)auth|key|token|secret|cookie", name):
+                keep_secret(value.rpartition(" ")[2])
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        request = replace(request, options={**self._options, **request.options})
+        try:
+            return await self._attempt(request)
+        except ModelError as error:
+            # Reasoning can be bound to things that cannot be seen from here, such as the account.
+            if error.code != "stale_reasoning":
+                raise
+        if request.on_delta:
+            request.on_delta(Retracted())
+        messages = list(map(_without_native, request.messages))
+        return await self._attempt(replace(request, messages=messages))
+
+    @staticmethod
+    @abstractmethod
+    def _connect(endpoint: Endpoint, pool: httpx2.AsyncClient) -> Any:
+        """The SDK's client, with its own retries off."""
+
+    @abstractmethod
+    async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        """Send the request and write the reply to `draft`, setting `finish` only at its end."""
+
+    async def _attempt(self, request: ModelRequest) -> ModelReply:
+        endpoint = self._provider.endpoint(self._api_key, self._base_url)
+        draft = Draft(request.on_delta)
+        try:
+            await self._exchange(_client(self._connect, endpoint, await _pool()), request, draft)
+            if draft.finish is None:
+                raise cut_short()
+            return draft.reply(self._prefix, self.model)
+        except httpx2.InvalidURL as error:
+            raise failure(f"The base URL is not valid: {error}", "bad_request") from None
+        except (httpx2.RequestError, OSError) as error:
+            message = f"The connection to {endpoint.url} failed. {describe(error)}"
+            raise failure(message, "connection", retryable=True) from None
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            message = f"The reply from {endpoint.url} cannot be read. {describe(error)}"
+            raise failure(message, "unavailable", retryable=True) from None
+
+
+def with_options(body: JsonObject, options: Mapping[str, Any]) -> JsonObject:
+    """Add options to a request. Objects and `tools` are merged, and None leaves a field out."""
+    merged = {**options, **body}
+    for name in body.keys() & options.keys():
+        if isinstance(body[name], dict) and isinstance(options[name], dict):
+            merged[name] = options[name] | body[name]
+    merged["tools"] = [*body.get("tools", ()), *(options.get("tools") or ())] or None
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def _without_native(message: Message) -> Message:
+    if isinstance(message, AssistantMessage):
+        return message.model_copy(update={"native": None})
+    return message
+
+
+@lru_cache(maxsize=256)
+def _client(
+    connect: Callable[[Endpoint, httpx2.AsyncClient], Any],
+    endpoint: Endpoint,
+    pool: httpx2.AsyncClient,
+) -> Any:
+    return connect(endpoint, pool)
+
+
+async def _pool() -> httpx2.AsyncClient:
+    """The running loop's connections, which every adapter shares."""
+    loop = asyncio.get_running_loop()
+    if loop not in _pools:
+        limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
+        pool = httpx2.AsyncClient(limits=limits)
+        closer = _close_with_loop(loop, pool)
+        _pools[loop] = pool, closer
+        await anext(closer)
+    return _pools[loop][0]
+
+
+async def _close_with_loop(
+    loop: asyncio.AbstractEventLoop, pool: httpx2.AsyncClient
+) -> AsyncGenerator[None]:
+    """A loop that shuts down closes its suspended generators, and offers no other hook."""
+    try:
+        yield
+    finally:
+        del _pools[loop]
+        await pool.aclose()

@@ -1,0 +1,178 @@
+"""Assembles a Chat Completions reply, in the many ways that compatible servers send one."""
+
+import json
+
+from agentturn.contract.base import JsonObject
+from agentturn.models.draft import Draft, Finish, Kind, Piece, Prefix, parse_call
+from agentturn.models.errors import failure, refusal, unknown_finish
+
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "end_turn", "eos"), "stop"),
+    "length": "truncated",
+    "model_length": "truncated",
+    "content_filter": "blocked",
+}
+_INTERRUPTIONS = ("error", "insufficient_system_resource", "aborted")
+
+
+class ChatReader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._single: dict[Kind, Piece] = {}
+        self._by_index: dict[int, Piece] = {}
+        self._by_id: dict[str, Piece] = {}
+        self._latest: Piece | None = None
+        self._doubtful: list[Piece] = []
+        self._details: list[tuple[JsonObject, list[str]]] = []
+        self._refused = False
+
+    def whole(self, body: JsonObject) -> None:
+        choice = body["choices"][0]
+        self._content(choice["message"])
+        for call in choice["message"].get("tool_calls") or ():
+            self._extend(self._draft.open("call"), call)
+        self._end(choice, choice.get("finish_reason") or "stop")
+        self._usage(body)
+
+    def event(self, event: JsonObject) -> None:
+        for choice in event.get("choices") or ():
+            if choice.get("index"):
+                continue
+            delta = choice.get("delta") or {}
+            self._content(delta)
+            for call in delta.get("tool_calls") or ():
+                self._extend(self._owner(call), call)
+            self._end(choice, choice.get("finish_reason"))
+        self._usage(event)
+
+    def close(self, prefix: Prefix) -> None:
+        draft = self._draft
+        echoes = {piece for piece in self._doubtful if not piece.chunks}
+        draft.pieces = [piece for piece in draft.pieces if piece not in echoes]
+        if self._refused and draft.finish:
+            draft.finish = "blocked"
+        if self._details:
+            self._keep_details()
+        if any("anthropic" in str(detail.get("format")) for detail, _ in self._details):
+            draft.prefix = prefix.digest()
+
+    def _piece(self, kind: Kind) -> Piece:
+        if kind not in self._single:
+            self._single[kind] = self._draft.open(kind)
+        return self._single[kind]
+
+    def _write(self, kind: Kind, text: str | None) -> None:
+        if text:
+            self._draft.write(self._piece(kind), text)
+
+    def _content(self, delta: JsonObject) -> None:
+        for name in ("reasoning_content", "reasoning"):
+            if delta.get(name):
+                self._piece("reasoning").extra = {"field": name}
+                self._write("reasoning", delta[name])
+                break
+        content = delta.get("content")
+        parts: list[JsonObject] = content if isinstance(content, list) else [{"text": content}]
+        for part in parts:
+            self._write("reasoning", "".join(t.get("text", "") for t in part.get("thinking", ())))
+            self._write("text", part.get("text"))
+        if delta.get("refusal"):
+            self._refused = True
+            self._write("text", delta["refusal"])
+        if delta.get("extra_content"):
+            self._piece("other").extra["extra_content"] = delta["extra_content"]
+        for detail in delta.get("reasoning_details") or ():
+            self._detail(detail)
+
+    def _detail(self, detail: JsonObject) -> None:
+        """OpenRouter streams a block of reasoning as fragments that share a type and an index."""
+        key = _text_key(detail)
+        last = self._details[-1][0] if self._details else {}
+        if (
+            not key
+            or last.get("signature")
+            or any(last.get(name) != detail.get(name) for name in ("type", "index"))
+        ):
+            self._details.append((dict(detail), []))
+        merged, chunks = self._details[-1]
+        merged |= {name: value for name, value in detail.items() if value}
+        if key:
+            merged.pop(key, None)
+            chunks.append(detail.get(key) or "")
+
+    def _keep_details(self) -> None:
+        """The details repeat the reasoning, so they take its place and it is stored once."""
+        plain = self._piece("reasoning")
+        repeats = plain.text in ("", "".join("".join(chunks) for _, chunks in self._details))
+        plain.extra = {}
+        if repeats:
+            plain.chunks = []
+        for detail, chunks in self._details:
+            key = _text_key(detail)
+            if key and repeats:
+                self._draft.open("reasoning", {"detail": detail, "field": key}).chunks = chunks
+            else:
+                self._draft.open(
+                    "other", {"detail": detail | ({key: "".join(chunks)} if key else {})}
+                )
+
+    def _owner(self, delta: JsonObject) -> Piece:
+        """The call that a fragment belongs to. Neither its index nor its id can be relied on."""
+        index, call_id = delta.get("index"), delta.get("id") or ""
+        name = (delta.get("function") or {}).get("name")
+        if index is None:
+            piece = self._by_id.get(call_id, self._latest)
+        else:
+            piece = self._by_index.get(index, None if name else self._latest)
+        if piece and call_id and piece.id not in ("", call_id):
+            piece = self._by_id.get(call_id)
+        if piece is None or (name and piece.name not in ("", name)):
+            piece = self._draft.open("call")
+        elif name and piece.name and _is_complete(piece):
+            piece = self._draft.open("call")
+            if not call_id or call_id in self._by_id:
+                self._doubtful.append(piece)  # if no arguments follow, the name was only repeated
+        if index is not None:
+            self._by_index[index] = piece
+        if call_id:
+            self._by_id[call_id] = piece
+        self._latest = piece
+        return piece
+
+    def _extend(self, piece: Piece, delta: JsonObject) -> None:
+        function = delta.get("function") or {}
+        piece.id = piece.id or str(delta.get("id") or "")
+        piece.name = piece.name or function.get("name") or ""
+        if delta.get("extra_content"):
+            piece.extra["extra_content"] = delta["extra_content"]
+        arguments = function.get("arguments")
+        text = arguments if isinstance(arguments, str | None) else json.dumps(arguments)
+        self._draft.write(piece, text)
+
+    def _end(self, choice: JsonObject, reason: str | None) -> None:
+        if choice.get("error"):
+            raise refusal(choice["error"])
+        if not reason:
+            return
+        if reason in _INTERRUPTIONS:
+            raise failure(f"The provider broke off: {reason}.", "unavailable", retryable=True)
+        if reason.lower() not in _FINISHES:
+            raise unknown_finish(reason)
+        if self._draft.finish in (None, "stop"):
+            self._draft.finish = _FINISHES[reason.lower()]
+
+    def _usage(self, body: JsonObject) -> None:
+        if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            self._draft.input_tokens = usage.get("prompt_tokens") or 0
+            self._draft.output_tokens = usage.get("completion_tokens") or 0
+            self._draft.cached_tokens = cached or usage.get("prompt_cache_hit_tokens") or 0
+
+
+def _text_key(detail: JsonObject) -> str | None:
+    return {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
+
+
+def _is_complete(piece: Piece) -> bool:
+    closes = bool(piece.chunks) and piece.chunks[-1].rstrip().endswith("}")
+    return closes and not parse_call("", "", piece.text).malformed

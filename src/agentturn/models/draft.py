@@ -1,0 +1,177 @@
+"""A reply as ordered pieces: gathered from a provider, stored as a message, and sent back.
+
+`Native` holds only the pieces' order, their lengths and the provider's own fields. Their text is
+already in the message.
+"""
+
+import hashlib
+import re
+import uuid
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic_core import from_json, to_json
+
+from agentturn.contract.base import JsonObject, nested_deeper, preview
+from agentturn.contract.events import Delta, ReasoningDelta, TextDelta, ToolCallDelta
+from agentturn.contract.limits import MAX_NESTING
+from agentturn.contract.messages import AssistantMessage, Native, ToolCall
+from agentturn.models.base import ModelReply
+
+Kind = Literal["text", "reasoning", "call", "other"]
+Finish = Literal["stop", "truncated", "blocked"]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    kind: Kind
+    extra: JsonObject = field(default_factory=dict)
+    """What the provider wants back with this piece."""
+    chunks: list[str] = field(default_factory=list)
+    """Its text, which for a call is the JSON of its arguments."""
+    id: str = ""
+    name: str = ""
+    index: int = 0
+    """A call's place among the reply's calls."""
+
+    @property
+    def text(self) -> str:
+        return _well_formed("".join(self.chunks))
+
+
+class Draft:
+    """A reply that is arriving."""
+
+    def __init__(self, on_delta: Callable[[Delta], None] | None) -> None:
+        self.pieces: list[Piece] = []
+        self.finish: Finish | None = None
+        self.prefix: str | None = None
+        """Set when the provider takes the pieces back only after this same prefix."""
+        self.input_tokens = self.output_tokens = self.cached_tokens = 0
+        self._on_delta = on_delta
+        self._calls = 0
+
+    def open(self, kind: Kind, extra: JsonObject | None = None) -> Piece:
+        self.pieces.append(piece := Piece(kind, extra or {}))
+        if kind == "call":
+            piece.index = self._calls
+            self._calls += 1
+        return piece
+
+    def write(self, piece: Piece, text: str | None) -> None:
+        if not text:
+            return
+        piece.chunks.append(text)
+        if self._on_delta is None:
+            return
+        text = _well_formed(text)
+        if piece.kind == "text":
+            self._on_delta(TextDelta(text=text))
+        elif piece.kind == "reasoning":
+            self._on_delta(ReasoningDelta(text=text))
+        elif piece.kind == "call":
+            self._on_delta(ToolCallDelta(index=piece.index, tool=piece.name, text=text))
+
+    def reply(self, provider: str, model: str) -> ModelReply:
+        assert self.finish
+        calls: dict[str, ToolCall] = {}
+        for piece in self.pieces:
+            if piece.kind == "call":
+                call_id = piece.id if piece.id and piece.id not in calls else new_call_id()
+                calls[call_id] = parse_call(call_id, piece.name, piece.text)
+        message = AssistantMessage(
+            content=self._joined("text"),
+            reasoning=self._joined("reasoning") or None,
+            tool_calls=list(calls.values()),
+        )
+        # An unfinished reply may hold half of a pair, which its provider would refuse.
+        if self.finish == "stop" and any(piece.extra for piece in self.pieces):
+            layout = [[piece.kind, len(piece.text), piece.extra] for piece in self.pieces]
+            data = {"layout": layout, "check": _check(message)}
+            data |= {"prefix": self.prefix} if self.prefix else {}
+            native = Native(provider=provider, model=model, data=data)
+            message = message.model_copy(update={"native": native})
+        return ModelReply(
+            message, self.input_tokens, self.output_tokens, self.cached_tokens, self.finish
+        )
+
+    def _joined(self, kind: Kind) -> str:
+        return "".join(piece.text for piece in self.pieces if piece.kind == kind)
+
+
+class Prefix:
+    """A fingerprint of a request so far. It reads `items` as they grow, and only when asked."""
+
+    def __init__(self, head: object, items: list[JsonObject]) -> None:
+        self._head, self._items = head, items
+        self._hash = hashlib.sha256()
+        self._read = -1
+
+    def digest(self) -> str:
+        for item in self._items[self._read :] if self._read >= 0 else [self._head, *self._items]:
+            self._hash.update(to_json(item))
+        self._read = len(self._items)
+        return self._hash.hexdigest()[:16]
+
+
+def recall(
+    message: AssistantMessage, provider: str, model: str, prefix: Prefix | None = None
+) -> list[tuple[Kind, str, JsonObject]]:
+    """A reply's pieces as the model gave them, or just its text and calls if they would be refused.
+
+    They would be by another model, after an edit to the message, or after a change to the prefix.
+    """
+    native = message.native
+    data = native.data if native and (native.provider, native.model) == (provider, model) else None
+    if (
+        not isinstance(data, dict)
+        or data.get("check") != _check(message)
+        or ("prefix" in data and not (prefix and data["prefix"] == prefix.digest()))
+    ):
+        plain: list[tuple[Kind, str, JsonObject]] = [("call", "", {})] * len(message.tool_calls)
+        return [("text", message.text, {}), *plain] if message.content else plain
+    sources = {"text": message.text, "reasoning": message.reasoning or ""}
+    offsets = dict.fromkeys(("text", "reasoning", "call", "other"), 0)
+    pieces = []
+    for kind, size, extra in data["layout"]:
+        start, offsets[kind] = offsets[kind], offsets[kind] + size
+        pieces.append((kind, sources.get(kind, "")[start : start + size], extra))
+    return pieces
+
+
+def new_call_id() -> str:
+    return f"call_{uuid.uuid4().hex[:24]}"
+
+
+def parse_call(call_id: str, name: str, text: str) -> ToolCall:
+    """A call from its arguments as the model wrote them."""
+    try:
+        arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
+    except ValueError as error:
+        fault = f"are not valid JSON ({error})"
+    else:
+        if not isinstance(arguments, dict | None):
+            fault = "must be a JSON object"
+        elif nested_deeper(arguments, MAX_NESTING):
+            fault = f"are nested more than {MAX_NESTING} levels deep"
+        elif to_json(arguments, inf_nan_mode="null") != to_json(arguments):
+            fault = "hold a number that is too large"
+        else:
+            return ToolCall(id=call_id, name=name, arguments=arguments or {})
+    return ToolCall(id=call_id, name=name, malformed=f"The arguments {fault}: {preview(text, 300)}")
+
+
+def _check(message: AssistantMessage) -> int:
+    words = (message.text, message.reasoning or "", *(call.name for call in message.tool_calls))
+    return zlib.crc32("\0".join(words).encode(errors="replace"))
+
+
+def _well_formed(text: str) -> str:
+    """Join the halves of a character that a stream split, and replace a half that is alone."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

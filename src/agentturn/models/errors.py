@@ -1,0 +1,132 @@
+"""Sorts providers' failures into what the runtime can act on."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from agentturn.contract.base import preview
+from agentturn.models.base import ModelError
+from agentturn.redaction import redact
+
+_OVERFLOW = re.compile(
+    r"context_length_exceeded|maximum context length|exceeds? (the )?context (window|limit)"
+    r"|prompt is too long|input token count|range of input length|exceed_context_size_error"
+)
+_STALE = re.compile(
+    r"invalid_encrypted_content|bound to a different conversation|invalid .?signature.? in"
+    r"|(corrupted|invalid) thought.signature|thought.signature is (not |in)valid"
+)
+_QUOTA = re.compile(r'insufficient_quota|enforced_spend_limit_reached|"quotaid": "[^"]*perday')
+_DASHSCOPE = re.compile(r"aliyun|alibabacloud|allocated quota")  # calls throttling a lack of quota
+_STATUS_BY_LABEL = {
+    429: re.compile(r"rate_limit|resource_exhausted|insufficient_quota"),
+    500: re.compile(r"server_|api_error|overloaded|timeout|unavailable|internal|^\s*$"),
+    401: re.compile(r"authentication|permission"),
+    402: re.compile(r"billing"),
+}
+_CODES = {
+    401: "unauthorized",
+    402: "quota_exceeded",
+    403: "unauthorized",
+    404: "unknown_model",
+    413: "context_overflow",
+    429: "rate_limited",
+}
+_ADVICE = {
+    "unauthorized": "Check the API key.",
+    "quota_exceeded": "Check the account's credit and limits.",
+    "unknown_model": "Check the model's name and the base URL.",
+}
+
+
+def failure(
+    message: str, code: str, *, retryable: bool = False, retry_after: float | None = None
+) -> ModelError:
+    """An error whose text is safe to store."""
+    text = preview(redact(message).encode(errors="replace").decode(), 2000)
+    return ModelError(text, code=code, retryable=retryable, retry_after=retry_after)
+
+
+def cut_short() -> ModelError:
+    return failure("The model's reply broke off before its end.", "connection", retryable=True)
+
+
+def unknown_finish(reason: object) -> ModelError:
+    return failure(f"The model stopped for the reason {reason!r}.", "model_error")
+
+
+def refusal(body: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> ModelError:
+    """The error for what a provider answered. Behind HTTP 200, the body alone tells its class."""
+    headers = headers or {}
+    error = _innermost(body)
+    facts = json.dumps({k: v for k, v in error.items() if k != "failed_generation"}).lower()
+    if status == 200:
+        status = _status_within(error)
+    code = _code(status, facts)
+    retryable = code in ("rate_limited", "unavailable")
+    if code not in ("context_overflow", "invalid_reply", "quota_exceeded"):
+        retryable = {"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable)
+    metadata = error.get("metadata")
+    details = (
+        error.get("message") or json.dumps(error),
+        metadata.get("raw") if isinstance(metadata, dict) else None,
+        error.get("failed_generation"),
+        _ADVICE.get(code),
+    )
+    message = f"The provider answered {status}: {' '.join(map(str, filter(None, details)))}"
+    delay = _delay(headers, facts) if retryable else None
+    return failure(message, code, retryable=retryable, retry_after=delay)
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and body.get("error"):
+        body = body["error"]
+    return body if isinstance(body, dict) else {"message": str(body or "no details")}
+
+
+def _status_within(error: dict[str, Any]) -> int:
+    for name in ("status_code", "status", "code"):
+        if re.fullmatch(r"[45]\d\d", str(error.get(name))):
+            return int(error[name])
+    labels = (error.get(name) for name in ("type", "code", "status"))
+    label = " ".join(str(word) for word in labels if word and word != "error").lower()
+    return next((status for status, words in _STATUS_BY_LABEL.items() if words.search(label)), 400)
+
+
+def _code(status: int, facts: str) -> str:
+    if _QUOTA.search(facts) and not _DASHSCOPE.search(facts):
+        return "quota_exceeded"
+    if "tool_use_failed" in facts or "json_validate_failed" in facts:
+        return "invalid_reply"
+    if status != 429 and _OVERFLOW.search(facts):
+        return "context_overflow"
+    if status == 400 and _STALE.search(facts):
+        return "stale_reasoning"
+    if "api_key_invalid" in facts:  # Gemini answers 400
+        return "unauthorized"
+    return _CODES.get(
+        status, "unavailable" if status in (408, 409) or status >= 500 else "bad_request"
+    )
+
+
+def _delay(headers: Mapping[str, str], facts: str) -> float | None:
+    in_body = re.search(r'"retrydelay": "([\d.]+)s"', facts)
+    after = headers.get("retry-after", "")
+    readers: tuple[Callable[[], float], ...] = (
+        lambda: float(headers.get("retry-after-ms", "")) / 1000,
+        lambda: float(after),
+        lambda: parsedate_to_datetime(after).timestamp() - time.time(),
+        lambda: float(in_body[1] if in_body else ""),
+    )
+    for read in readers:
+        with suppress(ValueError):
+            if math.isfinite(seconds := read()):
+                return max(seconds, 0.0)
+    return None

@@ -1,0 +1,154 @@
+"""OpenAI's Chat Completions API, and the servers that imitate it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+import openai
+from pydantic_core import to_json
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.messages import Media, Text
+from agentturn.models.adapter import Adapter, with_options
+from agentturn.models.base import ModelRequest
+from agentturn.models.chat_reader import ChatReader
+from agentturn.models.draft import Draft, Prefix, recall
+from agentturn.models.posting import post
+from agentturn.models.providers import OPENAI, Endpoint
+from agentturn.models.schemas import instructions_with_schema, openai_format
+from agentturn.models.transcript import (
+    PORTABLE_ID,
+    UNSIGNED,
+    Body,
+    Step,
+    as_url,
+    attachments,
+    text_of,
+    walk,
+)
+
+# Matched against "HOST MODEL". A name with a slash goes through a gateway, which translates.
+_DIALECTS = {
+    "deepseek": re.compile(r"deepseek\.com | deepseek[^/]*$"),
+    "gemini": re.compile(r"googleapis\.com | gemini[^/]*$"),
+    "mistral": re.compile(r"mistral|mixtral|codestral|devstral|magistral|ministral|pixtral"),
+    "openai": re.compile(r"openai\.(azure\.)?com | (gpt-\d|o\d)"),
+}
+_MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
+_AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+
+
+class OpenAIChat(Adapter):
+    """A model on Chat Completions, as DeepSeek, Groq, OpenRouter, Ollama and vLLM serve it."""
+
+    _prefix = "openai-chat"
+    _provider = OPENAI
+
+    @staticmethod
+    def _connect(endpoint: Endpoint, pool: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            api_key=endpoint.key, base_url=endpoint.url, http_client=pool, max_retries=0
+        )
+
+    async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        target = f"{client.base_url.host} {self.model}".lower()
+        dialect = next((name for name, words in _DIALECTS.items() if words.search(target)), "")
+        body, prefix = self._body(request, dialect)
+        reader = ChatReader(draft)
+        path = "/chat/completions"
+        await post(openai, client, path, body, reader, headers=self._headers, timeout=self._timeout)
+        reader.close(prefix)
+
+    def _body(self, request: ModelRequest, dialect: str) -> tuple[JsonObject, Prefix]:
+        instructions, output_format = _output(request, dialect)
+        tools = [
+            {
+                "type": "function",
+                "function": {
+                    "name": t.name,
+                    "description": t.description,
+                    "parameters": t.parameters,
+                },
+            }
+            for t in request.tools
+        ]
+        messages: list[JsonObject] = []
+        prefix = Prefix([tools, request.options.get("tools")], messages)
+        if instructions:
+            messages.append({"role": "system", "content": instructions})
+        valid_id = _MISTRAL_ID if dialect == "mistral" else PORTABLE_ID
+        for entry in walk(request.messages, _accepts, valid_id):
+            if isinstance(entry, Step):
+                messages += [self._assistant(entry, dialect, prefix), *_results(entry)]
+            else:
+                messages.append({"role": "user", "content": _content(entry)})
+        options = dict(request.options)
+        if dialect == "openai" and "max_tokens" in options:
+            options["max_completion_tokens"] = options.pop("max_tokens")
+        if request.on_delta:
+            options.setdefault("stream_options", {"include_usage": True})
+        stream = True if request.on_delta else None
+        body = {"model": self.model, "messages": messages, "tools": tools, "stream": stream}
+        return with_options(body | output_format, options), prefix
+
+    def _assistant(self, step: Step, dialect: str, prefix: Prefix) -> JsonObject:
+        message: JsonObject = {"role": "assistant", "content": step.message.text or None}
+        calls = iter(step.calls)
+        for kind, text, extra in recall(step.message, self._prefix, self.model, prefix):
+            if kind == "call":
+                call = next(calls)
+                function = {"name": call.name, "arguments": to_json(call.arguments).decode()}
+                wire = {"id": call.id, "type": "function", "function": function, **extra}
+                message.setdefault("tool_calls", []).append(wire)
+            elif "detail" in extra:
+                detail = extra["detail"] | ({extra["field"]: text} if "field" in extra else {})
+                message.setdefault("reasoning_details", []).append(detail)
+            else:
+                message |= {extra["field"]: text} if "field" in extra else extra
+        # These two refuse a call without their own kind of reasoning, whichever model made it.
+        if dialect == "deepseek" and step.calls:
+            message.setdefault("reasoning_content", step.message.reasoning or "")
+        if dialect == "gemini" and step.calls and "extra_content" not in message:
+            unsigned = {"google": {"thought_signature": UNSIGNED}}
+            message["tool_calls"][0].setdefault("extra_content", unsigned)
+        return message
+
+
+def _output(request: ModelRequest, dialect: str) -> tuple[str, JsonObject]:
+    """The instructions, and the fields that ask for structured output."""
+    schema, prompted = request.output_schema, instructions_with_schema(request)
+    # Other servers refuse a format beside tools, or enforce it so that no tool can be called.
+    if not schema or schema.get("type") != "object" or (request.tools and dialect != "openai"):
+        return prompted, {}
+    if dialect == "deepseek":
+        return prompted, {"response_format": {"type": "json_object"}}
+    fields = {"response_format": {"type": "json_schema", "json_schema": openai_format(schema)}}
+    return (request.instructions if dialect == "openai" else prompted), fields
+
+
+def _results(step: Step) -> Iterator[JsonObject]:
+    for call in step.calls:
+        yield {"role": "tool", "tool_call_id": call.id, "content": text_of(call.result)}
+    if parts := attachments(step.calls):
+        yield {"role": "user", "content": _content(parts)}
+
+
+def _accepts(media: Media) -> bool:
+    return media.type == "image" or media.data is not None
+
+
+def _content(body: Body) -> str | list[JsonObject]:
+    return body if isinstance(body, str) else list(map(_part, body))
+
+
+def _part(part: Text | Media) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if part.type == "image":
+        return {"type": "image_url", "image_url": {"url": as_url(part)}}
+    if part.type == "audio":
+        subtype = (part.media_type or "").partition("/")[2]
+        audio = {"data": part.data, "format": _AUDIO_FORMATS.get(subtype, subtype)}
+        return {"type": "input_audio", "input_audio": audio}
+    return {"type": "file", "file": {"filename": part.name or "file", "file_data": as_url(part)}}

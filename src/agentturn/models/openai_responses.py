@@ -1,0 +1,210 @@
+"""OpenAI's Responses API."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import httpx2
+import openai
+from pydantic_core import to_json
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.messages import Media, Text
+from agentturn.models.adapter import Adapter, with_options
+from agentturn.models.base import ModelRequest
+from agentturn.models.draft import Draft, Finish, Kind, Piece, recall
+from agentturn.models.errors import refusal, unknown_finish
+from agentturn.models.posting import post
+from agentturn.models.providers import OPENAI, Endpoint
+from agentturn.models.schemas import instructions_with_schema, openai_format
+from agentturn.models.transcript import Body, Step, as_url, walk
+
+_KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
+_INCOMPLETE: dict[str, Finish] = {"max_output_tokens": "truncated", "content_filter": "blocked"}
+_DELTAS: dict[str, Kind] = {
+    "response.output_text.delta": "text",
+    "response.refusal.delta": "text",
+    "response.reasoning_text.delta": "reasoning",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.function_call_arguments.delta": "call",
+}
+_REASONING_PARTS = {"summary": "summary_text", "content": "reasoning_text"}
+_BREAK = "\n\n"
+
+
+class OpenAIResponses(Adapter):
+    """A model on the Responses API, which is the one to use with OpenAI itself."""
+
+    _prefix = "openai"
+    _provider = OPENAI
+
+    @staticmethod
+    def _connect(endpoint: Endpoint, pool: httpx2.AsyncClient) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            api_key=endpoint.key, base_url=endpoint.url, http_client=pool, max_retries=0
+        )
+
+    async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        body, reader = self._body(request), _Reader(draft)
+        await post(
+            openai, client, "/responses", body, reader, headers=self._headers, timeout=self._timeout
+        )
+
+    def _body(self, request: ModelRequest) -> JsonObject:
+        items: list[JsonObject] = []
+        for entry in walk(request.messages, lambda media: media.type != "audio"):
+            if isinstance(entry, Step):
+                items += self._step(entry)
+            else:
+                items.append({"role": "user", "content": _content(entry)})
+        body: JsonObject = {
+            "model": self.model,
+            "instructions": request.instructions or None,
+            "input": items,
+            "tools": [
+                {
+                    "type": "function",
+                    "name": tool.name,
+                    "description": tool.description,
+                    "parameters": tool.parameters,
+                    "strict": False,  # strict tools have their optional arguments filled in
+                }
+                for tool in request.tools
+            ],
+            "stream": True if request.on_delta else None,
+        }
+        if (schema := request.output_schema) and schema.get("type") == "object":
+            body["text"] = {"format": {"type": "json_schema", **openai_format(schema)}}
+        else:
+            body["instructions"] = instructions_with_schema(request) or None
+        options = {"store": False, **request.options}
+        if "max_tokens" in options:
+            options["max_output_tokens"] = options.pop("max_tokens")
+        return with_options(body, options)
+
+    def _step(self, step: Step) -> Iterator[JsonObject]:
+        pieces = recall(step.message, self._prefix, self.model)
+        if "deepseek" in self.model.lower():  # refuses any item between two calls
+            pieces.sort(key=lambda piece: piece[0] == "call")
+        while pieces[-1][0] == "reasoning":  # refused without an item after it
+            pieces.pop()
+        calls = iter(step.calls)
+        for kind, text, extra in pieces:
+            if kind == "call":
+                call = next(calls)
+                fields = {"name": call.name, "arguments": to_json(call.arguments).decode()}
+                yield {"type": "function_call", "call_id": call.id, **fields, **extra}
+            elif kind == "text" and "id" in extra:
+                content = [{"type": "output_text", "text": text, "annotations": []}]
+                head = {"type": "message", "role": "assistant", "status": "completed"}
+                yield {**head, "content": content, **extra}
+            elif kind == "text":
+                yield {"role": "assistant", "content": text, **extra}
+            elif extra:
+                yield _reasoning(text, extra) if kind == "reasoning" else extra
+        for call in step.calls:
+            output = _content(call.result)
+            yield {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def _content(body: Body) -> str | list[JsonObject]:
+    return body if isinstance(body, str) else list(map(_part, body))
+
+
+def _part(part: Text | Media) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "input_text", "text": part.text}
+    if part.type == "image":
+        return {"type": "input_image", "image_url": as_url(part), "detail": "auto"}
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    return {"type": "input_file", "filename": part.name or "file", "file_data": as_url(part)}
+
+
+def _reasoning(text: str, extra: JsonObject) -> JsonObject:
+    """A reasoning item, whose parts `extra` holds as lengths within `text`."""
+    item, start = {"type": "reasoning", "summary": [], **extra}, 0
+    for key, kind in _REASONING_PARTS.items():
+        if key in extra:
+            item[key] = []
+            for size in extra[key]:
+                item[key].append({"type": kind, "text": text[start : start + size]})
+                start += size + len(_BREAK)
+    return item
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._pieces: dict[int, Piece] = {}
+        self._done: dict[int, JsonObject] = {}
+
+    def event(self, event: JsonObject) -> None:
+        kind, index = event.get("type", ""), event.get("output_index", 0)
+        if kind in _DELTAS:
+            self._draft.write(self._piece(index, _DELTAS[kind]), event["delta"])
+        elif kind == "response.reasoning_summary_part.added" and event.get("summary_index"):
+            self._draft.write(self._piece(index, "reasoning"), _BREAK)
+        elif kind == "response.output_item.added":
+            piece = self._piece(index, _KINDS.get(event["item"]["type"], "other"))
+            piece.name = event["item"].get("name") or ""
+        elif kind == "response.output_item.done":
+            self._done[index] = event["item"]
+        elif kind in ("response.completed", "response.incomplete", "response.failed"):
+            self.whole({"status": kind.removeprefix("response."), **event["response"]})
+        elif kind == "error":
+            raise refusal(event)
+
+    def whole(self, body: JsonObject) -> None:
+        draft, status = self._draft, body.get("status") or "completed"
+        if status == "failed":
+            raise refusal(body.get("error"))
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        if status != "completed" and reason not in _INCOMPLETE:
+            raise unknown_finish(reason or status)
+        finish = _INCOMPLETE.get(reason or "", "stop")
+        items = self._done or dict(enumerate(body["output"]))
+        items = dict(enumerate(body.get("output") or ())) | items
+        for index, item in sorted(items.items()):
+            self._settle(self._piece(index, _KINDS.get(item["type"], "other")), item)
+            if item["type"] == "message" and any("refusal" in part for part in item["content"]):
+                finish = "blocked"
+        if finish == "stop":  # what was streamed but never finished is no part of the reply
+            draft.pieces = [self._pieces[index] for index in sorted(items)]
+        if not any(piece.extra for piece in draft.pieces if piece.kind in ("reasoning", "other")):
+            for piece in draft.pieces:  # an item's id only ties it to the reasoning before it
+                piece.extra.pop("id", None)
+        usage = body.get("usage") or {}
+        draft.input_tokens = usage.get("input_tokens") or 0
+        draft.output_tokens = usage.get("output_tokens") or 0
+        draft.cached_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
+        draft.finish = finish
+
+    def _piece(self, index: int, kind: Kind) -> Piece:
+        if index not in self._pieces:
+            self._pieces[index] = self._draft.open(kind)
+        return self._pieces[index]
+
+    def _settle(self, piece: Piece, item: JsonObject) -> None:
+        """Take a piece's content from its finished item, which overrules the deltas."""
+        kept = ("id", "phase", "namespace", "encrypted_content")
+        piece.extra = {name: item[name] for name in kept if item.get(name)}
+        text = ""
+        if piece.kind == "call":
+            piece.id, piece.name = item.get("call_id") or "", item["name"]
+            text = item.get("arguments") or ""
+        elif piece.kind == "text":
+            text = "".join(p.get("text") or p.get("refusal") or "" for p in item["content"])
+        elif piece.kind == "reasoning":
+            parts = {
+                key: [p["text"] for p in item[key]] for key in _REASONING_PARTS if item.get(key)
+            }
+            text = _BREAK.join(text for texts in parts.values() for text in texts)
+            piece.extra |= {key: list(map(len, texts)) for key, texts in parts.items()}
+            if not item.get("encrypted_content") and not item.get("content"):
+                piece.extra = {}  # an id alone refers to nothing, since nothing is stored
+        else:
+            piece.extra = item
+        if piece.chunks:
+            piece.chunks = [text]
+        else:
+            self._draft.write(piece, text)

@@ -1,0 +1,77 @@
+"""One request through the OpenAI or the Anthropic SDK, which are built alike.
+
+Plain JSON goes both ways. The SDKs' typed methods walk every message on every call, which on a long
+transcript costs many times the rest of a step.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import httpx2
+from pydantic_core import PydanticSerializationError, to_json
+
+from agentturn.contract.base import JsonObject
+from agentturn.models.errors import failure, refusal
+
+
+class Reader(Protocol):
+    def whole(self, body: JsonObject) -> None: ...
+
+    def event(self, event: JsonObject) -> None: ...
+
+
+async def post(
+    sdk: Any,
+    client: Any,
+    path: str,
+    body: JsonObject,
+    reader: Reader,
+    *,
+    headers: Mapping[str, str],
+    timeout: float,
+) -> None:
+    try:
+        content = to_json(body)
+    except PydanticSerializationError as error:
+        message = f"The messages or the model options are not JSON data: {error}"
+        raise failure(message, "bad_request") from None
+    streams = bool(body.get("stream"))
+    try:
+        answer = await client.post(
+            path,
+            content=content,
+            cast_to=object if streams else httpx2.Response,
+            options={"headers": headers, "timeout": httpx2.Timeout(timeout, connect=10)},
+            stream=streams,
+            stream_cls=sdk.AsyncStream[object],
+        )
+        if not streams:
+            _read(answer, reader.whole)
+            return
+        async with answer:
+            if answer.response.headers.get("content-type", "").startswith(_NOT_STREAMS):
+                await answer.response.aread()
+                _read(answer.response, reader.whole)
+            else:
+                async for event in answer:
+                    reader.event(event)
+    except sdk.APIConnectionError as error:
+        raise httpx2.TransportError(str(error.__cause__ or "") or str(error)) from None
+    except sdk.APIStatusError as error:
+        raise refusal(error.body, error.status_code, error.response.headers) from None
+    except sdk.APIError as error:
+        raise refusal(error.body) from None
+
+
+_NOT_STREAMS = ("application/json", "text/html")
+
+
+def _read(response: httpx2.Response, whole: Callable[[JsonObject], None]) -> None:
+    try:
+        body = response.json()
+    except ValueError:
+        message = f"The reply is not JSON. Check the base URL. It says: {response.text}"
+        raise failure(message, "unavailable", retryable=True) from None
+    if body.get("error"):
+        raise refusal(body, headers=response.headers)
+    whole(body)

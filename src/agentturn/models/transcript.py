@@ -1,0 +1,167 @@
+"""Makes a transcript fit for one provider, whichever providers wrote it."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.messages import (
+    AssistantMessage,
+    Media,
+    Message,
+    Text,
+    ToolMessage,
+    UserMessage,
+)
+from agentturn.models.base import ModelError
+
+Body = str | list[Text | Media]
+"""A message's content. It is a list only when it holds media."""
+
+UNSIGNED = "skip_thought_signature_validator"
+"""What Gemini takes as the signature of a call that it did not make."""
+
+PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
+
+
+class Call(NamedTuple):
+    """A call with its result."""
+
+    id: str
+    name: str
+    arguments: JsonObject
+    result: Body
+    is_error: bool
+
+
+class Step(NamedTuple):
+    message: AssistantMessage
+    calls: list[Call]
+
+
+def walk(
+    messages: Sequence[Message],
+    accepts: Callable[[Media], bool],
+    valid_id: re.Pattern[str] = PORTABLE_ID,
+) -> Iterator[Body | Step]:
+    """Each user message's content, and each reply with its results. Empty replies are left out."""
+    ids = _Ids(valid_id)
+    position = 0
+    while position < len(messages):
+        message = messages[position]
+        position += 1
+        if isinstance(message, UserMessage):
+            if position == len(messages):
+                _require(message, accepts)
+            body = _body(message, accepts)
+            yield "(empty)" if isinstance(body, str) and (not body or body.isspace()) else body
+            continue
+        if isinstance(message, ToolMessage):
+            raise _unpaired(message.call_id)
+        calls = []
+        for call in message.tool_calls:
+            result = messages[position] if position < len(messages) else None
+            if not isinstance(result, ToolMessage) or result.call_id != call.id:
+                raise _unpaired(call.id)
+            position += 1
+            body = _body(result, accepts)
+            calls.append(
+                Call(ids.take(call.id), _name(call.name), call.arguments, body, result.is_error)
+            )
+        if calls or message.text.strip():
+            yield Step(message, calls)
+
+
+def text_of(body: Body) -> str:
+    if isinstance(body, str):
+        return body
+    texts = (part.text if isinstance(part, Text) else f"[{part.type} attached]" for part in body)
+    return "\n".join(texts)
+
+
+def attachments(calls: Sequence[Call]) -> list[Text | Media]:
+    """The media in results, as a user message for an API whose results hold only text."""
+    parts: list[Text | Media] = []
+    for call in calls:
+        if isinstance(call.result, list):
+            parts.append(Text(text=f"Attached to the result of {call.name}:"))
+            parts += [part for part in call.result if isinstance(part, Media)]
+    return parts
+
+
+def as_url(media: Media) -> str:
+    return media.url or f"data:{media.media_type};base64,{media.data}"
+
+
+class _Ids:
+    """Ids that are valid and unique in one request. Each depends only on the ids before it."""
+
+    def __init__(self, valid: re.Pattern[str]) -> None:
+        self._valid = valid
+        self._taken: set[str] = set()
+        self._tries: Counter[str] = Counter()
+
+    def take(self, original: str) -> str:
+        chosen = original
+        while chosen in self._taken or not self._valid.fullmatch(chosen):
+            self._tries[original] += 1
+            seed = f"{self._tries[original]}:{original}".encode(errors="replace")
+            chosen = hashlib.sha256(seed).hexdigest()[:9]  # the one shape that every API accepts
+        self._taken.add(chosen)
+        return chosen
+
+
+def _name(name: str) -> str:
+    """A model can invent a name that its own provider refuses to take back."""
+    if _PORTABLE_NAME.fullmatch(name):
+        return name
+    return re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)[:64]
+
+
+def _body(message: Message, accepts: Callable[[Media], bool]) -> Body:
+    if isinstance(message.content, str):
+        return message.content
+    parts = [_fit(part, accepts) for part in message.content]
+    parts = [part for part in parts if isinstance(part, Media) or part.text.strip()]
+    return parts if any(isinstance(part, Media) for part in parts) else text_of(parts)
+
+
+def _fit(part: Text | Media, accepts: Callable[[Media], bool]) -> Text | Media:
+    if isinstance(part, Text):
+        return part
+    if _is_text(part):
+        text = base64.b64decode(part.data or "").decode(errors="replace")
+        return Text(text=f"File {part.name or '(unnamed)'}:\n{text}")
+    return part if accepts(part) else Text(text=f"[{_describe(part)}, which you cannot read]")
+
+
+def _require(message: UserMessage, accepts: Callable[[Media], bool]) -> None:
+    """New input that the model cannot read is an error. Older input is replaced by a notice."""
+    for part in message.parts:
+        if isinstance(part, Media) and not _is_text(part) and not accepts(part):
+            raise ModelError(
+                f"This model's API does not take {_describe(part)}. "
+                "Convert it, or use another model.",
+                code="unsupported_content",
+            )
+
+
+def _is_text(media: Media) -> bool:
+    return media.data is not None and (media.media_type or "").startswith(_TEXT_TYPES)
+
+
+def _describe(media: Media) -> str:
+    return f"{media.media_type or media.type} content{' by URL' if media.url else ''}"
+
+
+def _unpaired(call_id: str) -> ModelError:
+    return ModelError(
+        f"The call {call_id!r} and its result are not together. Follow each reply with one result "
+        "for each of its calls, in order.",
+        code="bad_request",
+    )
