@@ -1,0 +1,223 @@
+"""Anthropic's Messages API."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import anthropic
+import httpx2
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.messages import Media, Text
+from agentturn.models.adapter import Adapter, with_options
+from agentturn.models.base import ModelRequest, ToolSpec
+from agentturn.models.draft import Draft, Finish, Kind, Piece, Prefix, parse_call, recall
+from agentturn.models.errors import cut_short, failure, unknown_finish
+from agentturn.models.posting import post
+from agentturn.models.providers import ANTHROPIC, Endpoint, variable
+from agentturn.models.schemas import closed, instructions_with_schema
+from agentturn.models.transcript import Body, Call, Step, walk
+
+_DEFAULTS = {"max_tokens": 16384, "cache_control": {"type": "ephemeral"}}
+_MAX_PAUSES = 10
+_KINDS: dict[str, Kind] = {"text": "text", "thinking": "reasoning", "tool_use": "call"}
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("end_turn", "stop_sequence", "tool_use"), "stop"),
+    **dict.fromkeys(("max_tokens", "model_context_window_exceeded", "pause_turn"), "truncated"),
+    "refusal": "blocked",
+}
+_MEDIA_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
+_COMBINATORS = ("anyOf", "oneOf", "allOf")
+
+
+class Anthropic(Adapter):
+    """A Claude model. Needs the `anthropic` extra."""
+
+    _prefix = "anthropic"
+    _provider = ANTHROPIC
+
+    @staticmethod
+    def _connect(endpoint: Endpoint, pool: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
+        bearer = endpoint.key == variable("ANTHROPIC_AUTH_TOKEN")
+        return anthropic.AsyncAnthropic(
+            api_key=None if bearer else endpoint.key,
+            auth_token=endpoint.key if bearer else None,
+            base_url=endpoint.url,
+            http_client=pool,
+            max_retries=0,
+        )
+
+    async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        body, prefix = self._body(request)
+        messages, path = body["messages"], "/v1/messages"
+        for _ in range(_MAX_PAUSES + 1):
+            reader = _Reader(draft)
+            await post(
+                anthropic, client, path, body, reader, headers=self._headers, timeout=self._timeout
+            )
+            reason = reader.close()
+            if reason != "pause_turn" or any(piece.kind == "call" for piece in draft.pieces):
+                break
+            so_far = _blocks(((p.kind, p.text, p.extra) for p in draft.pieces), [])
+            body["messages"] = [*messages, {"role": "assistant", "content": list(so_far)}]
+        if reason == "schema_enforcement_failed":
+            raise failure("The reply did not match its schema.", "invalid_reply")
+        if reason not in _FINISHES:
+            raise unknown_finish(reason)
+        draft.finish = _FINISHES[reason]
+        if any(
+            p.kind == "reasoning" or p.extra.get("type") == "redacted_thinking"
+            for p in draft.pieces
+        ):
+            draft.prefix = prefix.digest()
+
+    def _body(self, request: ModelRequest) -> tuple[JsonObject, Prefix]:
+        options = _DEFAULTS | dict(request.options)
+        schema = request.output_schema and closed(request.output_schema, optional=True)
+        system = request.instructions if schema else instructions_with_schema(request)
+        tools = list(map(_tool, request.tools))
+        messages: list[JsonObject] = []
+        prefix = Prefix([system, tools, options.get("tools"), schema], messages)
+        for entry in walk(request.messages, _accepts):
+            if isinstance(entry, Step):
+                pieces = recall(entry.message, self._prefix, self.model, prefix)
+                messages.append(
+                    {"role": "assistant", "content": list(_blocks(pieces, entry.calls))}
+                )
+                if entry.calls:
+                    messages.append({"role": "user", "content": list(map(_result, entry.calls))})
+            else:
+                messages.append({"role": "user", "content": _content(entry)})
+        body: JsonObject = {"model": self.model, "messages": messages, "tools": tools}
+        body["stream"] = True if request.on_delta else None
+        if system.strip():  # its own breakpoint lets other conversations share tools and prompt
+            cache = {"cache_control": options["cache_control"]} if options["cache_control"] else {}
+            body["system"] = [{"type": "text", "text": system, **cache}]
+        if schema:
+            body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        return with_options(body, options), prefix
+
+
+def _tool(tool: ToolSpec) -> JsonObject:
+    """A schema's root may not combine others, so such a rule moves to the description."""
+    schema = {k: v for k, v in tool.parameters.items() if k not in _COMBINATORS} | {
+        "type": "object"
+    }
+    description = tool.description
+    if rules := {key: tool.parameters[key] for key in _COMBINATORS if key in tool.parameters}:
+        description += f"\n\nThe arguments must also match: {json.dumps(rules)}"
+    return {"name": tool.name, "description": description, "input_schema": schema}
+
+
+def _blocks(
+    pieces: Iterable[tuple[Kind, str, JsonObject]], calls: list[Call]
+) -> Iterator[JsonObject]:
+    remaining = iter(calls)
+    for kind, text, extra in pieces:
+        if kind == "call":
+            call = next(remaining)
+            yield {
+                "type": "tool_use",
+                "id": call.id,
+                "name": call.name,
+                "input": call.arguments,
+                **extra,
+            }
+        elif kind == "text" and text.strip():
+            yield {"type": "text", "text": text, **extra}
+        elif kind == "reasoning" and extra:
+            yield {"type": "thinking", "thinking": text, **extra}
+        elif kind == "other":
+            yield extra
+
+
+def _result(call: Call) -> JsonObject:
+    content = _content(call.result or "(empty)")
+    block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
+    return {**block, "is_error": True} if call.is_error else block
+
+
+def _accepts(media: Media) -> bool:
+    return media.type != "audio" and (media.media_type is None or media.media_type in _MEDIA_TYPES)
+
+
+def _content(body: Body) -> str | list[JsonObject]:
+    return body if isinstance(body, str) else list(map(_part, body))
+
+
+def _part(part: Text | Media) -> JsonObject:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    inline = {"type": "base64", "media_type": part.media_type, "data": part.data}
+    source = {"type": "url", "url": part.url} if part.url else inline
+    return {"type": "image" if part.type == "image" else "document", "source": source}
+
+
+class _Reader:
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._pieces: dict[int, Piece] = {}
+        self._usage: Counter[str] = Counter()
+        self._reason: str | None = None
+        self._ended = False
+
+    def whole(self, body: JsonObject) -> None:
+        for index, block in enumerate(body["content"]):
+            self._open(index, block)
+        self._note(body, body.get("usage"))
+        self._ended = True
+
+    def event(self, event: JsonObject) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._note({}, event["message"].get("usage"))
+            case "content_block_start":
+                self._open(event["index"], event["content_block"])
+            case "content_block_delta":
+                self._extend(self._pieces[event["index"]], event["delta"])
+            case "message_delta":
+                self._note(event["delta"], event.get("usage"))
+            case "message_stop":
+                self._ended = True
+
+    def close(self) -> str:
+        """Add this response's usage to the draft, and give its stop reason."""
+        if not self._ended or not self._reason:
+            raise cut_short()
+        for piece in self._pieces.values():
+            if piece.kind == "other" and piece.chunks:  # the input of a tool that Anthropic runs
+                piece.extra["input"], piece.chunks = parse_call("", "", piece.text).arguments, []
+        usage, draft = self._usage, self._draft
+        cached = usage["cache_read_input_tokens"]
+        draft.input_tokens += usage["input_tokens"] + usage["cache_creation_input_tokens"] + cached
+        draft.output_tokens += usage["output_tokens"]
+        draft.cached_tokens += cached
+        return self._reason
+
+    def _open(self, index: int, block: JsonObject) -> None:
+        kind = _KINDS.get(block["type"], "other")
+        kept = {name: block[name] for name in ("signature", "citations") if block.get(name)}
+        piece = self._pieces[index] = self._draft.open(kind, block if kind == "other" else kept)
+        if kind == "call":
+            piece.id, piece.name = block.get("id") or "", block["name"]
+            if (block.get("caller") or {}).get("type", "direct") != "direct":
+                piece.extra["caller"] = block["caller"]
+            self._draft.write(piece, json.dumps(block["input"]) if block.get("input") else "")
+        elif kind != "other":
+            self._draft.write(piece, block.get(block["type"]))
+
+    def _extend(self, piece: Piece, delta: JsonObject) -> None:
+        if "signature" in delta:
+            piece.extra["signature"] = delta["signature"]
+        elif "citation" in delta:
+            piece.extra.setdefault("citations", []).append(delta["citation"])
+        else:
+            text = delta.get("text") or delta.get("thinking") or delta.get("partial_json")
+            self._draft.write(piece, text)
+
+    def _note(self, message: JsonObject, usage: JsonObject | None) -> None:
+        self._reason = message.get("stop_reason") or self._reason
+        for name, count in (usage or {}).items():
+            if isinstance(count, int):
+                self._usage[name] = count  # each figure is a running total
