@@ -1,0 +1,58 @@
+"""Tries other models when one fails."""
+
+from dataclasses import replace
+
+import structlog
+
+from agentturn.contract.events import Delta, Retracted
+from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
+from agentturn.models.resolve import name_of, resolve_model
+from agentturn.redaction import redact
+
+_log = structlog.get_logger(__name__)
+
+
+class Fallback(Model):
+    """Asks each model in order until one replies. Every attempt begins again with `primary`."""
+
+    def __init__(self, primary: str | Model, *others: str | Model) -> None:
+        self._models = (primary, *others)
+        self.name = " or ".join(map(name_of, self._models))
+
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        errors: list[ModelError] = []
+        for model in self._models:
+            try:
+                return await _attempt(model, request)
+            except ModelError as error:
+                if error.code in ("context_overflow", "invalid_reply"):  # the runtime mends these
+                    raise
+                _log.warning("model failed", model=name_of(model), error=redact(str(error)))
+                errors.append(error)
+        passing = [error for error in errors if error.retryable]
+        soonest = min(passing, key=lambda error: error.retry_after or 0, default=errors[0])
+        failures = (f"{name_of(m)}: {e}" for m, e in zip(self._models, errors, strict=True))
+        raise ModelError(
+            redact("\n".join(("Every model failed.", *failures))),
+            code=soonest.code,
+            retryable=soonest.retryable,
+            retry_after=soonest.retry_after,
+        )
+
+
+async def _attempt(model: str | Model, request: ModelRequest) -> ModelReply:
+    if (forward := request.on_delta) is None:
+        return await resolve_model(model).reply(request)
+    shown = False
+
+    def on_delta(delta: Delta) -> None:
+        nonlocal shown
+        shown = not isinstance(delta, Retracted)
+        forward(delta)
+
+    try:
+        return await resolve_model(model).reply(replace(request, on_delta=on_delta))
+    except ModelError:
+        if shown:
+            forward(Retracted())
+        raise

@@ -1,0 +1,139 @@
+"""Tool calls for a model that only writes text. The runtime sees ordinary calls."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from agentturn.contract.events import Delta, ReasoningDelta, Retracted, TextDelta, ToolCallDelta
+from agentturn.contract.messages import (
+    AssistantMessage,
+    Message,
+    Native,
+    Text,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+)
+from agentturn.models.base import Model, ModelReply, ModelRequest, ToolSpec
+from agentturn.models.draft import new_call_id
+from agentturn.models.resolve import name_of, resolve_model
+from agentturn.models.schemas import instructions_with_schema
+from agentturn.models.transcript import Call, Step, attachments, walk
+
+Tools = Mapping[str, ToolSpec]
+_PROVIDER = "text-tools"
+
+
+class Parser(ABC):
+    """Splits a reply's text into prose, thought and calls, however it is cut into chunks."""
+
+    def __init__(self, tools: Tools, emit: Callable[[Delta], None] | None) -> None:
+        self.tools = tools
+        self.prose: list[str] = []
+        self.thought: list[str] = []
+        self._emit = emit
+
+    @abstractmethod
+    def feed(self, chunk: str) -> None: ...
+
+    @abstractmethod
+    def close(self) -> list[ToolCall]: ...
+
+    def _say(self, text: str) -> None:
+        if text:
+            self.prose.append(text)
+            if self._emit:
+                self._emit(TextDelta(text=text))
+
+    def _think(self, text: str) -> None:
+        if text:
+            self.thought.append(text)
+            if self._emit:
+                self._emit(ReasoningDelta(text=text))
+
+
+class TextTools(Model):
+    _parser: type[Parser]
+
+    def __init__(self, model: str | Model) -> None:
+        self._model = model
+        self.name = name_of(model)
+
+    @abstractmethod
+    def _guide(self, tools: Tools) -> str:
+        """The part of the instructions that teaches the tools and the format."""
+
+    @abstractmethod
+    def _write_reply(self, text: str, thought: str, calls: Sequence[Call], tools: Tools) -> str: ...
+
+    @abstractmethod
+    def _write_result(self, call: Call) -> str: ...
+
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        model = resolve_model(self._model)
+        if not request.tools and not any(isinstance(m, ToolMessage) for m in request.messages):
+            return await model.reply(request)
+        tools, emit = {tool.name: tool for tool in request.tools}, request.on_delta
+        parser, seen = self._parser(tools, emit), list[str]()
+
+        def on_delta(delta: Delta) -> None:
+            nonlocal parser, seen
+            if isinstance(delta, TextDelta):
+                seen.append(delta.text)
+                parser.feed(delta.text)
+            elif emit and not isinstance(delta, ToolCallDelta):
+                if isinstance(delta, Retracted):
+                    parser, seen = self._parser(tools, emit), []
+                emit(delta)
+
+        reply = await model.reply(
+            ModelRequest(
+                messages=list(self._messages(request.messages, tools)),
+                instructions=f"{instructions_with_schema(request)}\n\n{self._guide(tools)}".strip(),
+                options=request.options,
+                on_delta=on_delta if emit else None,
+            )
+        )
+        if not reply.message.text.startswith("".join(seen)):
+            on_delta(Retracted())
+        parser.feed(reply.message.text[sum(map(len, seen)) :])
+        calls = [*parser.close(), *reply.message.tool_calls]
+        for index, call in enumerate(calls):
+            if emit:
+                emit(ToolCallDelta(index=index, tool=call.name, text=json.dumps(call.arguments)))
+        return replace(reply, message=self._message(reply.message.reasoning or "", parser, calls))
+
+    def _message(self, reasoning: str, parser: Parser, calls: list[ToolCall]) -> AssistantMessage:
+        thought = "".join(parser.thought)
+        return AssistantMessage(
+            content="".join(parser.prose),
+            reasoning=reasoning + thought or None,
+            tool_calls=calls,
+            # Only the written thought goes back to the model, so note where it begins.
+            native=Native(provider=_PROVIDER, model="", data=len(reasoning)) if thought else None,
+        )
+
+    def _messages(self, messages: Sequence[Message], tools: Tools) -> Iterator[Message]:
+        for entry in walk(messages, lambda media: True):
+            if not isinstance(entry, Step):
+                yield UserMessage(content=entry)
+                continue
+            message, calls = entry
+            native, thought = message.native, ""
+            if native and native.provider == _PROVIDER:
+                thought = (message.reasoning or "")[native.data :].strip()
+            yield AssistantMessage(content=self._write_reply(message.text, thought, calls, tools))
+            if calls:
+                results, media = "\n".join(map(self._write_result, calls)), attachments(calls)
+                yield UserMessage(content=[Text(text=results), *media] if media else results)
+
+
+def describe_tool(tool: ToolSpec, examples: Sequence[str]) -> str:
+    schema = json.dumps(tool.parameters, ensure_ascii=False)
+    lines = (f"## {tool.name}", tool.description, f"Arguments (JSON Schema): {schema}")
+    return "\n".join((*filter(None, lines), *(f"Example:\n{example}" for example in examples)))
+
+
+def malformed(name: str | None, fault: str) -> ToolCall:
+    return ToolCall(id=new_call_id(), name=name or "unreadable_call", malformed=fault)
