@@ -1,7 +1,7 @@
 """One request through the OpenAI or the Anthropic SDK, which are built alike.
 
-Plain JSON goes both ways. The SDKs' typed methods walk every message on every call, which on a long
-transcript costs many times the rest of a step.
+Plain JSON goes both ways. OpenAI's typed methods walk every message on every call, which on a long
+transcript takes several times the CPU.
 """
 
 from collections.abc import Callable, Mapping
