@@ -95,6 +95,13 @@ class TurnResult(Received, Generic[Output]):
     usage: Usage = Usage()
 
 
+class RunResult(TurnResult[Output], Generic[Output]):
+    """Where a turn stands once it has ended or needs a person."""
+
+    turn_id: str
+    pending: list[Request] = Field(default_factory=list)
+
+
 class PlanTask(Received):
     id: str
     title: str
@@ -118,5 +125,3 @@ class Snapshot(Received):
     pending: list[Request] = Field(default_factory=list)
     """The open requests of this turn and its descendants."""
     plan: Plan | None = None
-    result: TurnResult | None = None
-    """Set once the turn has ended."""

@@ -1,0 +1,87 @@
+"""An agent: a model with instructions and tools, or a plain function."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from agentturn.agents.approval import Approval
+from agentturn.agents.builtin import ASK_USER, done_tool, form_tool
+from agentturn.agents.context import Call, TurnContext
+from agentturn.agents.definition import Definition
+from agentturn.agents.forms import Form
+from agentturn.agents.invoke import MaybeAwaitable
+from agentturn.agents.sources import ToolGroup, ToolSource
+from agentturn.agents.tool import Tool
+from agentturn.agents.window import Window
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.turn import Output
+from agentturn.models.base import Model
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Agent(Definition[Output]):
+    tools: Sequence[Tool | ToolGroup | ToolSource] = ()
+    approval: Approval = False
+    """A policy for all its tools. Where a tool has one too, the stricter ruling holds."""
+    forms: Sequence[Form[Any]] = ()
+    """Forms that the model may ask a person to fill in."""
+    ask_user: bool = False
+    """Whether the model may ask a person a question, and wait for the answer."""
+    require_done: bool = False
+    """Plain text does not end the turn: only a tool that raises `TaskComplete` does."""
+    format_error: Callable[[Call, Exception], MaybeAwaitable[str]] | None = None
+    """Writes what the model sees of a tool's exception."""
+    window: Window = field(default_factory=Window)
+    media_model: str | Model | None = None
+    """Used in place of `model` while the window holds images, audio or files."""
+    function: Callable[[TurnContext, str], MaybeAwaitable[Any]] | None = None
+    """Answers the input in place of a model."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._keep("tools", Tool | ToolGroup | ToolSource, "a tool. Mark a function with @tool")
+        self._keep("forms", Form, "a Form")
+        if self.function and (self.model or self.tools):
+            raise DefinitionError(f"{self.name!r} is a function, so it takes no model or tools.")
+        _ = self._tools
+
+    @cached_property
+    def _groups(self) -> list[ToolGroup]:
+        """All its tools, in groups. The first, with the ungrouped ones, always shows."""
+        plain = [item for item in self.tools if not isinstance(item, ToolGroup)]
+        groups = [item for item in self.tools if isinstance(item, ToolGroup)]
+        if self.forms:
+            plain.append(form_tool(self.forms))
+        if self.ask_user:
+            plain.append(ASK_USER)
+        if self.require_done and not any(getattr(t, "name", None) == "done" for t in plain):
+            plain.append(done_tool(self._output_shape))
+        return [ToolGroup(plain), *groups]
+
+    @cached_property
+    def _tools(self) -> dict[str, Tool]:
+        """The tools that are known without asking a source."""
+        listed = (item for group in self._groups for item in group.tools)
+        return by_name((item for item in listed if isinstance(item, Tool)), self.name)
+
+    @cached_property
+    def _sources(self) -> list[ToolSource]:
+        listed = (item for group in self._groups for item in group.tools)
+        return [item for item in listed if isinstance(item, ToolSource)]
+
+    def _helpers(self) -> Iterable[Definition[Any]]:
+        return [tool._runs for tool in self._tools.values() if tool._runs]
+
+
+def by_name(tools: Iterable[Tool], agent: str) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if not isinstance(tool, Tool):
+            raise DefinitionError(f"A tool source of {agent!r} gave {tool!r}, which is no Tool.")
+        if named.setdefault(tool.name, tool) is not tool:
+            raise DefinitionError(
+                f"The agent {agent!r} has two tools named {tool.name!r}. "
+                "Rename one, with @tool(name=...)."
+            )
+    return named

@@ -1,0 +1,79 @@
+"""The tools that the runtime itself gives a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from agentturn.agents.context import ToolContext
+from agentturn.agents.control import TaskComplete
+from agentturn.agents.forms import Form, FormRequired
+from agentturn.agents.shape import Shape
+from agentturn.agents.tool import Tool
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.requests import QUESTION_SCHEMA
+
+_QUESTION: Form = Form("question", QUESTION_SCHEMA)
+
+
+def builtin(name: str, description: str, schema: JsonObject, function: Callable[..., Any]) -> Tool:
+    made = Tool.from_schema(name, description, schema, function, read_only=True, local=True)
+    return replace(made, _free=True)
+
+
+def _needs(name: str, schema: JsonObject, **optional: JsonObject) -> JsonObject:
+    return {
+        "type": "object",
+        "properties": {name: schema, **optional},
+        "required": [name],
+        "additionalProperties": False,
+    }
+
+
+def form_tool(forms: Sequence[Form[Any]]) -> Tool:
+    named = {form.name: form for form in forms}
+    if len(named) < len(forms):
+        raise DefinitionError("Two of an agent's forms have one name. Rename one.")
+
+    async def request_form(ctx: ToolContext, form: str, message: str | None = None) -> Any:
+        return ctx.form(named[form], message)
+
+    choices = "\n".join(f"- {form.name}: {form.description}" for form in forms)
+    return builtin(
+        "request_form",
+        f"Ask the user to fill in a form, and get its values. The forms:\n{choices}",
+        _needs(
+            "form",
+            {"type": "string", "enum": list(named)},
+            message={"type": "string", "description": "Tell the user why it is needed."},
+        ),
+        request_form,
+    )
+
+
+async def _ask_user(ctx: ToolContext, question: str) -> Any:
+    if _QUESTION.name not in ctx._forms:
+        raise FormRequired(_QUESTION, question, kind="question")
+    return ctx.form(_QUESTION)["text"]
+
+
+ASK_USER = builtin(
+    "ask_user",
+    "Ask the user a question, and get the answer.",
+    _needs("question", {"type": "string"}),
+    _ask_user,
+)
+
+
+def done_tool(output: Shape | None) -> Tool:
+    """Takes the agent's output as its arguments, or as `message` when that is not an object."""
+    schema = dict(output.schema) if output else {"type": "string"}
+    whole = schema.get("type") == "object"
+    if not whole:
+        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+        schema = _needs("message", schema) | definitions
+
+    async def done(**answer: Any) -> None:
+        raise TaskComplete(answer if whole else answer["message"])
+
+    return builtin("done", "Finish the task, and give your final answer.", schema, done)

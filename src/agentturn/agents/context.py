@@ -1,0 +1,79 @@
+"""What a user's code knows about the turn that it runs in."""
+
+import threading
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from agentturn.agents.forms import Form, FormRequired
+from agentturn.agents.shape import Invalid
+from agentturn.contract.base import JsonObject
+from agentturn.contract.messages import Message
+from agentturn.contract.turn import Usage
+
+Values = TypeVar("Values")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnContext:
+    turn_id: str
+    root_id: str
+    parent_id: str | None
+    conversation_id: str | None
+    agent: str
+    version: str
+    metadata: Mapping[str, Any]
+    variables: Mapping[str, Any]
+    step: int
+    usage: Usage
+    """What the turn had spent when this step or call began."""
+    state: JsonObject
+    """JSON data shared by the turn's tools and middleware. It survives restarts."""
+    _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
+
+    async def history(self) -> list[Message]:
+        """The messages so far, back to where the window was last cut."""
+        return await self._history()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext(TurnContext):
+    """Annotate a tool's parameter with this type to get it. The model never sees it."""
+
+    idempotency_key: str
+    """The same on every attempt at this call, and different for every other call."""
+    _forms: Mapping[str, JsonObject] = field(repr=False)
+    _cancelled: threading.Event = field(repr=False)
+    _progress: Callable[[str, Any], None] = field(repr=False)
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the turn is ending or the call has timed out. A long tool should look."""
+        return self._cancelled.is_set()
+
+    def progress(self, message: str, data: Any = None) -> None:
+        """Tell the turn's viewers how the call is going. The model is not told."""
+        self._progress(message, data)
+
+    def form(self, form: Form[Values], message: str | None = None) -> Values:
+        """The values that a person filled in.
+
+        The first time, this raises: the turn waits for the person, and then the tool runs again
+        from its start. So call it before the tool has done anything.
+        """
+        message = message or form.description
+        if form.name not in self._forms:
+            raise FormRequired(form, message)
+        try:
+            values: Values = form.shape.parse(self._forms[form.name])
+        except Invalid as error:
+            raise FormRequired(form, f"{message} ({error})") from None
+        return values
+
+
+@dataclass(frozen=True)
+class Call:
+    """A tool call as policies and middleware see it, with its arguments in their real types."""
+
+    tool: str
+    arguments: Mapping[str, Any]

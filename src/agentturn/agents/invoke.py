@@ -1,0 +1,28 @@
+"""Calls a user's function, whether it is sync or async."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias, TypeVar
+
+T = TypeVar("T")
+MaybeAwaitable: TypeAlias = T | Awaitable[T]
+
+# The loop's own pool has only a few threads, and one blocking tool must not hold up the next.
+_THREADS = ThreadPoolExecutor(max_workers=512, thread_name_prefix="agentturn-user")
+
+
+async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """A sync function runs in a thread, so that heartbeats go on while it blocks."""
+    context = contextvars.copy_context()
+    try:
+        if inspect.iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        result = await asyncio.get_running_loop().run_in_executor(
+            _THREADS, lambda: context.run(function, *args, **kwargs)
+        )
+        return await result if inspect.isawaitable(result) else result
+    except SystemExit as stop:
+        raise RuntimeError(f"the function called exit({stop.code!r})") from None

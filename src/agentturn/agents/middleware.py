@@ -1,0 +1,51 @@
+"""The one way to step into a turn: around its model calls and tool calls, and between steps."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from agentturn.agents.context import Call, ToolContext, TurnContext
+from agentturn.models.base import ModelReply, ModelRequest
+
+NextModel: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
+NextTool: TypeAlias = Callable[[Call], Awaitable[Any]]
+In = TypeVar("In")
+Out = TypeVar("Out")
+
+
+class Middleware:
+    """Override what you need. Any method may raise `StopTurn` or `TaskComplete`.
+
+    Each runs inside an activity, so it may do I/O, and it runs again when that is retried.
+    """
+
+    priority: int = 0
+    """Lower numbers are further out. Equals keep the order in which they are listed."""
+
+    async def before_step(self, ctx: TurnContext) -> None:
+        """Runs before a step's model call or launch."""
+
+    async def after_step(self, ctx: TurnContext) -> None:
+        """Runs once all of a step's calls have their results."""
+
+    async def around_model(
+        self, ctx: TurnContext, request: ModelRequest, call_next: NextModel
+    ) -> ModelReply:
+        return await call_next(request)
+
+    async def around_tool(self, ctx: ToolContext, call: Call, call_next: NextTool) -> Any:
+        """Runs after approval. An approved call cannot be changed, or run twice."""
+        return await call_next(call)
+
+
+def nest(
+    layers: Sequence[Callable[..., Awaitable[Out]]],
+    ctx: TurnContext,
+    innermost: Callable[[In], Awaitable[Out]],
+) -> Callable[[In], Awaitable[Out]]:
+    async def through(depth: int, value: In) -> Out:
+        if depth == len(layers):
+            return await innermost(value)
+        return await layers[depth](ctx, value, partial(through, depth + 1))
+
+    return partial(through, 0)

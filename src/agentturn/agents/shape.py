@@ -1,0 +1,70 @@
+"""The shape of a value, declared by a Python type or by a JSON Schema."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, validators
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from referencing import Registry
+
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import DefinitionError
+
+
+class Invalid(ValueError):
+    """A value does not fit its shape. `errors` has each fault under its dotted path."""
+
+    def __init__(self, errors: dict[str, str]) -> None:
+        self.errors = {preview(at): preview(fault, 300) for at, fault in list(errors.items())[:20]}
+        super().__init__(
+            "; ".join(f"{at}: {fault}".removeprefix(": ") for at, fault in self.errors.items())
+        )
+
+
+class Shape:
+    def __init__(self, declared: Any, owner: str) -> None:
+        self._adapter: TypeAdapter[Any] | None = None
+        try:
+            if isinstance(declared, Mapping):
+                self.schema: JsonObject = dict(declared)
+                kind = validators.validator_for(self.schema, default=Draft202012Validator)
+                kind.check_schema(self.schema)
+                # An empty registry keeps a `$ref` from being fetched over the network.
+                self._validator = kind(
+                    self.schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER
+                )
+            else:
+                self._adapter = TypeAdapter(declared)
+                self.schema = self._adapter.json_schema()
+        except SchemaError as error:
+            raise DefinitionError(f"{owner} is not a valid JSON Schema: {error.message}") from None
+        except PydanticUserError as error:
+            raise DefinitionError(
+                f"{owner} has no JSON Schema: {error.message.splitlines()[0]}"
+            ) from None
+
+    def parse(self, value: Any) -> Any:
+        """JSON data as its real type. Raises `Invalid`."""
+        if self._adapter is None:
+            if errors := dict(self._faults(value)):
+                raise Invalid(errors)
+            return value
+        try:
+            return self._adapter.validate_json(json.dumps(value))
+        except ValidationError as error:
+            raise Invalid({_path(e["loc"]): e["msg"] for e in error.errors()}) from None
+
+    def _faults(self, value: Any) -> list[tuple[str, str]]:
+        faults = []
+        for error in self._validator.iter_errors(value):
+            if error.validator == "required":
+                missing = [name for name in error.validator_value if name not in error.instance]  # type: ignore[union-attr,operator]
+                faults += [(_path([*error.path, name]), "Field required") for name in missing]
+            else:
+                faults.append((_path(error.path), error.message))
+        return faults
+
+
+def _path(steps: Any) -> str:
+    return ".".join(map(str, steps))

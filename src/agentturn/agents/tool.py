@@ -1,0 +1,181 @@
+"""Tools: the functions that a model may call."""
+
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+
+from pydantic import BaseModel
+
+from agentturn.agents.approval import Approval, Ruling
+from agentturn.agents.depends import Injections, injections_of
+from agentturn.agents.shape import Shape
+from agentturn.agents.signature import read_signature
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.policy import Retry
+from agentturn.models.base import ToolSpec
+
+if TYPE_CHECKING:
+    from agentturn.agents.definition import Definition
+
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+NAME_RULE = "use up to 64 letters, digits, _ or -, and start with a letter"
+
+
+class ToolOptions(TypedDict, total=False):
+    approval: Approval
+    read_only: bool
+    idempotent: bool
+    local: bool
+    final: bool
+    ephemeral: int | None
+    timeout: timedelta
+    retry: Retry | None
+    task_queue: str | None
+    examples: Sequence[JsonObject]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool:
+    """Made by `@tool` or `Tool.from_schema`. Calling it calls the function."""
+
+    name: str
+    description: str
+    approval: Approval = False
+    """`True` to always ask a person, or a policy."""
+    read_only: bool = False
+    """Changes nothing, so it may be repeated and may run beside other such calls."""
+    idempotent: bool = False
+    """Safe to run again with the same idempotency key, even when it needed approval."""
+    local: bool = False
+    """Runs as a local activity. For read-only tools that take milliseconds."""
+    final: bool = False
+    """Its result is the turn's answer."""
+    ephemeral: int | None = None
+    """The model sees only this many of its latest results."""
+    timeout: timedelta = timedelta(minutes=10)
+    retry: Retry | None = None
+    task_queue: str | None = None
+    examples: Sequence[JsonObject] = ()
+
+    _function: Callable[..., Any] = field(repr=False)
+    _shape: Shape = field(repr=False)
+    _injections: Injections = field(repr=False)
+    _free: bool = field(default=False, repr=False)
+    """The runtime's own tools are not counted as tool calls, nor put to the agent's policy."""
+    _runs: "Definition | None" = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        faults = {
+            f"its name is not one that providers accept: {NAME_RULE}": not NAME.fullmatch(
+                self.name
+            ),
+            "approval must be True, Allow(), Deny(), Ask() or a function": not (
+                isinstance(self.approval, bool | Ruling) or callable(self.approval)
+            ),
+            "local=True needs read_only=True and no task_queue": self.local
+            and (not self.read_only or self.task_queue),
+            "timeout must be a positive timedelta": not isinstance(self.timeout, timedelta)
+            or self.timeout <= timedelta(0),
+            "retry must be a Retry, such as Retry(retries=3)": not isinstance(
+                self.retry, Retry | None
+            ),
+            "ephemeral must be at least 1": self.ephemeral is not None and self.ephemeral < 1,
+        }
+        for fault, found in faults.items():
+            if found:
+                raise DefinitionError(f"The tool {self.name!r} cannot work: {fault}.")
+
+    @classmethod
+    def from_schema(
+        cls,
+        name: str,
+        description: str,
+        parameters: JsonObject,
+        function: Callable[..., Any],
+        **options: Unpack[ToolOptions],
+    ) -> Self:
+        """A tool built in code. `function` gets the valid arguments as keywords."""
+        shape = Shape(parameters, f"The schema of the tool {name!r}")
+        if shape.schema.get("type") != "object":
+            raise DefinitionError(f'The schema of the tool {name!r} needs "type": "object".')
+        return cls(
+            name=name,
+            description=description,
+            _function=function,
+            _shape=shape,
+            _injections=injections_of(function),
+            **options,
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        if instance is None or not _is_method(self._function):
+            return self
+        return replace(self, _function=self._function.__get__(instance, owner))
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        """The tool as the model sees it."""
+        return ToolSpec(self.name, self.description, self._shape.schema, self.examples)
+
+    def _parse(self, arguments: JsonObject) -> dict[str, Any]:
+        parsed = self._shape.parse(arguments)
+        if not isinstance(parsed, BaseModel):
+            return dict(parsed)
+        return {f.alias or n: getattr(parsed, n) for n, f in type(parsed).model_fields.items()}
+
+
+def _is_method(function: Callable[..., Any]) -> bool:
+    return inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",)
+
+
+@overload
+def tool(function: Callable[..., Any], /) -> Tool: ...
+@overload
+def tool(
+    *, name: str | None = None, description: str | None = None, **options: Unpack[ToolOptions]
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    **options: Unpack[ToolOptions],
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
+    """Make a tool of a function or method. Its schema comes from its type hints and docstring."""
+
+    def define(function: Callable[..., Any]) -> Tool:
+        called = name or function.__name__
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise DefinitionError(f"The tool {called!r} must return its result, not yield it.")
+        bound = function.__get__(object()) if _is_method(function) else function
+        documented, arguments = read_signature(bound, called)
+        shape = Shape(arguments, f"The tool {called!r}")
+        for schema in (shape.schema, *shape.schema["properties"].values()):
+            schema.pop("title", None)  # pydantic's titles repeat the names, and cost tokens
+        return Tool(
+            name=called,
+            description=description or documented,
+            _function=function,
+            _shape=shape,
+            _injections=injections_of(bound),
+            **options,
+        )
+
+    return define if function is None else define(function)
+
+
+def tools_of(instance: object) -> list[Tool]:
+    """The `@tool` methods of an object, bound to it."""
+    methods = inspect.getmembers_static(type(instance), lambda member: isinstance(member, Tool))
+    if not methods:
+        raise DefinitionError(f"{type(instance).__name__} has no method marked with @tool.")
+    return [getattr(instance, name) for name, _ in methods]

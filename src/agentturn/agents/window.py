@@ -1,0 +1,45 @@
+"""How much of the record the model sees. The record itself is never trimmed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.messages import Message
+from agentturn.models.base import Model, ModelReply, ModelRequest
+
+AskModel: TypeAlias = Callable[[ModelRequest, str | Model | None], Awaitable[ModelReply]]
+
+
+class Compressor(ABC):
+    """Stands in for the messages that leave the window."""
+
+    @abstractmethod
+    async def compress(self, summary: str, messages: Sequence[Message], ask: AskModel) -> str:
+        """Fold `messages` into `summary`, which covers all that left before them.
+
+        `ask(request, model)` calls a model, the agent's own for `None`, within the turn's budget.
+        """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Window:
+    """With no limit set, the view shrinks only when the provider says that it is too long."""
+
+    max_turns: int | None = None
+    """The current turn included."""
+    max_messages: int | None = None
+    max_tokens: int | None = None
+    """Of the messages, as estimated from their length."""
+    keep_recent_turns: int = 2
+    """These stay whole for as long as the limits allow."""
+    compact_tool_turns: bool = True
+    """Older finished turns shrink to their question and answer."""
+    compressor: Compressor | None = None
+
+    def __post_init__(self) -> None:
+        least = {"max_turns": 1, "max_messages": 4, "max_tokens": 100, "keep_recent_turns": 1}
+        for name, minimum in least.items():
+            if getattr(self, name) is not None and getattr(self, name) < minimum:
+                raise DefinitionError(f"A window's {name} must be at least {minimum}.")

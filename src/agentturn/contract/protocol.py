@@ -1,0 +1,258 @@
+"""What the workflow and its activities say to each other.
+
+These are not public, but they are stored in the histories of turns in flight, without their
+default values. So a field may be added, with a default, and none may change.
+"""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.policy import Policy
+from agentturn.contract.requests import Decision, DecisionOutcome, Request
+from agentturn.contract.turn import Plan, TurnResult, Usage
+
+OPEN = "agentturn.open"
+STEP = "agentturn.step"
+TOOL = "agentturn.tool"
+SETTLE = "agentturn.settle"
+DECIDE = "agentturn.decide"
+FIND = "agentturn.find_request"
+RECORD = "agentturn.record"
+CLOSE = "agentturn.close"
+
+REPORT_SIGNAL = "agentturn.report"
+LATE_RESULT_SIGNAL = "agentturn.late_result"
+WAKE_SIGNAL = "agentturn.wake"
+
+UNKNOWN_AGENT = "unknown_agent"
+SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
+
+
+class Internal(BaseModel):
+    def dump(self) -> JsonObject:
+        return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+
+
+class Ending(Internal):
+    status: str = "failed"
+    code: str | None = None
+    reason: str | None = None
+    output: Any = None
+
+
+class Lineage(Internal):
+    """What a child turn gets from its parent, besides its input."""
+
+    ancestors: list[str]
+    """Turn ids, the root's first."""
+    parent: str
+    """The parent's address."""
+    spec: str
+    """The entry that holds the child's input."""
+    allowance: JsonObject = Field(default_factory=dict)
+    """Caps on fields of the child's policy."""
+
+
+class Tuning(Internal):
+    """The worker's settings that the workflow needs, fixed when the turn opens."""
+
+    heartbeat_seconds: float = 10
+    history_events: int = 2000
+    searchable: bool = False
+
+
+class OpenInput(Internal):
+    first_run: str
+    start: JsonObject | None = None
+    """Left out when a queued turn asks again for its conversation."""
+    lineage: Lineage | None = None
+
+
+class Opened(Internal):
+    turn: str = ""
+    """The turn's address, `journal id:row`, which every later activity is given."""
+    version: str = ""
+    policy: Policy = Policy()
+    tuning: Tuning = Tuning()
+    head: list[str] = Field(default_factory=list)
+    behind: str | None = None
+    """The turn that holds the conversation, if this one is queued."""
+    ending: Ending | None = None
+
+
+class Asking(Internal):
+    """A request that is yet to be opened."""
+
+    request: Request
+    expires_in: float | None = None
+    form: str | None = None
+
+
+class Answer(Internal):
+    """How a request was closed."""
+
+    status: str
+    by: str | None = None
+    command_id: str | None = None
+    follow_up: Asking | None = None
+    """A second approval, when edited arguments need another role."""
+    message: str | None = None
+    """The entry made of an answer to the application's question."""
+
+
+class Child(Internal):
+    turn_id: str
+    agent: str
+    version: str | None = None
+    preview: str
+    spec: str
+    task: str | None = None
+
+
+class Call(Internal):
+    """One call of the current step, and how far it has come."""
+
+    tool: str
+    parallel: bool = False
+    local: bool = False
+    free: bool = False
+    """Does not count as a tool call."""
+    guarded: bool = False
+    """Claims its start, so that it runs at most once."""
+    timeout: float = 600
+    task_queue: str | None = None
+
+    asking: Asking | None = None
+    child: Child | None = None
+    result: str | None = None
+
+    answers: list[str] = Field(default_factory=list)
+    """Its closed requests, in order."""
+    overruled: bool = False
+    """A person's answer stands in for its result."""
+    counted: bool = False
+    retries: int = 0
+
+
+class StepInput(Internal):
+    turn: str
+    slot: str
+    """The id under which the step's entry is recorded."""
+    head: list[str]
+    step: int
+    patches: list[str] = Field(default_factory=list)
+    """The entries that add up to the turn's shared state."""
+    usage: Usage = Usage()
+    retries: int = 0
+    repairs: int = 0
+    final: str | None = None
+    """The entry of a tool result that is the turn's answer."""
+
+
+class Backoff(Internal):
+    seconds: float
+    reason: str
+
+
+class StepOutcome(Internal):
+    head: list[str] = Field(default_factory=list)
+    calls: list[Call] = Field(default_factory=list)
+    patches: list[str] = Field(default_factory=list)
+    usage: Usage = Usage()
+    counts: bool = True
+    """False when only the model's view was rearranged, which is not a step."""
+    repair: bool = False
+    plan: Plan | None = None
+    backoff: Backoff | None = None
+    ending: Ending | None = None
+
+
+class CallInput(Internal):
+    turn: str
+    slot: str
+    reply: str
+    index: int
+    step: int = 0
+    usage: Usage = Usage()
+    patches: list[str] = Field(default_factory=list)
+    answers: list[str] = Field(default_factory=list)
+    retries: int = 0
+    child: str | None = None
+    """For settling: the child turn whose result becomes the call's."""
+    child_result: TurnResult | None = None
+    """Without its output, which the journal has."""
+
+    @property
+    def call_id(self) -> str:
+        return f"{self.reply}-{self.index}"
+
+    @property
+    def result_id(self) -> str:
+        return f"{self.slot}.{self.index}"
+
+
+class CallOutcome(Internal):
+    result: str | None = None
+    patch: str | None = None
+    final: bool = False
+    asking: Asking | None = None
+    child: Child | None = None
+    backoff: Backoff | None = None
+    ending: Ending | None = None
+
+
+class DecideInput(Internal):
+    turn: str
+    request_id: str
+    status: str = ""
+    decision: Decision | None = None
+
+
+class Verdict(Internal):
+    answer: Answer | None = None
+    refusal: DecisionOutcome | None = None
+    owner: str | None = None
+
+
+class RecordInput(Internal):
+    turn: str
+    note: str
+    """Names this batch, so that writing it again adds nothing."""
+    status: str
+    opened: list[Asking] = Field(default_factory=list)
+    events: list[JsonObject] = Field(default_factory=list)
+
+
+class CloseInput(Internal):
+    turn: str
+    slot: str
+    head: list[str]
+    ending: Ending
+    usage: Usage = Usage()
+    reply: str | None = None
+    calls: list[Call] = Field(default_factory=list)
+
+
+class Closed(Internal):
+    result: TurnResult
+    next_turn: str | None = None
+    """The first turn in the conversation's queue."""
+
+
+class Report(Internal):
+    """A descendant's word to each of its ancestors."""
+
+    path: list[str]
+    """The turn ids from the root down to the sender."""
+    pending: list[Request] = Field(default_factory=list)
+    usage: Usage = Usage()
+    result: TurnResult | None = None
+    """Only of a cancelled turn, whose workflow cannot return one."""
+
+
+class Timer(Internal):
+    at: datetime
+    reason: str

@@ -1,0 +1,87 @@
+"""Conversations: root turns that follow one another, one active at a time."""
+
+from sqlalchemy import ColumnElement, insert, select, update
+
+from agentturn.contract.records import ConversationRecord, MessageRecord, Page, TimelineItem
+from agentturn.journal import entries, requests, tables
+from agentturn.journal.paging import page
+from agentturn.journal.tables import conversations, turns
+from agentturn.journal.transaction import AnyRow, Transaction, moment
+from agentturn.journal.turns import Turn
+
+
+def lock(tx: Transaction, conversation_id: str | None) -> None:
+    """Take this before a turn's lock, never after."""
+    if conversation_id:
+        tx.lock(f"conversation {conversation_id}")
+
+
+def find(tx: Transaction, conversation_id: str) -> AnyRow | None:
+    return tx.execute(select(conversations).where(conversations.c.id == conversation_id)).first()
+
+
+def first_in_line(tx: Transaction, conversation_id: str) -> str | None:
+    """The active turn, or else the one that has queued longest."""
+    if (row := find(tx, conversation_id)) and row.active_turn:
+        return str(row.active_turn)
+    query = select(turns.c.id).where(
+        turns.c.conversation_id == conversation_id, turns.c.ended_at.is_(None)
+    )
+    return tx.execute(query.order_by(turns.c.key).limit(1)).scalar()
+
+
+def enter(tx: Transaction, turn: Turn, conversation_id: str) -> str | None:
+    """Make `turn` the active one. Returns the head that it goes on from."""
+    row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
+    if known := find(tx, conversation_id):
+        tx.execute(update(conversations).where(conversations.c.id == conversation_id), row)
+        return str(known.head) if known.head else None
+    tx.execute(insert(conversations), row | {"id": conversation_id})
+    return None
+
+
+def leave(tx: Transaction, turn: Turn, head: str) -> None:
+    """Only the latest turn moves the head, so resetting an older one rewinds nothing."""
+    latest = (conversations.c.id == turn.conversation_id, conversations.c.latest_turn == turn.key)
+    row = {"active_turn": None, "head": head, "updated_at": tx.now}
+    tx.execute(update(conversations).where(*latest), row)
+
+
+def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[ConversationRecord]:
+    query = select(conversations, turns.c.agent, turns.c.encoding, turns.c.body).join(
+        turns, turns.c.key == conversations.c.latest_turn
+    )
+    rows, more = page(tx, query, [conversations.c.latest_turn], cursor, limit, newest_first=True)
+    items = [
+        ConversationRecord(
+            conversation_id=row.id,
+            agent=row.agent,
+            preview=tx.decode(row)["preview"],
+            active_turn_id=row.active_turn,
+            updated_at=moment(row.updated_at),
+        )
+        for row in rows
+    ]
+    return Page(items=items, next=more)
+
+
+def timeline(
+    tx: Transaction, of_turns: ColumnElement[bool], cursor: str | None, limit: int
+) -> Page[TimelineItem]:
+    """The latest messages and cards before `cursor`, oldest first."""
+    query = (
+        select(tables.entries, turns.c.id.label("turn_id"))
+        .join(turns, turns.c.key == tables.entries.c.turn)
+        .where(of_turns, tables.entries.c.listed)
+    )
+    keys = [tables.entries.c.turn, tables.entries.c.key]
+    rows, more = page(tx, query, keys, cursor, limit, newest_first=True)
+    cards = requests.many(tx, [row.id for row in rows if row.kind == "card"])
+    items: list[TimelineItem] = []
+    for row in reversed(rows):
+        if message := entries.parse(tx, row).message:
+            at = moment(row.at)
+            items.append(MessageRecord(id=row.id, turn_id=row.turn_id, at=at, message=message))
+        else:
+            items.append(cards[row.id].record)
+    return Page(items=items, next=more)

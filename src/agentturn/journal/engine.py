@@ -1,0 +1,80 @@
+"""Connections to SQLite and PostgreSQL."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+
+from agentturn.contract.errors import AgentTurnError
+from agentturn.redaction import keep_secret
+
+THREADS = 8
+_BUSY_SECONDS = 20
+
+
+def parse_url(text: str) -> URL:
+    try:
+        url = make_url(text.strip())
+    except (ArgumentError, ValueError):
+        raise _bad_url("is not a URL") from None
+    keep_secret(url.password)
+    keep_secret(str(url.query.get("password", "")))
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise _bad_url(f"names {url.get_backend_name()}")
+    if not url.database or url.database == ":memory:":
+        raise _bad_url("names no file")
+    return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+
+
+def _bad_url(fault: str) -> AgentTurnError:
+    return AgentTurnError(
+        f"The journal's address {fault}. Set AGENTTURN_DATABASE_URL to sqlite:///path/journal.db "
+        "or postgresql://user:password@host/database.",
+        code="invalid_database_url",
+    )
+
+
+def shown(url: URL) -> str:
+    return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
+
+
+def engine_for(url: URL) -> Engine:
+    if url.get_backend_name() == "sqlite":
+        engine = create_engine(
+            url, pool_size=THREADS, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
+        )
+        event.listen(engine, "connect", _set_up_sqlite)
+        return engine
+    # A frozen worker must not hold a turn's lock for ever.
+    options = f"{url.query.get('options', '')} -c idle_in_transaction_session_timeout=10s"
+    try:
+        return create_engine(
+            url,
+            pool_size=THREADS,
+            hide_parameters=True,
+            connect_args={"connect_timeout": 5, "options": options},
+        )
+    except ImportError:
+        raise AgentTurnError(
+            "A PostgreSQL journal needs its driver. Install agentturn[postgres].",
+            code="missing_extra",
+        ) from None
+
+
+def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # `Journal` begins each transaction itself
+    connection.execute("PRAGMA synchronous=FULL")  # a claim must outlive a power cut
+    give_up = time.monotonic() + _BUSY_SECONDS
+    while True:  # switching a new file to WAL does not wait for other processes' locks
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                raise
+            time.sleep(0.01)

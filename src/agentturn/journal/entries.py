@@ -1,0 +1,156 @@
+"""Entries: the append-only content of turns. Under each id, the first write wins."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field, field_serializer
+from pydantic_core import to_json
+from sqlalchemy import bindparam, insert, select
+
+from agentturn.contract.base import JsonObject, Reference, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.messages import Message, UserMessage
+from agentturn.contract.protocol import Internal
+from agentturn.contract.turn import Usage
+from agentturn.journal.tables import entries
+from agentturn.journal.transaction import AnyRow, Transaction
+from agentturn.journal.turns import Turn
+
+_INSERT = insert(entries)
+_ONE = select(entries).where(entries.c.id == bindparam("id"))
+_MANY = select(entries).where(entries.c.id.in_(bindparam("ids", expanding=True)))
+
+
+class Cut(Internal):
+    """Where the model's view starts from here on."""
+
+    start: str | None = None
+    summary: str = ""
+    max_tokens: int | None = None
+    """Learnt from a provider's refusal of a longer view."""
+
+
+class Entry(Internal):
+    """A `link` names the link before it and the messages between the two, in `after`.
+
+    So a head, which is a link and the messages since, names a whole transcript.
+    """
+
+    id: str = Field(exclude=True)
+    kind: Literal["link", "message", "value", "card"] = Field(default="message", exclude=True)
+    key: int = Field(default=0, exclude=True)
+    turn: int = Field(default=0, exclude=True)
+    size: int = Field(default=0, exclude=True)
+
+    after: list[str] = Field(default_factory=list)
+    message: Message | None = None
+    offstage: bool = False
+    """Part of the record that no model sees: a launch of children, and their results."""
+    given: bool = False
+    """History that the caller passed in."""
+    ephemeral: int | None = None
+    cut: Cut | None = None
+    value: Any = None
+    outcome: JsonObject | None = None
+    """What the activity that wrote it returned, which a second attempt returns too."""
+    spent: Usage | None = None
+
+    @field_serializer("message")
+    def _with_its_role(self, message: Message | None) -> JsonObject | None:
+        return message.model_dump(mode="json", exclude_none=True) if message else None
+
+    @cached_property
+    def listed(self) -> bool:
+        """Whether it belongs on a chat page."""
+        if self.message is None or self.offstage or self.given:
+            return self.kind == "card"
+        return not (isinstance(self.message, UserMessage) and self.message.hidden)
+
+
+def add(tx: Transaction, turn: Turn, *new: Entry) -> None:
+    """The caller holds the turn's lock, and has seen that the ids are free."""
+    rows = [
+        {"id": e.id, "turn": turn.key, "kind": e.kind, "listed": e.listed, "at": tx.now}
+        | tx.encode(e.dump())
+        for e in new
+    ]
+    if rows:
+        tx.execute(_INSERT, rows)
+
+
+def add_missing(tx: Transaction, turn: Turn, *new: Entry) -> list[Entry]:
+    """Write those that are not there yet, and return them."""
+    turn.lock(tx)
+    there = many(tx, [entry.id for entry in new])
+    missing = [entry for entry in new if entry.id not in there]
+    add(tx, turn, *missing)
+    return missing
+
+
+def find(tx: Transaction, entry_id: str) -> Entry | None:
+    row = tx.execute(_ONE, {"id": entry_id}).first()
+    return parse(tx, row) if row else None
+
+
+def get(tx: Transaction, entry_id: str) -> Entry:
+    if entry := find(tx, entry_id):
+        return entry
+    raise AgentTurnError(
+        f"The journal has no entry {entry_id}. It was pruned or deleted, or the journal was "
+        "restored from a backup older than Temporal's.",
+        code="not_found",
+    )
+
+
+def many(tx: Transaction, ids: Collection[str]) -> dict[str, Entry]:
+    wanted, found = list(ids), {}
+    for start in range(0, len(wanted), 500):
+        rows = tx.execute(_MANY, {"ids": wanted[start : start + 500]}).all()
+        found |= {row.id: parse(tx, row) for row in rows}
+    return found
+
+
+def before(tx: Transaction, entry: Entry, count: int) -> dict[str, Entry]:
+    """The messages and links that the same turn wrote just before `entry`."""
+    query = select(entries).where(
+        entries.c.turn == entry.turn,
+        entries.c.key < entry.key,
+        entries.c.kind.in_(["link", "message"]),
+    )
+    rows = tx.execute(query.order_by(entries.c.key.desc()).limit(count)).all()
+    return {row.id: parse(tx, row) for row in rows}
+
+
+def last_link(tx: Transaction, turn: Turn) -> Entry | None:
+    query = select(entries).where(entries.c.turn == turn.key, entries.c.kind == "link")
+    row = tx.execute(query.order_by(entries.c.key.desc()).limit(1)).first()
+    return parse(tx, row) if row else None
+
+
+def parse(tx: Transaction, row: AnyRow) -> Entry:
+    columns = {"id": row.id, "kind": row.kind, "key": row.key, "turn": row.turn}
+    return Entry.model_validate(tx.decode(row) | columns | {"size": len(row.body)})
+
+
+def referenced(entry_id: str, value: Any, limit: int) -> tuple[Any, list[Entry]]:
+    """`value` itself if it is small. Else a reference to it, and the entry to write."""
+    data = to_json(value)
+    if len(data) <= limit and not Reference.within(value):
+        return value, []
+    text = value if isinstance(value, str) else data[:1000].decode(errors="ignore")
+    reference = {"$journal": entry_id, "bytes": len(data), "preview": preview(text)}
+    return reference, [Entry(id=entry_id, kind="value", value=value)]
+
+
+def resolved(tx: Transaction, value: Any) -> Any:
+    reference = Reference.within(value)
+    return get(tx, reference.id).value if reference else value
+
+
+def merged(tx: Transaction, patches: Iterable[str]) -> JsonObject:
+    """A turn's shared state. In a patch, `None` removes a key."""
+    state: JsonObject = {}
+    for patch in patches:
+        state |= get(tx, patch).value
+    return {name: value for name, value in state.items() if value is not None}

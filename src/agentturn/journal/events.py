@@ -1,0 +1,54 @@
+"""The event stream of a root turn and its descendants."""
+
+from sqlalchemy import bindparam, func, insert, select
+
+from agentturn.contract.events import Event, event_body, parse_event
+from agentturn.journal.tables import events, turns
+from agentturn.journal.transaction import Transaction, moment
+from agentturn.journal.turns import Turn
+from agentturn.journal.watch import CHANNEL
+
+_INSERT = insert(events)
+_LAST = select(func.max(events.c.cursor)).where(events.c.root == bindparam("root"))
+_NOTIFY = select(func.pg_notify(CHANNEL, bindparam("root")))
+_AFTER = (
+    select(events, turns.c.id, turns.c.parent_id, turns.c.agent, turns.c.version)
+    .join(turns, turns.c.key == events.c.turn)
+    .where(events.c.root == bindparam("root"), events.c.cursor > bindparam("after"))
+    .order_by(events.c.cursor)
+    .limit(500)
+)
+
+
+def emit(tx: Transaction, turn: Turn, *new: Event) -> None:
+    if not new:
+        return
+    turn.lock(tx)
+    last = tx.execute(_LAST, {"root": turn.root_key}).scalar() or 0
+    row = {"root": turn.root_key, "turn": turn.key, "at": tx.now}
+    numbered = list(enumerate(new, last + 1))
+    tx.execute(_INSERT, [row | {"cursor": n} | tx.encode(event_body(e)) for n, e in numbered])
+    if tx.postgres:
+        tx.execute(_NOTIFY, {"root": str(turn.root_key)})
+    envelope = {
+        "at": moment(tx.now),
+        "turn_id": turn.id,
+        "parent_id": turn.parent_id,
+        "root_id": turn.root_id,
+        "agent": turn.agent,
+        "version": turn.version,
+    }
+    tx.emitted += [event.model_copy(update=envelope | {"cursor": n}) for n, event in numbered]
+
+
+def after(tx: Transaction, turn: Turn, cursor: int) -> list[Event]:
+    """The next few events of the stream that `turn` is part of."""
+    return [
+        parse_event(
+            tx.decode(row)
+            | {"cursor": row.cursor, "at": moment(row.at), "root_id": turn.root_id}
+            | {"turn_id": row.id, "parent_id": row.parent_id}
+            | {"agent": row.agent, "version": row.version}
+        )
+        for row in tx.execute(_AFTER, {"root": turn.root_key, "after": cursor}).all()
+    ]

@@ -1,0 +1,117 @@
+"""Requests to people, and their answers."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from sqlalchemy import insert, or_, select, update
+
+from agentturn.contract.events import RequestClosed, RequestOpened
+from agentturn.contract.protocol import Answer, Asking, Internal
+from agentturn.contract.records import Page, RequestRecord
+from agentturn.contract.requests import Decision
+from agentturn.journal import entries, events
+from agentturn.journal.entries import Entry
+from agentturn.journal.paging import page
+from agentturn.journal.tables import requests
+from agentturn.journal.transaction import AnyRow, Transaction, moment
+from agentturn.journal.turns import Turn
+
+
+class _Body(Internal):
+    asking: Asking
+    decision: Decision | None = None
+    answer: Answer | None = None
+
+
+@dataclass(frozen=True)
+class StoredRequest:
+    record: RequestRecord
+    asking: Asking
+    answer: Answer | None
+    closed_run: str | None
+
+
+def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
+    """Does nothing if this run has been here. A Temporal reset reopens what another run closed."""
+    request = asking.request
+    known = find(tx, request.request_id)
+    if known and (known.record.status == "open" or known.closed_run == run):
+        return
+    whole = request.model_copy(
+        update={
+            name: entries.resolved(tx, getattr(request, name)) for name in ("arguments", "schema_")
+        }
+    )
+    row = {"status": "open", "closed_run": None, "closed_at": None}
+    body = tx.encode(_Body(asking=asking.model_copy(update={"request": whole})).dump())
+    if known:
+        tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
+    else:
+        about = {"id": request.request_id, "kind": request.kind, "role": request.role}
+        owner = {"turn": turn.key, "root_id": turn.root_id, "agent": turn.agent}
+        tx.execute(insert(requests), row | body | about | owner | {"opened_at": tx.now})
+        root = replace(turn, key=turn.root_key)  # a descendant's card shows on the root's timeline
+        entries.add(tx, root, Entry(id=request.request_id, kind="card"))
+    events.emit(tx, turn, RequestOpened(request=request))
+
+
+def close_request(
+    tx: Transaction,
+    turn: Turn,
+    known: StoredRequest,
+    answer: Answer,
+    decision: Decision | None,
+    run: str | None,
+) -> None:
+    request_id = known.record.request_id
+    body = _Body(asking=known.asking, decision=decision, answer=answer)
+    row = {"status": answer.status, "closed_run": run, "closed_at": tx.now}
+    tx.execute(update(requests).where(requests.c.id == request_id), row | tx.encode(body.dump()))
+    events.emit(tx, turn, RequestClosed(request_id=request_id, status=answer.status, by=answer.by))
+
+
+def find(tx: Transaction, request_id: str) -> StoredRequest | None:
+    return many(tx, [request_id]).get(request_id)
+
+
+def many(tx: Transaction, ids: Collection[str]) -> dict[str, StoredRequest]:
+    rows = tx.execute(select(requests).where(requests.c.id.in_(ids))).all() if ids else []
+    return {row.id: _stored(tx, row) for row in rows}
+
+
+def still_open(tx: Transaction, turn: Turn) -> list[StoredRequest]:
+    # Filtered here: given the status, SQLite would walk every open request in the journal.
+    rows = tx.execute(select(requests).where(requests.c.turn == turn.key)).all()
+    return [_stored(tx, row) for row in rows if row.status == "open"]
+
+
+def listing(
+    tx: Transaction,
+    cursor: str | None,
+    limit: int,
+    roles: Collection[str] | None = None,
+    **wanted: str | None,
+) -> Page[RequestRecord]:
+    """Open requests come oldest first, and others newest first."""
+    query = select(requests).where(
+        *(requests.c[name] == value for name, value in wanted.items() if value is not None)
+    )
+    if roles is not None:
+        query = query.where(or_(requests.c.role.is_(None), requests.c.role.in_(roles)))
+    newest_first = wanted.get("status") != "open"
+    rows, more = page(tx, query, [requests.c.key], cursor, limit, newest_first=newest_first)
+    return Page(items=[_stored(tx, row).record for row in rows], next=more)
+
+
+def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
+    body = _Body.model_validate(tx.decode(row))
+    record = RequestRecord(
+        **dict(body.asking.request),
+        root_id=row.root_id,
+        agent=row.agent,
+        status=row.status,
+        decision=body.decision,
+        opened_at=moment(row.opened_at),
+        closed_at=moment(row.closed_at) if row.closed_at else None,
+    )
+    return StoredRequest(record, body.asking, body.answer, row.closed_run)

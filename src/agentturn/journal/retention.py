@@ -1,0 +1,53 @@
+"""Deleting what is no longer wanted. A root turn always goes with all its descendants."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, exists, select
+
+from agentturn.contract.errors import AgentTurnError
+from agentturn.journal import conversations, tables
+from agentturn.journal.tables import turns
+from agentturn.journal.transaction import Transaction
+
+BATCH = 100
+
+
+def delete_conversation(tx: Transaction, conversation_id: str) -> int:
+    conversations.lock(tx, conversation_id)
+    if active := conversations.first_in_line(tx, conversation_id):
+        raise AgentTurnError(
+            f"The conversation {conversation_id!r} still has the turn {active}. Cancel it first.",
+            code="conversation_busy",
+        )
+    query = select(turns.c.id).where(turns.c.conversation_id == conversation_id)
+    roots = tx.execute(query).scalars().all()
+    for start in range(0, len(roots), BATCH):
+        _delete(tx, roots[start : start + BATCH])
+    return len(roots)
+
+
+def prune(tx: Transaction, ended_before: float) -> int:
+    """One batch of finished root turns. A conversation with a live turn keeps its history."""
+    live = turns.alias()
+    related = (live.c.conversation_id == turns.c.conversation_id, live.c.root_id == turns.c.id)
+    query = select(turns.c.id).where(
+        turns.c.parent_id.is_(None),
+        turns.c.ended_at < ended_before,
+        *(~exists().where(relation, live.c.ended_at.is_(None)) for relation in related),
+    )
+    roots = tx.execute(query.order_by(turns.c.key).limit(BATCH)).scalars().all()
+    _delete(tx, roots)
+    return len(roots)
+
+
+def _delete(tx: Transaction, roots: Sequence[str]) -> None:
+    keys = select(turns.c.key).where(turns.c.root_id.in_(roots))
+    for column in (
+        tables.conversations.c.latest_turn,
+        tables.events.c.root,
+        tables.entries.c.turn,
+        tables.requests.c.turn,
+        tables.claims.c.turn,
+        turns.c.key,
+    ):
+        tx.execute(delete(column.table).where(column.in_(keys)))

@@ -1,0 +1,68 @@
+"""One transaction on the journal. It runs in a thread, so the code that uses it is plain."""
+
+import asyncio
+import hashlib
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import PayloadCodec
+
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
+
+AnyRow = Row[*tuple[Any, ...]]
+
+_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+
+
+class Transaction:
+    def __init__(
+        self, connection: Connection, codec: PayloadCodec | None, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self.connection = connection
+        self.execute = connection.execute
+        self.postgres = connection.dialect.name == "postgresql"
+        self.now = time.time()
+        self.emitted: list[Event] = []
+        self._codec = codec
+        self._loop = loop
+        self._held: set[str] = set()
+
+    def lock(self, name: str) -> None:
+        """Keep other writers of `name` out until the commit. SQLite has one writer anyway."""
+        if self.postgres and name not in self._held:
+            digest = hashlib.sha256(f"agentturn {name}".encode()).digest()
+            self.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
+            self._held.add(name)
+
+    def encode(self, value: Any) -> dict[str, Any]:
+        """A row's `encoding` and `body`."""
+        data = to_json(value)
+        if self._codec is None:
+            return {"encoding": "json", "body": data}
+        coding = self._codec.encode([Payload(metadata={"encoding": b"json/plain"}, data=data)])
+        [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result()
+        return {"encoding": "payload", "body": payload.SerializeToString()}
+
+    def decode(self, row: AnyRow) -> Any:
+        if row.encoding == "json":
+            return from_json(row.body)
+        payload = Payload.FromString(row.body)
+        if self._codec is not None:
+            coding = self._codec.decode([payload])
+            [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result()
+        if (encoding := payload.metadata.get("encoding", b"").decode()) != "json/plain":
+            raise AgentTurnError(
+                f"The journal holds content encoded as {encoding!r}. "
+                "Connect to Temporal with the payload codec that the workers use.",
+                code="codec_missing",
+            )
+        return from_json(payload.data)
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
