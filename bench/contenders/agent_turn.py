@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from agentturn import Agent, AgentTurnPlugin, Context, TurnClient, tool
+from agentturn import Agent, AgentTurnPlugin, TurnClient, tool
 from bench.contenders import RunTurn, Setup
 from bench.workloads import INSTRUCTIONS, MAX_MODEL_CALLS, Task, read_page
 
@@ -19,7 +19,6 @@ async def start(setup: Setup) -> AsyncIterator[RunTurn]:
         model="openai-chat:scripted",
         instructions=INSTRUCTIONS,
         tools=[as_tool(read_page)],
-        context=Context.unbounded(),
     )
     client = await Client.connect(setup.address)
     turns = TurnClient(client, task_queue=setup.task_queue)

@@ -76,4 +76,5 @@ def done_tool(output: Shape | None) -> Tool:
     async def done(**answer: Any) -> None:
         raise TaskComplete(answer if whole else answer["message"])
 
-    return builtin("done", "Finish the task, and give your final answer.", schema, done)
+    made = builtin("done", "Finish the task, and give your final answer.", schema, done)
+    return replace(made, final=True)

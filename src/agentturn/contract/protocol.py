@@ -4,7 +4,6 @@ These are not public, but they are stored in the histories of turns in flight, w
 default values. So a field may be added, with a default, and none may change.
 """
 
-from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -27,6 +26,10 @@ REPORT_SIGNAL = "agentturn.report"
 LATE_RESULT_SIGNAL = "agentturn.late_result"
 WAKE_SIGNAL = "agentturn.wake"
 
+LINEAGE = "$lineage"
+RESULT_MEMO = "result"
+PLAN_MEMO = "plan"
+HELD = ("ready", "Held until a `resume` or `step`.")
 UNKNOWN_AGENT = "unknown_agent"
 SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
 
@@ -75,6 +78,7 @@ class Opened(Internal):
     turn: str = ""
     """The turn's address, `journal id:row`, which every later activity is given."""
     version: str = ""
+    model: str = ""
     policy: Policy = Policy()
     tuning: Tuning = Tuning()
     head: list[str] = Field(default_factory=list)
@@ -110,23 +114,29 @@ class Child(Internal):
     preview: str
     spec: str
     task: str | None = None
+    final: bool = False
+    """Its output is its parent's answer."""
 
 
 class Call(Internal):
     """One call of the current step, and how far it has come."""
 
     tool: str
+    preview: str = ""
     parallel: bool = False
     local: bool = False
     free: bool = False
     """Does not count as a tool call."""
     guarded: bool = False
     """Claims its start, so that it runs at most once."""
+    repeatable: bool = False
+    """Although guarded, it may run again under the same idempotency key."""
     timeout: float = 600
     task_queue: str | None = None
 
     asking: Asking | None = None
     child: Child | None = None
+    child_result: TurnResult | None = None
     result: str | None = None
 
     answers: list[str] = Field(default_factory=list)
@@ -135,6 +145,11 @@ class Call(Internal):
     """A person's answer stands in for its result."""
     counted: bool = False
     retries: int = 0
+
+    @property
+    def is_chargeable(self) -> bool:
+        """Whether starting it would add to the turn's tool calls."""
+        return not (self.free or self.counted or self.overruled)
 
 
 class StepInput(Internal):
@@ -158,6 +173,7 @@ class Backoff(Internal):
 
 
 class StepOutcome(Internal):
+    preview: str = ""
     head: list[str] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
     patches: list[str] = Field(default_factory=list)
@@ -180,7 +196,9 @@ class CallInput(Internal):
     patches: list[str] = Field(default_factory=list)
     answers: list[str] = Field(default_factory=list)
     retries: int = 0
-    child: str | None = None
+    skipped: bool = False
+    """For settling: an earlier call has given the turn its answer."""
+    child: Child | None = None
     """For settling: the child turn whose result becomes the call's."""
     child_result: TurnResult | None = None
     """Without its output, which the journal has."""
@@ -195,6 +213,7 @@ class CallInput(Internal):
 
 
 class CallOutcome(Internal):
+    preview: str = ""
     result: str | None = None
     patch: str | None = None
     final: bool = False
@@ -209,12 +228,15 @@ class DecideInput(Internal):
     request_id: str
     status: str = ""
     decision: Decision | None = None
+    call: CallInput | None = None
 
 
 class Verdict(Internal):
     answer: Answer | None = None
+    """How the request stands closed, whether by this decision or an earlier one."""
     refusal: DecisionOutcome | None = None
     owner: str | None = None
+    """The other turn of the same root that has the request open."""
 
 
 class RecordInput(Internal):
@@ -222,6 +244,8 @@ class RecordInput(Internal):
     note: str
     """Names this batch, so that writing it again adds nothing."""
     status: str
+    reason: str | None = None
+    changed: bool = False
     opened: list[Asking] = Field(default_factory=list)
     events: list[JsonObject] = Field(default_factory=list)
 
@@ -251,8 +275,3 @@ class Report(Internal):
     usage: Usage = Usage()
     result: TurnResult | None = None
     """Only of a cancelled turn, whose workflow cannot return one."""
-
-
-class Timer(Internal):
-    at: datetime
-    reason: str

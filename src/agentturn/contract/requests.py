@@ -78,8 +78,14 @@ class DecisionOutcome(Received):
     code: str | None = None
     reason: str | None = None
     decided_by: str | None = None
+    turn_id: str | None = None
+    """With the code `wrong_turn`, the turn that owns the request."""
     errors: dict[str, str] = Field(default_factory=dict)
     """What is wrong with each refused value, by its dotted path."""
+
+
+def refused(code: str, reason: str, decided_by: str | None = None) -> DecisionOutcome:
+    return DecisionOutcome(outcome="refused", code=code, reason=reason, decided_by=decided_by)
 
 
 class Control(Sent):

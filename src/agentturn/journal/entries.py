@@ -70,11 +70,13 @@ class Entry(Internal):
 
 def add(tx: Transaction, turn: Turn, *new: Entry) -> None:
     """The caller holds the turn's lock, and has seen that the ids are free."""
-    rows = [
+    rows: list[JsonObject] = [
         {"id": e.id, "turn": turn.key, "kind": e.kind, "listed": e.listed, "at": tx.now}
         | tx.encode(e.dump())
         for e in new
     ]
+    for entry, row in zip(new, rows, strict=True):
+        entry.turn, entry.size = turn.key, len(row["body"])
     if rows:
         tx.execute(_INSERT, rows)
 
@@ -104,7 +106,8 @@ def get(tx: Transaction, entry_id: str) -> Entry:
 
 
 def many(tx: Transaction, ids: Collection[str]) -> dict[str, Entry]:
-    wanted, found = list(ids), {}
+    wanted = list(ids)
+    found: dict[str, Entry] = {}
     for start in range(0, len(wanted), 500):
         rows = tx.execute(_MANY, {"ids": wanted[start : start + 500]}).all()
         found |= {row.id: parse(tx, row) for row in rows}

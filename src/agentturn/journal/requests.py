@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from sqlalchemy import insert, or_, select, update
 
 from agentturn.contract.events import RequestClosed, RequestOpened
-from agentturn.contract.protocol import Answer, Asking, Internal
+from agentturn.contract.protocol import Answer, Asking, Internal, Verdict
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Decision
+from agentturn.contract.requests import Decision, refused
 from agentturn.journal import entries, events
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
@@ -70,6 +70,24 @@ def close_request(
     events.emit(tx, turn, RequestClosed(request_id=request_id, status=answer.status, by=answer.by))
 
 
+def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
+    """The reply to a decision on a request that is not open. Only a repeat of the winner passes."""
+    if known is None or known.answer is None:
+        reason = f"This turn has no open request {decision.request_id!r}. See its snapshot."
+        return Verdict(refusal=refused("unknown_request", reason))
+    answer = known.answer
+    if decision.command_id and decision.command_id == answer.command_id:
+        return Verdict(answer=answer)
+    if answer.by:
+        reason = f"The request was already {answer.status} by {answer.by}."
+        return Verdict(answer=answer, refusal=refused("already_decided", reason, answer.by))
+    reason = {
+        "expired": "The request has expired, so its call was rejected.",
+        "settled": "The call's own result has arrived, so there is nothing to decide.",
+    }.get(answer.status, "The request was withdrawn, as the turn no longer needs an answer.")
+    return Verdict(answer=answer, refusal=refused(answer.status, reason))
+
+
 def find(tx: Transaction, request_id: str) -> StoredRequest | None:
     return many(tx, [request_id]).get(request_id)
 
@@ -87,6 +105,7 @@ def still_open(tx: Transaction, turn: Turn) -> list[StoredRequest]:
 
 def listing(
     tx: Transaction,
+    /,
     cursor: str | None,
     limit: int,
     roles: Collection[str] | None = None,

@@ -56,14 +56,14 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
 
     def extend(self, transcript: Sequence[Entry], head: Sequence[str], link: Entry) -> None:
         """Keep the transcript that ends in `link`, in place of the one that it grew from."""
-        self._forget(head[0])
-        self._forget(link.id)
+        self.forget(head[0])
+        self.forget(link.id)
         self[link.id] = [*transcript, link]
         self._sizes[link.id] = sum(entry.size + 1024 for entry in self[link.id])
         self._bytes += self._sizes[link.id]
         while self._bytes > self._max_bytes:
-            self._forget(next(iter(self)))
+            self.forget(next(iter(self)))
 
-    def _forget(self, link: str) -> None:
+    def forget(self, link: str) -> None:
         self.pop(link, None)
         self._bytes -= self._sizes.pop(link, 0)

@@ -33,7 +33,6 @@ class Setup(Internal):
     metadata: JsonObject = Field(default_factory=dict)
     output_schema: JsonObject | None = None
     own_history: bool = False
-    on_busy: str = "reject"
     result: TurnResult | None = None
 
 
@@ -98,6 +97,12 @@ def standing(tx: Transaction, turn: Turn) -> AnyRow | None:
     return tx.execute(_STANDING, {"turn": turn.key}).first()
 
 
+def is_closed(tx: Transaction, turn: Turn, run: str) -> bool:
+    """Whether this run has ended the turn. A later run, after a Temporal reset, goes on."""
+    row = standing(tx, turn)
+    return row is None or row.closed_run == run
+
+
 def change(tx: Transaction, turn: Turn, **columns: Any) -> None:
     tx.execute(_UPDATE, {"turn": turn.key, **columns})
 
@@ -117,7 +122,7 @@ def tree(tx: Transaction, root_id: str) -> list[TurnRecord]:
 
 
 def roots(
-    tx: Transaction, cursor: str | None, limit: int, **wanted: str | None
+    tx: Transaction, /, cursor: str | None, limit: int, **wanted: str | None
 ) -> Page[TurnRecord]:
     query = select(turns).where(
         turns.c.parent_id.is_(None),

@@ -1,0 +1,79 @@
+"""An agent's step: call its model, and make sense of the reply."""
+
+from agentturn.activities import moves, view
+from agentturn.activities.offering import Offer, offer
+from agentturn.activities.screening import screen
+from agentturn.activities.step import Move, Step
+from agentturn.agents.agent import Agent
+from agentturn.agents.control import StopTurn, TaskComplete
+from agentturn.agents.invoke import invoke
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.limits import MAX_CALLS_PER_REPLY
+from agentturn.contract.messages import AssistantMessage, Media
+from agentturn.contract.protocol import Ending
+from agentturn.models.base import ModelError, ModelReply, ModelRequest
+from agentturn.redaction import describe
+
+
+async def agent_move(step: Step) -> Move:
+    agent = step.scene.agent
+    assert isinstance(agent, Agent)
+    if agent.function:
+        return await _call_function(step, agent)
+    if cut := await view.cut_if_full(step, agent.window):
+        return cut
+    offered = await offer(step, agent)
+    messages = view.messages(step, agent.window)
+    shape = None if agent.require_done else step.output_shape
+    request = ModelRequest(
+        messages=messages,
+        instructions=offered.instructions,
+        tools=[tool.spec for tool in offered.tools.values()],
+        output_schema=shape.schema if shape else None,
+        options=agent.model_options,
+    )
+    has_media = agent.media_model and any(isinstance(p, Media) for m in messages for p in m.parts)
+    try:
+        reply = await step.ask(request, agent.media_model if has_media else None, live=True)
+    except ModelError as error:
+        if error.code == "context_overflow":
+            return await view.cut_after_overflow(step, agent.window, error)
+        if error.code == "invalid_reply":
+            return moves.repair(step, None, str(error), "Try again.", error.code)
+        raise
+    return await _interpret(step, agent, offered, reply)
+
+
+async def _interpret(step: Step, agent: Agent, offered: Offer, reply: ModelReply) -> Move:
+    message = reply.message
+    # Reasoning state belongs to the reply as the provider wrote it, so it goes with the calls.
+    wordy = AssistantMessage(content=message.content) if message.text.strip() else None
+    if reply.finish == "blocked":
+        reason = "The provider refused to answer, or its content filter stopped the reply."
+        return Move(message=wordy, ending=Ending(code="content_blocked", reason=reason))
+    if reply.finish == "truncated":
+        fault = "The reply was cut off at the output limit (`max_tokens`), so no tool in it ran."
+        return moves.repair(step, wordy, fault, "Reply again, more briefly.", "truncated")
+    if len(message.tool_calls) > MAX_CALLS_PER_REPLY:
+        fault = f"A reply may have {MAX_CALLS_PER_REPLY} tool calls at most, so none of these ran."
+        return moves.repair(step, wordy, fault, "Make fewer at a time.", "too_many_calls")
+    if message.tool_calls:
+        return await screen(step, agent, offered.tools, message)
+    if not message.text.strip():
+        return moves.repair(step, None, "The reply was empty.", "Go on.", "empty_reply")
+    if agent.require_done:
+        note = "Plain text does not end the task. Go on, or call the `done` tool if it is finished."
+        return Move(message=message, note=note)
+    return moves.answer(step, message.text, message)
+
+
+async def _call_function(step: Step, agent: Agent) -> Move:
+    assert agent.function and step.question.message
+    try:
+        output = await invoke(agent.function, step.ctx, step.question.message.text)
+    except (StopTurn, TaskComplete):
+        raise
+    except Exception as error:
+        reason = f"The function of the agent {agent.name!r} raised {describe(error)}"
+        raise AgentTurnError(reason, code="function_error") from None
+    return moves.answer(step, output)

@@ -1,0 +1,92 @@
+"""A recorded call, with what people have said about it, and the recording of its result."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic_core import to_json
+
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.messages import AssistantMessage, Content, Text, ToolCall, ToolMessage
+from agentturn.contract.protocol import Call, CallInput, CallOutcome, StepOutcome
+from agentturn.journal import claims, entries, requests
+from agentturn.journal.entries import Entry
+from agentturn.journal.requests import StoredRequest
+from agentturn.journal.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class RecordedCall:
+    given: CallInput
+    asked: ToolCall
+    planned: Call
+    offstage: bool
+    answers: list[StoredRequest] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, tx: Transaction, given: CallInput, reply: Entry | None = None) -> Self:
+        reply = reply or entries.get(tx, given.reply)
+        assert isinstance(reply.message, AssistantMessage) and reply.outcome
+        planned = StepOutcome.model_validate(reply.outcome).calls[given.index]
+        found = requests.many(tx, given.answers)
+        answers = [found[request_id] for request_id in given.answers]
+        return cls(given, reply.message.tool_calls[given.index], planned, reply.offstage, answers)
+
+    def outcome(self, tx: Transaction, result_id: str) -> CallOutcome | None:
+        """What an earlier attempt, or a run before a Temporal reset, has recorded."""
+        claimed = claims.result_of(tx, self.given.call_id) if self.planned.guarded else None
+        found = entries.find(tx, claimed or result_id)
+        return CallOutcome.model_validate(found.outcome) if found else None
+
+    def _decided(self, kind: str, status: str) -> list[StoredRequest]:
+        return [a for a in self.answers if (a.record.kind, a.record.status) == (kind, status)]
+
+    @property
+    def arguments(self) -> JsonObject:
+        """As last approved, edits included."""
+        for approved in reversed(self._decided("approval", "approved")):
+            decision = approved.record.decision
+            return (approved.record.arguments or {}) | ((decision and decision.arguments) or {})
+        return self.asked.arguments
+
+    @property
+    def round(self) -> int:
+        """How often a person has said to run it again."""
+        return len(self._decided("unknown_outcome", "approved"))
+
+    @property
+    def forms(self) -> dict[str, JsonObject]:
+        return {
+            answer.asking.form: answer.record.decision.values or {}
+            for answer in self.answers
+            if answer.asking.form and answer.record.decision and answer.record.status == "submitted"
+        }
+
+    @property
+    def next_request_id(self) -> str:
+        return f"{self.given.call_id}-{len(self.answers)}"
+
+    def result(
+        self, entry_id: str, content: Content, *, is_error: bool
+    ) -> tuple[Entry, CallOutcome]:
+        if remarks := self._remarks():
+            whole = f"{remarks}\n{content}"
+            content = whole if isinstance(content, str) else [Text(text=remarks), *content]
+        asked = self.asked
+        message = ToolMessage(call_id=asked.id, name=asked.name, content=content, is_error=is_error)
+        entry = Entry(id=entry_id, message=message, offstage=self.offstage)
+        return entry, CallOutcome(result=entry_id, preview=preview(message.text))
+
+    def _remarks(self) -> str:
+        """Tells the model of reviewers' edits and comments."""
+        remarks = []
+        for approved in self._decided("approval", "approved"):
+            if (decision := approved.record.decision) is None:
+                continue
+            before = approved.record.arguments or {}
+            edits = {k: v for k, v in (decision.arguments or {}).items() if before.get(k, ...) != v}
+            if edits:
+                changed = to_json(edits).decode()
+                remarks.append(f"[{decision.by} edited the arguments before approving: {changed}]")
+            if decision.comment:
+                remarks.append(f"[{decision.by} commented: {decision.comment}]")
+        return "\n".join(remarks)

@@ -1,0 +1,148 @@
+"""Screens a reply's calls before any runs: each is refused, cleared, or put to a person."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import to_json
+
+from agentturn.activities.step import Move, Step
+from agentturn.agents import context
+from agentturn.agents.agent import Agent
+from agentturn.agents.approval import Ask, Deny, Ruling, rule
+from agentturn.agents.shape import Invalid
+from agentturn.agents.tool import Tool
+from agentturn.contract.base import JsonObject, nested_deeper, preview
+from agentturn.contract.events import ToolCalled
+from agentturn.contract.limits import INLINE_BYTES, KB, MAX_NESTING, SHOWN_BYTES
+from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
+from agentturn.contract.protocol import Asking, Call, CallOutcome, Ending
+from agentturn.contract.requests import Request
+from agentturn.journal.closing import result_event
+from agentturn.journal.entries import Entry, referenced
+from agentturn.redaction import describe
+
+_SHOWN_PER_REPLY = 512 * KB  # all its requests together must fit in one Temporal payload
+
+
+class _Refusal(Exception):
+    def __init__(self, text: str, code: str | None = None) -> None:
+        super().__init__(text)
+        self.code = code  # set when it is the model's mistake
+
+
+async def screen(
+    step: Step, agent: Agent, tools: Mapping[str, Tool], message: AssistantMessage
+) -> Move:
+    slot, calls = step.given.slot, [_sane(call, n) for n, call in enumerate(message.tool_calls)]
+    move = Move(message=message.model_copy(update={"tool_calls": calls}))
+    room = min(SHOWN_BYTES, _SHOWN_PER_REPLY // len(calls))
+    for index, asked in enumerate(calls):
+        call_id = f"{slot}-{index}"
+        brief, large = referenced(f"{call_id}.arguments", asked.arguments, INLINE_BYTES)
+        move.entries += large
+        move.events.append(ToolCalled(call_id=call_id, tool=preview(asked.name), arguments=brief))
+        try:
+            tool, ruling = await _rule_on(step, agent, tools, asked)
+        except _Refusal as refusal:
+            _refuse(step, move, index, asked, refusal)
+            continue
+        call = _planned(tool, asked, guarded=isinstance(ruling, Ask) or bool(tool.approval))
+        if isinstance(ruling, Ask):
+            request_id = f"{call_id}-0"
+            call.asking, large = approval(
+                request_id, step.ctx.turn_id, tool, asked.arguments, ruling, room
+            )
+            move.entries += large
+        move.calls.append(call)
+    return move
+
+
+def _sane(call: ToolCall, index: int) -> ToolCall:
+    changes: dict[str, Any] = {} if call.id else {"id": f"call_{index}"}
+    if nested_deeper(call.arguments, MAX_NESTING):
+        changes |= {"arguments": {}, "malformed": f"nested deeper than {MAX_NESTING} levels"}
+    return call.model_copy(update=changes) if changes else call
+
+
+async def _rule_on(
+    step: Step, agent: Agent, tools: Mapping[str, Tool], asked: ToolCall
+) -> tuple[Tool, Ruling]:
+    if (tool := tools.get(asked.name)) is None:
+        there = ", ".join(tools) or "none"
+        text = f"There is no tool named {preview(asked.name)!r}. The tools: {there}."
+        raise _Refusal(text, "unknown_tool")
+    try:
+        if asked.malformed:
+            raise Invalid({"": asked.malformed})
+        arguments = tool._parse(asked.arguments)
+    except Exception as error:  # a user's validator may raise anything
+        fault = error if isinstance(error, Invalid) else describe(error)
+        text = f"The arguments for {tool.name} are not valid: {fault}"
+        raise _Refusal(text, "invalid_arguments") from None
+    ruling = await ruling_on(step.ctx, agent, tool, arguments)
+    if isinstance(ruling, Deny):
+        raise _Refusal(f"The call was denied, and did not run. {ruling.reason}")
+    return tool, ruling
+
+
+async def ruling_on(
+    ctx: context.TurnContext, agent: Agent, tool: Tool, arguments: Mapping[str, Any]
+) -> Ruling:
+    policies = [tool.approval] if tool._free else [tool.approval, agent.approval]
+    return await rule(ctx, context.Call(tool.name, arguments), *policies)
+
+
+def _planned(tool: Tool, asked: ToolCall, *, guarded: bool) -> Call:
+    return Call(
+        tool=tool.name,
+        preview=preview(to_json(asked.arguments)[:500].decode(errors="ignore")),
+        parallel=tool.read_only and not tool.final,
+        local=tool.local,
+        free=tool._free,
+        guarded=guarded,
+        repeatable=guarded and (tool.idempotent or tool.read_only),
+        timeout=tool.timeout.total_seconds(),
+        task_queue=tool.task_queue,
+    )
+
+
+def _refuse(step: Step, move: Move, index: int, asked: ToolCall, refusal: _Refusal) -> None:
+    slot = step.given.slot
+    message = ToolMessage(call_id=asked.id, name=asked.name, content=str(refusal), is_error=True)
+    result = Entry(id=f"{slot}.{index}", message=message)
+    result.outcome = CallOutcome(result=result.id).dump()
+    move.entries.append(result)
+    move.events.append(result_event(f"{slot}-{index}", result.id, message))
+    move.calls.append(
+        Call(tool=preview(asked.name), preview=preview(message.text), result=result.id)
+    )
+    if refusal.code and step.scene.turn.setup.policy.on_tool_error == "fail_turn":
+        move.ending = move.ending or Ending(code=refusal.code, reason=preview(str(refusal), 2000))
+
+
+def approval(
+    request_id: str, turn_id: str, tool: Tool, arguments: JsonObject, ask: Ask, room: int
+) -> tuple[Asking, list[Entry]]:
+    asking, large = new_request(
+        request_id,
+        room,
+        kind="approval",
+        turn_id=turn_id,
+        message=ask.message or f"Allow the agent to run {tool.name}?",
+        role=ask.role,
+        tool=tool.name,
+        arguments=arguments,
+        schema=tool.spec.parameters,
+    )
+    asking.expires_in = ask.expires_in.total_seconds() if ask.expires_in else None
+    return asking, large
+
+
+def new_request(request_id: str, room: int, **fields: Any) -> tuple[Asking, list[Entry]]:
+    """A request, with references in place of arguments or a schema larger than `room`."""
+    large: list[Entry] = []
+    for name in ("arguments", "schema"):
+        fields[name], more = referenced(f"{request_id}.{name}", fields.get(name), room)
+        large += more
+    fields["message"] = preview(str(fields["message"]), 4000)
+    return Asking(request=Request(request_id=request_id, **fields)), large

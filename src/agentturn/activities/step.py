@@ -1,0 +1,117 @@
+"""One attempt at a step, as seen by the code that decides what the step does."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from agentturn.activities.runtime import Scene
+from agentturn.activities.stream import Stream
+from agentturn.agents.context import TurnContext
+from agentturn.agents.middleware import nest
+from agentturn.agents.shape import Shape
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Delta, Event, Retracted, TextDelta
+from agentturn.contract.messages import AssistantMessage
+from agentturn.contract.protocol import Call, Ending, StepInput
+from agentturn.contract.turn import Plan, Usage
+from agentturn.journal.entries import Cut, Entry
+from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
+from agentturn.models.resolve import resolve_model
+from agentturn.redaction import describe
+
+
+@dataclass(kw_only=True)
+class Move:
+    """What a step has decided. It is recorded whole, or not at all."""
+
+    message: AssistantMessage | None = None
+    offstage: bool = False
+    """No model will see the message, nor the results of its calls."""
+    calls: list[Call] = field(default_factory=list)
+    """One for each of the message's calls."""
+    before: list[Entry] = field(default_factory=list)
+    """Messages that join the transcript ahead of this one."""
+    note: str | None = None
+    """A hidden user message that follows it."""
+    entries: list[Entry] = field(default_factory=list)
+    """Whatever else it refers to: values, children's inputs, results of calls that never run."""
+    events: list[Event] = field(default_factory=list)
+    cut: Cut | None = None
+    plan: Plan | None = None
+    repair: bool = False
+    """The reply was unusable, and goes back to the model."""
+    ending: Ending | None = None
+
+
+@dataclass(kw_only=True)
+class Step:
+    scene: Scene
+    given: StepInput
+    ctx: TurnContext
+    transcript: Sequence[Entry]
+    """From the latest cut on."""
+    question: Entry
+    """The turn's input, which a cut may have left behind."""
+    stream: Stream
+    spent: Usage = field(default_factory=Usage)
+    cached_tokens: int = 0
+    streamed: list[str] = field(default_factory=list)
+    """The text that viewers have been sent."""
+    has_spoken: bool = False
+
+    @cached_property
+    def output_shape(self) -> Shape | None:
+        wanted = self.scene.turn.setup.output_schema
+        return self.scene.agent._output_shape or (Shape(wanted, "The output") if wanted else None)
+
+    async def ask(
+        self, request: ModelRequest, model: str | Model | None = None, *, live: bool = False
+    ) -> ModelReply:
+        """Call a model, the agent's own by default, through the middleware and on the budget.
+
+        Viewers see a `live` reply as it is written, if the turn streams.
+        """
+        if live and self.scene.turn.setup.streaming:
+            request = replace(request, on_delta=self._on_delta)
+
+        async def call(request: ModelRequest) -> ModelReply:
+            reply = await self._call(resolve_model(model or self.scene.agent.model), request)
+            self.cached_tokens += reply.cached_tokens
+            tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+            self.spent += Usage(model_calls=1, **tokens)
+            return reply
+
+        layers = [layer.around_model for layer in self.scene.middleware]
+        reply = await nest(layers, self.ctx, call)(request)
+        if not (isinstance(reply, ModelReply) and isinstance(reply.message, AssistantMessage)):
+            raise AgentTurnError(
+                f"around_model returned a {type(reply).__name__}. Return a ModelReply.",
+                code="middleware_error",
+            )
+        return reply
+
+    async def _call(self, model: Model, request: ModelRequest) -> ModelReply:
+        seconds = self.scene.turn.setup.policy.model_timeout_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                reply = await model.reply(request)
+        except AgentTurnError:
+            raise
+        except (TimeoutError, ConnectionError) as error:
+            late = f"gave no reply within policy.model_timeout_seconds ({seconds:g})"
+            fault = late if isinstance(error, TimeoutError) else f"failed: {describe(error)}"
+            raise ModelError(f"The model {model.name} {fault}.", retryable=True) from None
+        except Exception as error:
+            raise ModelError(f"The model {model.name} raised {describe(error)}") from None
+        if not isinstance(reply, ModelReply):
+            raise ModelError(f"The model {model.name} must return a ModelReply.")
+        return reply
+
+    def _on_delta(self, delta: Delta) -> None:
+        self.has_spoken = True
+        if isinstance(delta, TextDelta):
+            self.streamed.append(delta.text)
+        elif isinstance(delta, Retracted):
+            self.streamed.clear()
+        self.stream.add(delta)

@@ -1,0 +1,227 @@
+"""Runs a tool's function inside its middleware, and puts what happens into words for the model."""
+
+import asyncio
+import copy
+import threading
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import structlog
+from pydantic_core import to_jsonable_python
+
+from agentturn.activities.call import RecordedCall
+from agentturn.activities.offering import find_tool
+from agentturn.activities.runtime import Scene
+from agentturn.activities.screening import new_request
+from agentturn.activities.stream import Stream
+from agentturn.activities.values import as_content, as_json, checked_state, child_of, delay
+from agentturn.agents.context import Call, ToolContext
+from agentturn.agents.control import Delegate, StopTurn, TaskComplete
+from agentturn.agents.depends import Injector
+from agentturn.agents.forms import FormRequired
+from agentturn.agents.invoke import invoke
+from agentturn.agents.middleware import nest
+from agentturn.agents.shape import Invalid
+from agentturn.agents.tool import Tool
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event, ToolProgress
+from agentturn.contract.limits import INLINE_BYTES, SHOWN_BYTES
+from agentturn.contract.protocol import Backoff, CallInput, CallOutcome, Ending
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.redaction import describe, redact
+
+log = structlog.get_logger("agentturn")
+
+
+@dataclass
+class Ran:
+    outcome: CallOutcome
+    result: Entry | None = None
+    entries: list[Entry] = field(default_factory=list)
+    progress: list[Event] = field(default_factory=list)
+
+
+class _Final(AgentTurnError):
+    """A failure that trying again would not mend."""
+
+
+class ToolRun:
+    def __init__(
+        self, scene: Scene, given: CallInput, is_live: Callable[[Transaction], bool]
+    ) -> None:
+        self._scene, self._given = scene, given
+        self._loop = asyncio.get_running_loop()
+        self._stream = Stream(scene, is_live)
+        self._tool: Tool | None = None
+        self._arguments: dict[str, Any] = {}
+        self._has_run = False
+        self.call: RecordedCall | None = None
+        self.at_most_once = False
+        self.cancelled = threading.Event()
+        self.overdue: asyncio.Future[None] = self._loop.create_future()
+
+    async def run(self, call: RecordedCall, state: JsonObject) -> Ran:
+        self.call, ctx = call, self._context(call, copy.deepcopy(state))
+        alarm = self._loop.call_later(call.planned.timeout, self._time_out)
+        try:
+            try:
+                async with asyncio.timeout(None if self.at_most_once else call.planned.timeout):
+                    value = await self._through_middleware(call, ctx)
+                ran = self._returned(call, value, final=bool(self._tool and self._tool.final))
+            except TaskComplete as done:
+                ran = self._returned(call, done.output, final=True)
+            self._keep_state(ran, state, ctx.state)
+        except FormRequired as needed:
+            ran = self._ask(call, needed)
+        except Exception as error:
+            ran = await self._failed(call, error)
+        finally:
+            alarm.cancel()
+            progress = await self._stream.close()
+        ran.progress = progress
+        return ran
+
+    def _time_out(self) -> None:
+        self.cancelled.set()
+        if self.at_most_once:
+            self.overdue.set_result(None)
+
+    def _context(self, call: RecordedCall, state: JsonObject) -> ToolContext:
+        given = self._given
+        turn = self._scene.context([given.reply], given.step, given.usage, state)
+
+        def progress(message: str, data: Any) -> None:
+            data = as_json(data, "A progress report's data")
+            text = preview(as_json(str(message), "A progress report"), INLINE_BYTES)
+            event = ToolProgress(call_id=given.call_id, message=text, data=data)
+            if threading.get_ident() == on_loop:
+                self._stream.add(event)
+            else:
+                self._loop.call_soon_threadsafe(self._stream.add, event)
+
+        on_loop = threading.get_ident()
+        return ToolContext(
+            **{f.name: getattr(turn, f.name) for f in fields(turn)},
+            idempotency_key=given.call_id,
+            _forms=call.forms,
+            _cancelled=self.cancelled,
+            _progress=progress,
+        )
+
+    async def _through_middleware(self, call: RecordedCall, ctx: ToolContext) -> Any:
+        try:
+            tool = self._tool = await find_tool(self._scene.agent, call.asked.name, ctx)
+            self._arguments = tool._parse(call.arguments)
+        except Invalid as error:
+            fault = f"The arguments for {call.asked.name} are no longer valid: {error}"
+            raise _Final(fault, code="invalid_arguments") from None
+
+        async def body(wanted: Call) -> Any:
+            arguments = self._checked(call, tool, wanted)
+            self._has_run = True
+            async with AsyncExitStack() as stack:
+                injector = Injector(ctx, self._scene.runtime.overrides, stack)
+                injected = await injector.fill(tool._injections)
+                return await invoke(tool._function, **{**arguments, **injected})
+
+        layers = [layer.around_tool for layer in self._scene.middleware]
+        return await nest(layers, ctx, body)(Call(tool.name, self._arguments))
+
+    def _checked(self, call: RecordedCall, tool: Tool, wanted: Call) -> dict[str, Any]:
+        """The arguments to run with. For an approved call, they come from the record."""
+        if wanted.tool != tool.name:
+            raise _Final("Middleware may not swap one tool for another.", code="middleware_error")
+        if not (call.planned.guarded and self._scene.middleware):
+            return dict(wanted.arguments)
+        approved = tool._parse(call.arguments)
+        if _plain(dict(wanted.arguments)) != _plain(approved):
+            fault = "Middleware may not change an approved call's arguments, so it did not run."
+            raise _Final(fault, code="middleware_error")
+        if self._has_run and self.at_most_once:
+            raise _Final("Middleware may not run an approved call twice.", code="middleware_error")
+        return approved
+
+    def _returned(self, call: RecordedCall, value: Any, *, final: bool) -> Ran:
+        result_id, what = self._given.result_id, f"The tool {call.asked.name} ran, but its result"
+        if isinstance(value, Delegate):
+            child, spec = child_of(self._scene.turn, f"{result_id}.child", value)
+            child.final = final
+            handed_on = Entry(id=result_id, kind="value")
+            return Ran(CallOutcome(child=child), handed_on, [spec])
+        try:
+            entry, outcome = call.result(result_id, as_content(value, what), is_error=False)
+        except AgentTurnError as error:
+            raise _Final(str(error), code=error.code) from None
+        entry.ephemeral = self._tool.ephemeral if self._tool else None
+        if final:
+            entry.value, outcome.final = as_json(value, what), True
+        return Ran(outcome, entry)
+
+    def _keep_state(self, ran: Ran, before: JsonObject, after: JsonObject) -> None:
+        if after == before:
+            return
+        try:
+            after = checked_state(after)
+        except AgentTurnError as error:
+            raise _Final(f"The tool ran, but {error}", code=error.code) from None
+        patch = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+        ran.outcome.patch = f"{self._given.result_id}.state"
+        ran.entries.append(Entry(id=ran.outcome.patch, kind="value", value=patch))
+
+    def _ask(self, call: RecordedCall, needed: FormRequired) -> Ran:
+        asking, large = new_request(
+            call.next_request_id,
+            SHOWN_BYTES,
+            kind=needed.kind,
+            turn_id=self._scene.turn.id,
+            message=str(needed),
+            tool=call.asked.name,
+            arguments=None if call.planned.free else call.arguments,
+            schema=needed.form.shape.schema,
+        )
+        asking.form = needed.form.name
+        return Ran(CallOutcome(asking=asking), entries=large)
+
+    async def _failed(self, call: RecordedCall, error: Exception) -> Ran:
+        policy, name = self._scene.turn.setup.policy, call.asked.name
+        if isinstance(error, TimeoutError) and self.cancelled.is_set() and not str(error):
+            error = TimeoutError(f"{name} did not finish within {call.planned.timeout:g} seconds")
+        text = await self._in_words(name, error)
+        log.warning("tool failed", tool=name, error=preview(describe(error), 500))
+        retry = (self._tool and self._tool.retry) or policy.tool_retry
+        hopeless = self._tool is None or self.at_most_once or isinstance(error, _Final | StopTurn)
+        if not hopeless and self._given.retries < retry.retries:
+            seconds, reason = delay(retry, self._given.retries), preview(f"{name}: {text}", 1000)
+            return Ran(CallOutcome(backoff=Backoff(seconds=seconds, reason=reason)))
+        entry, outcome = call.result(self._given.result_id, text, is_error=True)
+        if isinstance(error, StopTurn):
+            outcome.ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
+        elif policy.on_tool_error == "fail_turn":
+            code = error.code if isinstance(error, AgentTurnError) else "tool_error"
+            outcome.ending = Ending(
+                code=code, reason=preview(f"The tool {name} failed. {text}", 2000)
+            )
+        return Ran(outcome, entry)
+
+    async def _in_words(self, name: str, error: Exception) -> str:
+        formatter = getattr(self._scene.agent, "format_error", None)
+        if isinstance(error, _Final | StopTurn) or (
+            self._tool is None and isinstance(error, AgentTurnError)
+        ):
+            return redact(str(error))
+        if formatter is None:
+            return preview(describe(error), 4 * INLINE_BYTES)
+        try:
+            text = await invoke(formatter, Call(name, self._arguments), error)
+            return redact(as_json(str(text), "The formatted error"))
+        except Exception as fault:  # the formatter was there to hide something, so say nothing
+            log.warning("format_error failed", error=describe(fault))
+            return f"The tool {name} failed."
+
+
+def _plain(arguments: dict[str, Any]) -> Any:
+    return to_jsonable_python(arguments, fallback=repr)

@@ -1,0 +1,98 @@
+"""Turns what users' code returns into what the journal can hold."""
+
+import hashlib
+import random
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from agentturn.agents.control import Delegate
+from agentturn.contract.base import JsonObject, nested_deeper, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.limits import KB, MAX_NESTING, MAX_RESULT_BYTES, MAX_STATE_BYTES, MB
+from agentturn.contract.messages import Content, Media, Text, UserMessage
+from agentturn.contract.policy import Retry
+from agentturn.contract.protocol import Child
+from agentturn.contract.turn import TurnInput
+from agentturn.journal.entries import Entry
+from agentturn.journal.turns import Turn
+from agentturn.redaction import describe
+
+_LONGEST_RETRY_AFTER = 3600
+
+
+def as_json(value: Any, what: str) -> Any:
+    """`what` names the value in an error."""
+    if isinstance(value, str):
+        value = value.encode(errors="replace").decode()
+    try:
+        data = to_json(value, inf_nan_mode="null")
+        plain = from_json(data)
+    except (PydanticSerializationError, ValueError) as error:
+        raise AgentTurnError(
+            f"{what} cannot be stored as JSON: {preview(describe(error), 300)}. "
+            "Use text, numbers, lists, dicts, dataclasses or pydantic models.",
+            code="not_serialisable",
+        ) from None
+    if len(data) > MAX_RESULT_BYTES:
+        size = f"{len(data) / MB:.1f} MB, and the limit is {MAX_RESULT_BYTES // MB} MB"
+        raise AgentTurnError(f"{what} is {size}. Return less at a time.", code="too_large")
+    if nested_deeper(plain, MAX_NESTING):
+        raise AgentTurnError(f"{what} is nested deeper than {MAX_NESTING} levels.", code="too_deep")
+    return plain
+
+
+def as_text(plain: Any) -> str:
+    return plain if isinstance(plain, str) else to_json(plain).decode()
+
+
+def as_content(value: Any, what: str) -> Content:
+    """Media, alone or in a list with text, stays media. Anything else but text becomes JSON."""
+    plain = as_json(value, what)
+    items = value if isinstance(value, list | tuple) else [value]
+    is_parts = all(isinstance(item, str | Text | Media) for item in items)
+    if is_parts and any(not isinstance(item, str) for item in items):
+        return [Text(text=item) if isinstance(item, str) else item for item in items]
+    return as_text(plain)
+
+
+def checked_state(state: JsonObject) -> JsonObject:
+    plain: JsonObject = as_json(state, "ctx.state")
+    if len(to_json(plain)) > MAX_STATE_BYTES:
+        raise AgentTurnError(
+            f"ctx.state is larger than {MAX_STATE_BYTES // KB} KB. Keep ids in it, not content.",
+            code="too_large",
+        )
+    return plain
+
+
+def child_of(turn: Turn, spec_id: str, wanted: Delegate) -> tuple[Child, Entry]:
+    """A child turn for the workflow to start, and the entry from which it reads its input."""
+    try:
+        start = TurnInput(agent=wanted.agent, version=wanted.version, input=wanted.input)
+    except ValueError:
+        raise AgentTurnError(
+            "A child turn needs an agent's name, and an input that is not empty.",
+            code="invalid_input",
+        ) from None
+    spec = {
+        "input": start.input,
+        "variables": dict(wanted.variables),
+        "output_schema": wanted.output_schema,
+    }
+    suffix = hashlib.sha256(spec_id.encode()).hexdigest()[:12]
+    child = Child(
+        turn_id=f"{turn.root_id[:150]}.{start.agent[:64]}.{suffix}",
+        agent=start.agent,
+        version=start.version,
+        preview=preview(UserMessage(content=start.input).text).strip() or "(see the journal)",
+        spec=spec_id,
+    )
+    return child, Entry(id=spec_id, kind="value", value=as_json(spec, "A child turn's input"))
+
+
+def delay(retry: Retry, retries: int, asked_for: float | None = None) -> float:
+    """Seconds before the next try, after `retries` earlier ones."""
+    doubled = min(retry.initial_seconds * 2 ** min(retries, 40), retry.max_seconds)
+    jittered: float = doubled * random.uniform(0.9, 1)
+    return round(max(jittered, min(asked_for or 0, _LONGEST_RETRY_AFTER)), 3)

@@ -1,0 +1,1 @@
+"""Starts turns, follows them and answers them, through a Temporal client."""

@@ -1,0 +1,37 @@
+"""Turns Temporal's errors into ones that say what to change."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentturn.contract.errors import AgentTurnError
+from agentturn.redaction import redact
+
+_LATE = (RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+
+
+def is_unanswered(error: RPCError) -> bool:
+    """Whether a query or update failed for want of a worker."""
+    return error.status in (*_LATE, RPCStatusCode.FAILED_PRECONDITION)
+
+
+@contextmanager
+def explained(turn_id: str) -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        said = redact(error.message)
+        if error.status == RPCStatusCode.NOT_FOUND and "amespace" not in said:
+            ended = "already completed" in said
+            raise AgentTurnError(
+                f"The turn {turn_id} has ended." if ended else f"There is no turn {turn_id}.",
+                code="turn_ended" if ended else "not_found",
+            ) from None
+        if error.status == RPCStatusCode.INVALID_ARGUMENT:
+            raise AgentTurnError(f"Temporal refused it: {said}", code="invalid_input") from None
+        raise AgentTurnError(
+            f"Temporal could not be used: {said}. Check the server, TEMPORAL_ADDRESS and "
+            "TEMPORAL_NAMESPACE.",
+            code="temporal_unavailable",
+        ) from None

@@ -1,0 +1,199 @@
+"""The client: starts turns, and reads what the journal has of them."""
+
+import time
+import uuid
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from typing import Self, Unpack
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from agentturn.agents.definition import Definition
+from agentturn.agents.shape import Shape
+from agentturn.client.calls import explained
+from agentturn.client.handle import TurnHandle
+from agentturn.client.records import Records
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.records import (
+    AgentRecord,
+    ConversationRecord,
+    Page,
+    RequestRecord,
+    TimelineItem,
+    TurnRecord,
+)
+from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
+from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
+from agentturn.journal import catalogue, conversations, requests, retention, tables, turns
+from agentturn.settings import Settings
+
+
+class TurnClient:
+    """Only events and the methods from `inbox` on need the journal. The rest need Temporal alone.
+
+    `task_queue` and `database_url` default to `AGENTTURN_TASK_QUEUE` and `AGENTTURN_DATABASE_URL`.
+    """
+
+    def __init__(
+        self, temporal: Client, *, task_queue: str | None = None, database_url: str | None = None
+    ) -> None:
+        settings = Settings()
+        self.temporal = temporal
+        self.task_queue = task_queue or settings.task_queue
+        self._records = Records(temporal, database_url or settings.database_url)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Close its connections to the journal."""
+        await self._records.close()
+
+    async def start(
+        self,
+        agent: str | Definition[Output],
+        input: Input,
+        *,
+        turn_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> TurnHandle[Output]:
+        """Start a turn. Given the agent itself, it pins that version and types the output."""
+        name = agent if isinstance(agent, str) else agent.name
+        if not isinstance(agent, str):
+            options.setdefault("version", agent.version)
+        body = start_body(name, input, options)
+        turn_id = checked_turn_id(turn_id or f"{body['agent'][:64]}-{uuid.uuid4().hex[:16]}")
+        with explained(turn_id):
+            try:
+                await self.temporal.start_workflow(
+                    WORKFLOW,
+                    body,
+                    id=turn_id,
+                    task_queue=self.task_queue,
+                    id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                )
+            except WorkflowAlreadyStartedError:
+                raise AgentTurnError(
+                    f"The turn id {turn_id!r} has been used. Reattach with `get`, or use a new id.",
+                    code="turn_exists",
+                ) from None
+        shape = None if isinstance(agent, str) else agent._output_shape
+        return TurnHandle(self.temporal, self._records, turn_id, shape)
+
+    async def run(
+        self,
+        agent: str | Definition[Output],
+        input: Input,
+        *,
+        turn_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> RunResult[Output]:
+        """Start a turn, and wait until it ends or needs a person."""
+        return await (await self.start(agent, input, turn_id=turn_id, **options)).wait()
+
+    def get(self, turn_id: str, *, output: type[Output] | None = None) -> TurnHandle[Output]:
+        """Reattach to a turn. `output` is the type to give its answer."""
+        shape = Shape(output, "The output") if output else None
+        return TurnHandle(self.temporal, self._records, checked_turn_id(turn_id), shape)
+
+    async def inbox(
+        self,
+        *,
+        status: str | None = "open",
+        kind: str | None = None,
+        agent: str | None = None,
+        root_id: str | None = None,
+        role: str | None = None,
+        roles: Collection[str] | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[RequestRecord]:
+        """Requests across all turns. With `roles`, those that a holder of these may decide."""
+        wanted = {"status": status, "kind": kind, "agent": agent, "root_id": root_id, "role": role}
+        while True:
+            page = await self._records.read(requests.listing, cursor, limit, roles, **wanted)
+            if not await self._records.reconcile(
+                r.turn_id for r in page.items if r.status == "open"
+            ):
+                return page
+
+    async def request(self, request_id: str) -> RequestRecord:
+        if known := await self._records.read(requests.find, request_id):
+            return known.record
+        raise AgentTurnError(f"There is no request {request_id}.", code="not_found")
+
+    async def turns(
+        self,
+        *,
+        status: str | None = None,
+        agent: str | None = None,
+        conversation_id: str | None = None,
+        cursor: str | None = None,
+        limit: int = 50,
+    ) -> Page[TurnRecord]:
+        """Root turns, newest first."""
+        wanted = {"status": status, "agent": agent, "conversation_id": conversation_id}
+        while True:
+            page = await self._records.read(turns.roots, cursor, limit, **wanted)
+            if not await self._reconcile(page.items):
+                return page
+
+    async def tree(self, turn_id: str) -> list[TurnRecord]:
+        """A turn and then its descendants, in the order in which they started."""
+        while True:
+            turn = await self._records.read(turns.find, turn_id)
+            if turn is None:
+                raise AgentTurnError(f"The journal has no turn {turn_id}.", code="not_found")
+            family: dict[str | None, TurnRecord] = {}
+            for record in await self._records.read(turns.tree, turn.root_id):
+                if record.turn_id == turn_id or (record.parent_id and record.parent_id in family):
+                    family[record.turn_id] = record
+            if not await self._reconcile(list(family.values())):
+                return list(family.values())
+
+    async def _reconcile(self, records: Sequence[TurnRecord]) -> bool:
+        return await self._records.reconcile(r.turn_id for r in records if r.status not in TERMINAL)
+
+    async def timeline(
+        self,
+        *,
+        conversation_id: str | None = None,
+        turn_id: str | None = None,
+        cursor: str | None = None,
+        limit: int = 100,
+    ) -> Page[TimelineItem]:
+        """The latest messages and request cards, oldest first. `next` leads to earlier ones."""
+        if (conversation_id is None) == (turn_id is None):
+            raise AgentTurnError("Give either conversation_id or turn_id.", code="invalid_input")
+        column = tables.turns.c.id if turn_id else tables.turns.c.conversation_id
+        of_turns = column == (turn_id or conversation_id)
+        return await self._records.read(conversations.timeline, of_turns, cursor, limit)
+
+    async def conversations(
+        self, *, cursor: str | None = None, limit: int = 50
+    ) -> Page[ConversationRecord]:
+        """The most recently used first."""
+        while True:
+            page = await self._records.read(conversations.listing, cursor, limit)
+            if not await self._records.reconcile(
+                filter(None, (c.active_turn_id for c in page.items))
+            ):
+                return page
+
+    async def delete_conversation(self, conversation_id: str) -> int:
+        """Remove a conversation from the journal, whole. Returns how many turns it had."""
+        await self.turns(conversation_id=conversation_id)  # ends any that was terminated
+        return await self._records.write(retention.delete_conversation, conversation_id)
+
+    async def prune(self, older_than: timedelta) -> int:
+        """Remove root turns that ended longer ago, with their descendants. Returns how many."""
+        before, count = time.time() - older_than.total_seconds(), 0
+        while pruned := await self._records.write(retention.prune, before):
+            count += pruned
+        return count
+
+    async def agents(self) -> list[AgentRecord]:
+        """The agents that workers have announced."""
+        return await self._records.read(catalogue.listing)

@@ -1,0 +1,258 @@
+"""One turn, from the outside."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Generic
+
+from pydantic import BaseModel, ValidationError
+from temporalio.client import (
+    Client,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+    WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
+)
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentturn.agents.shape import Shape
+from agentturn.client.calls import explained, is_unanswered
+from agentturn.client.records import Records
+from agentturn.client.stream import follow
+from agentturn.contract.base import JsonObject, Reference, explain
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
+from agentturn.contract.protocol import HELD, PLAN_MEMO, RESULT_MEMO
+from agentturn.contract.requests import Control, Decision, DecisionOutcome, Request, refused
+from agentturn.contract.turn import Output, RunResult, Snapshot, TurnResult
+from agentturn.journal import entries, requests, turns
+from agentturn.workflows.results import result_of
+
+_QUERY_TIMEOUT = timedelta(seconds=20)
+_DECIDE_SECONDS = 5
+_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+class TurnHandle(Generic[Output]):
+    """From `TurnClient.start` or `TurnClient.get`. Any process can make one."""
+
+    def __init__(
+        self, temporal: Client, records: Records, turn_id: str, output: Shape | None
+    ) -> None:
+        self.id = turn_id
+        self._temporal = temporal
+        self._records = records
+        self._output = output
+        self._workflow = temporal.get_workflow_handle(turn_id)
+
+    async def result(self) -> TurnResult[Output]:
+        """Wait for the end. Every ending gives a result, and none raises."""
+        try:
+            result = await self._result()
+        except AgentTurnError as error:
+            if (recorded := await self._from_journal(error)) is None:
+                raise
+            result = recorded
+        output = result.output
+        if Reference.within(output):
+            output = await self._records.read(entries.resolved, output)
+        if self._output and result.status == "completed":
+            output = self._output.parse(output)
+        return result.model_copy(update={"output": output})
+
+    async def _result(self) -> TurnResult:
+        with explained(self.id):
+            try:
+                return TurnResult.model_validate(await self._workflow.result())
+            except WorkflowFailureError as error:
+                result = result_of(error.cause)
+            if result.status == "cancelled":
+                described = await self._workflow.describe()
+                return TurnResult.model_validate(await described.memo_value(RESULT_MEMO, result))
+            return result
+
+    async def _from_journal(self, error: AgentTurnError) -> TurnResult | None:
+        """Temporal forgets a finished turn sooner than the journal does."""
+        with suppress(AgentTurnError):
+            if error.code == "not_found":
+                await self._records.reconcile([self.id])
+                record = await self._records.read(turns.record_of, self.id)
+                return record.result if record else None
+        return None
+
+    async def wait(self) -> RunResult[Output]:
+        """Wait until the turn ends, is paused, or needs a person."""
+        ending = asyncio.create_task(self.result())
+        asking = asyncio.create_task(self._until_stopped())
+        try:
+            await asyncio.wait([ending, asking], return_when=asyncio.FIRST_COMPLETED)
+            if not ending.done() and (now := asking.result()):
+                return RunResult(turn_id=self.id, **now.model_dump(exclude={"plan"}))
+            return RunResult(turn_id=self.id, **dict(await ending))
+        finally:
+            ending.cancel()
+            asking.cancel()
+
+    async def _until_stopped(self) -> Snapshot | None:
+        pause = 0.25  # each query costs a worker a little, and most turns end without a person
+        while True:
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, 1)
+            try:
+                now = await self._query()
+            except AgentTurnError as error:
+                if error.code == "not_found":
+                    return None
+                continue
+            held = now.status == "paused" or (now.status, now.reason) == HELD
+            if held or (now.pending and now.status != "running"):
+                return now
+
+    async def snapshot(self) -> Snapshot:
+        """Where the turn stands. While it is open, this needs a worker."""
+        try:
+            with explained(self.id):
+                described = await self._workflow.describe()
+        except AgentTurnError as error:
+            if result := await self._from_journal(error):
+                return Snapshot(status=result.status, reason=result.reason, usage=result.usage)
+            raise
+        if described.status in _OPEN:
+            return await self._query()
+        result, plan = await self._result(), await described.memo_value(PLAN_MEMO, None)
+        return Snapshot(status=result.status, reason=result.reason, usage=result.usage, plan=plan)
+
+    async def _query(self) -> Snapshot:
+        with explained(self.id):
+            try:
+                answer = await self._workflow.query("snapshot", rpc_timeout=_QUERY_TIMEOUT)
+            except RPCError as error:
+                if not is_unanswered(error):
+                    raise
+                raise AgentTurnError(
+                    f"No worker answered for the turn {self.id}. Start one on its task queue.",
+                    code="no_worker",
+                ) from None
+        return Snapshot.model_validate(answer)
+
+    def events(self, after: int = 0) -> AsyncGenerator[Event, None]:
+        """Its events and its descendants', past the cursor `after`, live until it ends."""
+        return follow(self._records, self.id, after, self._result_if_ended)
+
+    async def _result_if_ended(self) -> TurnResult | None:
+        with explained(self.id):
+            described = await self._workflow.describe()
+        return None if described.status in _OPEN else await self._result()
+
+    async def approve(
+        self,
+        request: Request | str,
+        *,
+        by: str,
+        arguments: Mapping[str, Any] | None = None,
+        comment: str | None = None,
+        command_id: str | None = None,
+    ) -> DecisionOutcome:
+        """Let a call run. `arguments` replaces those that it names."""
+        fields = {"arguments": arguments, "comment": comment, "command_id": command_id}
+        return await self._decide("approve", request, by=by, **fields)
+
+    async def reject(
+        self,
+        request: Request | str,
+        *,
+        by: str,
+        reason: str | None = None,
+        command_id: str | None = None,
+    ) -> DecisionOutcome:
+        """Refuse a request. The model is told, and the turn goes on."""
+        return await self._decide("reject", request, by=by, reason=reason, command_id=command_id)
+
+    async def submit(
+        self,
+        request: Request | str,
+        values: Mapping[str, Any] | BaseModel,
+        *,
+        by: str,
+        command_id: str | None = None,
+    ) -> DecisionOutcome:
+        """Fill in a form, answer a question with `{"text": ...}`, or record a `{"result": ...}`."""
+        if isinstance(values, BaseModel):
+            values = values.model_dump(mode="json", by_alias=True)
+        return await self._decide("submit", request, by=by, values=values, command_id=command_id)
+
+    async def _decide(self, action: str, request: Request | str, **fields: Any) -> DecisionOutcome:
+        fields["request_id"] = request if isinstance(request, str) else request.request_id
+        fields["command_id"] = fields["command_id"] or uuid.uuid4().hex
+        try:
+            decision = Decision.model_validate(fields | {"action": action})
+        except ValidationError as error:
+            return refused("invalid_command", f"The command is malformed: {explain(error)}")
+        owner = self.id if isinstance(request, str) else request.turn_id
+        outcome = await self._send(owner, decision)
+        if outcome.code == "wrong_turn" and outcome.turn_id:
+            outcome = await self._send(outcome.turn_id, decision)
+        return outcome
+
+    async def _send(self, turn_id: str, decision: Decision) -> DecisionOutcome:
+        workflow = self._temporal.get_workflow_handle(turn_id)
+        body: JsonObject = decision.model_dump(mode="json", exclude_none=True)
+        try:
+            with explained(turn_id):
+                with suppress(TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
+                    try:
+                        async with asyncio.timeout(_DECIDE_SECONDS):
+                            answer = await workflow.execute_update("decide", body)
+                        return DecisionOutcome.model_validate(answer)
+                    except WorkflowUpdateFailedError:
+                        pass  # the workflow closed under it
+                    except RPCError as error:
+                        if error.status == RPCStatusCode.NOT_FOUND:
+                            raise
+                # The update may still apply. Under one command_id, the two cannot both count.
+                await workflow.signal(body.pop("action"), body)
+        except AgentTurnError as error:
+            if error.code not in ("turn_ended", "not_found"):
+                raise
+            return await self._after_the_end(decision, error)
+        return DecisionOutcome(outcome="queued", reason="No worker answered. The next one will.")
+
+    async def _after_the_end(self, decision: Decision, error: AgentTurnError) -> DecisionOutcome:
+        known = None
+        with suppress(AgentTurnError):  # without the journal, only who decided is unknown
+            known = await self._records.read(requests.find, decision.request_id)
+        if known and known.answer:
+            accepted = DecisionOutcome(outcome="accepted", decided_by=known.answer.by)
+            return requests.verdict_on(known, decision).refusal or accepted
+        if known is None and error.code == "not_found":
+            raise error
+        return refused("turn_ended", "The turn has ended.")
+
+    async def pause(
+        self, *, by: str | None = None, reason: str | None = None, question: str | None = None
+    ) -> None:
+        """Hold the turn before its next step. With a `question`, until that is answered."""
+        await self._control("pause", by=by, reason=reason, question=question)
+
+    async def resume(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """Go on after a pause, or skip the wait before a retry."""
+        await self._control("resume", by=by, reason=reason)
+
+    async def step(self, *, by: str | None = None, reason: str | None = None) -> None:
+        """Take one step, then pause."""
+        await self._control("step", by=by, reason=reason)
+
+    async def _control(self, signal: str, **fields: str | None) -> None:
+        try:
+            body = Control.model_validate(fields).model_dump(exclude_none=True)
+        except ValidationError as error:
+            raise AgentTurnError(explain(error), code="invalid_input") from None
+        with explained(self.id):
+            await self._workflow.signal(signal, body)
+
+    async def cancel(self, reason: str = "") -> None:
+        """End the turn and its descendants. It does nothing to a turn that has ended."""
+        with explained(self.id):
+            await self._workflow.cancel(reason=reason)

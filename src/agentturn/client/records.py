@@ -1,0 +1,58 @@
+"""The client's access to the journal, which it opens only when something needs it."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Concatenate, ParamSpec, TypeVar
+
+from temporalio.client import Client
+from temporalio.service import RPCError
+
+from agentturn.journal import closing
+from agentturn.journal.journal import Journal
+from agentturn.journal.transaction import Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_CHECK_SECONDS = 2
+
+
+class Records:
+    def __init__(self, temporal: Client, url: str) -> None:
+        self._temporal = temporal
+        self._url = url
+        self._journal: Journal | None = None
+
+    async def journal(self) -> Journal:
+        if self._journal is None:
+            self._journal = Journal(self._url, self._temporal.data_converter.payload_codec)
+        if not self._journal.id:
+            await self._journal.open(migrate=False)
+        return self._journal
+
+    async def read(
+        self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await (await self.journal()).read(work, *args, **kwargs)
+
+    async def write(
+        self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await (await self.journal()).write(work, *args, **kwargs)
+
+    async def close(self) -> None:
+        if self._journal:
+            await self._journal.close()
+
+    async def reconcile(self, open_turns: Iterable[str]) -> bool:
+        """End those that were terminated, and so could not say so. Returns whether any was."""
+        return any(await asyncio.gather(*map(self._reconcile, set(open_turns))))
+
+    async def _reconcile(self, turn_id: str) -> bool:
+        try:
+            async with asyncio.timeout(_CHECK_SECONDS):
+                gone = await closing.is_gone(self._temporal, turn_id)
+        except (RPCError, TimeoutError):  # the journal can be read while Temporal is down
+            return False
+        if gone:
+            await self.write(closing.close_terminated, turn_id)
+        return gone

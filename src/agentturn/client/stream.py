@@ -1,0 +1,105 @@
+"""Reads a turn's events from the journal, live."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import suppress
+
+from agentturn.client.records import Records
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event, TurnEnded
+from agentturn.contract.turn import TERMINAL, TurnResult
+from agentturn.journal import events, turns
+from agentturn.journal.journal import JournalDown
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import Turn
+
+_QUIET_SECONDS = 3  # after this long without events, see whether the workflow was terminated
+_OUTAGE_SECONDS = 60
+_FIRST_WORKER_SECONDS = 5
+
+Ended = Callable[[], Awaitable[TurnResult | None]]
+
+
+async def follow(
+    records: Records, turn_id: str, after: int, ended: Ended
+) -> AsyncGenerator[Event, None]:
+    turn = await _opened(records, turn_id, ended)
+    if isinstance(turn, TurnResult):  # it was refused before it had a record
+        if after < 1:
+            yield TurnEnded(cursor=1, turn_id=turn_id, root_id=turn_id, result=turn)
+        return
+    family: dict[str | None, bool] = {None: False, turn.id: True}
+    with (await records.journal()).watcher.watch(turn.root_key) as changed:
+        while True:
+            changed.clear()
+            batch, is_over = await _read(records, turn, after, family)
+            for event in batch:
+                after = event.cursor
+                if family[event.turn_id]:
+                    yield event
+                if isinstance(event, TurnEnded) and event.turn_id == turn.id:
+                    return
+            if is_over and not batch:
+                return
+            if not batch:
+                try:
+                    await asyncio.wait_for(changed.wait(), _QUIET_SECONDS)
+                except TimeoutError:
+                    with suppress(JournalDown):
+                        await records.reconcile([turn.id])
+
+
+async def _opened(records: Records, turn_id: str, ended: Ended) -> Turn | TurnResult:
+    loop, pause = asyncio.get_running_loop(), 0.01
+    give_up, result = loop.time() + _FIRST_WORKER_SECONDS, None
+    while True:
+        try:
+            if turn := await records.read(turns.find, turn_id):
+                return turn
+        except AgentTurnError as error:  # the first worker may be creating the journal just now
+            if error.code != "no_journal" or loop.time() > give_up:
+                raise
+        if result and result.usage.model_calls:
+            raise AgentTurnError(
+                f"The journal at {(await records.journal()).where} has no turn {turn_id}. It was "
+                "pruned, or AGENTTURN_DATABASE_URL differs from the workers'.",
+                code="not_found",
+            )
+        if result:
+            return result
+        if (result := await ended()) is None:
+            await asyncio.sleep(pause := min(pause * 1.5, 0.5))
+
+
+async def _read(
+    records: Records, turn: Turn, after: int, family: dict[str | None, bool]
+) -> tuple[list[Event], bool]:
+    """The next events, and whether the turn had ended before they were read."""
+
+    def read(tx: Transaction) -> tuple[list[Event], bool]:
+        standing = turns.standing(tx, turn)
+        batch = events.after(tx, turn, after)
+        for event in batch:
+            _place(tx, event.turn_id, family, everyone=turn.parent_id is None)
+        return batch, standing is None or standing.status in TERMINAL
+
+    give_up = asyncio.get_running_loop().time() + _OUTAGE_SECONDS
+    while True:
+        try:
+            return await records.read(read)
+        except JournalDown:
+            if asyncio.get_running_loop().time() > give_up:
+                raise
+            await asyncio.sleep(0.5)
+
+
+def _place(
+    tx: Transaction, turn_id: str | None, family: dict[str | None, bool], *, everyone: bool
+) -> bool:
+    """Whether a turn is the followed one or a descendant of it."""
+    if turn_id not in family:
+        other = None if everyone else turns.find(tx, turn_id or "")
+        family[turn_id] = everyone or bool(
+            other and _place(tx, other.parent_id, family, everyone=False)
+        )
+    return family[turn_id]

@@ -1,0 +1,62 @@
+"""Checks what a Python caller wants to start, and writes it as the wire contract's input."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+
+from agentturn.contract.base import JsonObject, explain, nested_deeper
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.limits import KB, MAX_INPUT_BYTES, MAX_NESTING
+from agentturn.contract.messages import Media, Message, Text
+from agentturn.contract.policy import Policy
+from agentturn.contract.requests import Name
+from agentturn.contract.turn import TurnInput
+
+Input: TypeAlias = str | Sequence[str | Text | Media]
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+class StartOptions(TypedDict, total=False):
+    version: str | None
+    conversation_id: str | None
+    on_busy: Literal["reject", "queue"]
+    history: Sequence[Message] | None
+    variables: Mapping[str, Any]
+    streaming: bool
+    paused: bool
+    metadata: Mapping[str, Any]
+    policy: Policy | Mapping[str, Any]
+    """Only the fields that it names override the agent's."""
+
+
+def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
+    fields: JsonObject = {"agent": agent, "input": content, **options}
+    if isinstance(content, list | tuple):
+        fields["input"] = [Text(text=part) if isinstance(part, str) else part for part in content]
+    if isinstance(policy := fields.get("policy"), Policy):
+        fields["policy"] = policy.model_dump(exclude_unset=True)
+    try:
+        start = TurnInput.model_validate(fields)
+        body = start.model_dump(mode="json", include=start.model_fields_set)
+        if len(to_json(body)) > MAX_INPUT_BYTES:
+            fault = f"it is larger than {MAX_INPUT_BYTES // KB} KB. Give large files by URL."
+        elif nested_deeper(body, MAX_NESTING):
+            fault = f"it is nested deeper than {MAX_NESTING} levels"
+        else:
+            return body
+    except ValidationError as error:
+        fault = explain(error)
+    except (PydanticSerializationError, ValueError) as error:
+        fault = f"it is not JSON data ({error})"
+    raise AgentTurnError(f"The turn's input is malformed: {fault}", code="invalid_input")
+
+
+def checked_turn_id(turn_id: str) -> str:
+    try:
+        return _NAME.validate_python(turn_id)
+    except ValidationError as error:
+        raise AgentTurnError(
+            f"turn_id is malformed: {explain(error)}", code="invalid_input"
+        ) from None

@@ -1,0 +1,151 @@
+"""Adds the runtime to a Temporal worker."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from temporalio.client import Client
+from temporalio.plugin import SimplePlugin
+from temporalio.service import RPCError
+from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+
+from agentturn.activities.hosting import HEARTBEAT_SECONDS, activities
+from agentturn.activities.listeners import Listener, Listeners
+from agentturn.activities.registry import Hosted, Loader, Registry
+from agentturn.activities.runtime import Gate, Runtime
+from agentturn.agents.depends import Provider
+from agentturn.agents.middleware import Middleware
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.protocol import SEARCH_ATTRIBUTES, Tuning
+from agentturn.contract.records import AgentRecord
+from agentturn.journal import catalogue
+from agentturn.journal.journal import Journal
+from agentturn.settings import Settings
+from agentturn.workflows.definition import AgentTurn
+
+
+class AgentTurnPlugin(SimplePlugin):
+    """Give it to a `Worker` in `plugins`. It needs no other workflows, activities or settings.
+
+    Args:
+        agents: The agents and teams to host. Of several versions, the last is the default.
+        loader: Supplies others at run time: `(name, version)` to an agent, or to `None`.
+            `version` is `None` when a new turn asks for the default.
+        database_url: The journal. `AGENTTURN_DATABASE_URL` by default.
+        middleware: For all agents. At equal priority it is outside an agent's own.
+        listeners: Functions that get each event that this worker writes.
+        overrides: Providers to use in place of those that tools name in `Depends`.
+        max_model_calls: How many steps this worker takes at once.
+        max_tool_calls: How many tools it runs at once.
+        heartbeat_timeout: How long a worker may be silent before its work moves to another.
+        max_history_events: The length of history at which a turn continues as new.
+    """
+
+    def __init__(
+        self,
+        agents: Iterable[Hosted] = (),
+        *,
+        loader: Loader | None = None,
+        database_url: str | None = None,
+        middleware: Sequence[Middleware] = (),
+        listeners: Sequence[Listener] = (),
+        overrides: Mapping[Provider, Provider] | None = None,
+        max_model_calls: int | None = None,
+        max_tool_calls: int | None = None,
+        heartbeat_timeout: timedelta = timedelta(seconds=10),
+        max_history_events: int = 2000,
+    ) -> None:
+        super().__init__("agentturn", workflows=[AgentTurn], workflow_runner=_passing_through)
+        if not 20 <= max_history_events <= 20_000 or heartbeat_timeout < timedelta(seconds=1):
+            raise DefinitionError(
+                "max_history_events must be from 20 to 20,000, and heartbeat_timeout 1 s or more."
+            )
+        registry = Registry(agents, loader)
+        url = database_url or Settings().database_url
+
+        def build(client: Client) -> tuple[Runtime, Listeners]:
+            audience = Listeners(listeners)
+            runtime = Runtime(
+                journal=Journal(url, client.data_converter.payload_codec, audience.tell),
+                registry=registry,
+                middleware=tuple(middleware),
+                overrides=overrides or {},
+                tuning=Tuning(
+                    heartbeat_seconds=heartbeat_timeout.total_seconds(),
+                    history_events=max_history_events,
+                ),
+                steps=Gate(max_model_calls, "max_model_calls"),
+                tools=Gate(max_tool_calls, "max_tool_calls"),
+            )
+            return runtime, audience
+
+        self._build = build
+        self._hosted: dict[object, tuple[Runtime, Listeners]] = {}
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        config = super().configure_worker(config)
+        parts = self._build(config["client"])
+        own = activities(parts[0])
+        self._hosted[own[0]] = parts  # one plugin may serve several workers
+        config["activities"] = [*config.get("activities", ()), *own]
+        config["max_heartbeat_throttle_interval"] = min(
+            config["max_heartbeat_throttle_interval"], timedelta(seconds=HEARTBEAT_SECONDS)
+        )
+        return config
+
+    async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        hosted = worker.config(active_config=True)["activities"]
+        [parts] = [self._hosted.pop(known) for known in hosted if known in self._hosted]
+        async with AsyncExitStack() as stack:
+            try:
+                await stack.enter_async_context(_serving(worker.client, *parts))
+            except BaseException:
+                # A worker that never ran cannot shut down, and `async with` would wait for ever.
+                stopping = asyncio.create_task(worker.shutdown())
+                with suppress(Exception):
+                    await next(worker)
+                stopping.cancel()
+                raise
+            await next(worker)
+
+
+@asynccontextmanager
+async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(runtime.journal.close)
+        await runtime.journal.open(migrate=True)
+        await runtime.journal.write(catalogue.announce, [_record(a) for a in runtime.registry])
+        runtime.tuning.searchable = await _has_search_attributes(client)
+        for source in {
+            id(s): s for a in runtime.registry for s in getattr(a, "_sources", ())
+        }.values():
+            stack.push_async_callback(source.aclose)
+        await stack.enter_async_context(listeners.running())
+        yield
+
+
+def _record(agent: Hosted) -> AgentRecord:
+    tools = list(getattr(agent, "_tools", ()))
+    return AgentRecord(
+        name=agent.name, version=agent.version, description=agent.description, tools=tools
+    )
+
+
+async def _has_search_attributes(client: Client) -> bool:
+    """Setting one that the namespace lacks would leave the workflow stuck."""
+    try:
+        await client.count_workflows(" AND ".join(f"{name}='-'" for name in SEARCH_ATTRIBUTES))
+    except RPCError:
+        return False
+    return True
+
+
+def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Lets users' own workflows import agentturn without loading it anew in their sandbox."""
+    if isinstance(runner, SandboxedWorkflowRunner):
+        modules = runner.restrictions.with_passthrough_modules("agentturn")
+        return replace(runner, restrictions=modules)
+    return runner or SandboxedWorkflowRunner()

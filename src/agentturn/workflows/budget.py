@@ -1,0 +1,50 @@
+"""Limits and budgets: when a turn must stop, and what its children may spend."""
+
+from collections.abc import Iterable
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.protocol import Ending
+from agentturn.workflows.state import State
+
+_TOKENS = ("input_tokens", "output_tokens", "total_tokens")
+
+
+def exceeded(code: str, reason: str) -> Ending:
+    return Ending(status="budget_exceeded", code=code, reason=reason)
+
+
+def out_of_tokens(state: State, *, needs_more: bool) -> Ending | None:
+    for name in _TOKENS:
+        used, limit = getattr(state.usage, name), getattr(state.policy, f"max_{name}")
+        if limit is not None and used + needs_more > limit:
+            spent = f"{used} {name.replace('_', ' ')}"
+            return exceeded(name, f"The turn has used {spent}, and policy.max_{name} is {limit}.")
+    return None
+
+
+def out_of_tool_calls(state: State) -> Ending | None:
+    limit = state.policy.max_tool_calls
+    if limit is None or state.usage.tool_calls < limit:
+        return None
+    return exceeded("tool_calls", f"The turn needs more than policy.max_tool_calls ({limit}).")
+
+
+def out_of_steps(state: State) -> Ending | None:
+    for name, used in {"max_iterations": state.iterations, "max_steps": state.steps}.items():
+        if used >= (limit := getattr(state.policy, name)):
+            reason = f"The turn had no answer when it reached policy.{name} ({limit})."
+            return Ending(status=f"{name}_reached", code=name, reason=reason)
+    return out_of_tokens(state, needs_more=True)
+
+
+def allowance(state: State, granted: Iterable[JsonObject], shares: int) -> JsonObject:
+    """One of `shares` equal parts of what is neither spent nor `granted` to live children."""
+    caps: JsonObject = {"max_depth": state.policy.max_depth - 1}
+    granted = list(granted)
+    for name in (*_TOKENS, "tool_calls"):
+        if (limit := getattr(state.policy, cap := f"max_{name}")) is not None:
+            left = limit - getattr(state.usage, name) - sum(other[cap] for other in granted)
+            caps[cap] = max(left, 0) // shares
+    if state.policy.max_working_seconds is not None:
+        caps["max_working_seconds"] = max(state.policy.max_working_seconds - state.worked, 0)
+    return caps

@@ -1,0 +1,103 @@
+"""Runs activities, and turns each failure of the infrastructure into a reason to wait."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import (
+    ActivityError,
+    ApplicationError,
+    FailureError,
+    TimeoutError,
+    TimeoutType,
+    is_cancelled_exception,
+)
+
+from agentturn.contract.base import preview
+from agentturn.contract.protocol import Internal, Tuning
+
+Outcome = TypeVar("Outcome", bound=Internal)
+
+_ONCE = RetryPolicy(maximum_attempts=1)
+# The workflow cannot see these retries, so they are few. After them, it says what is wrong.
+_FEW = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
+_LOCAL_TIMEOUT = timedelta(seconds=3)  # queries and signals wait behind a local activity
+_MARGIN_SECONDS = 60  # an activity enforces its own time-out, and needs time to report it
+
+
+class Stalled(Exception):
+    """An activity could not be done now. The turn waits, and tries again."""
+
+    def __init__(self, reason: str, code: str | None = None) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    activity: str
+    given: Internal
+    summary: str
+    local: bool = True
+    """Try it as a local activity first."""
+    timeout: float = 0
+    task_queue: str | None = None
+    droppable: bool = False
+    """When cancelled, do not wait for it to finish."""
+
+
+async def dispatch(job: Job, kind: type[Outcome], tuning: Tuning, stalls: int) -> Outcome:
+    given = job.given.dump()
+    cancel = workflow.ActivityCancellationType
+    on_cancel = cancel.TRY_CANCEL if job.droppable else cancel.WAIT_CANCELLATION_COMPLETED
+    if job.local and not stalls:
+        try:
+            return kind.model_validate(
+                await workflow.execute_local_activity(
+                    job.activity,
+                    given,
+                    summary=job.summary,
+                    start_to_close_timeout=_LOCAL_TIMEOUT,
+                    retry_policy=_ONCE,
+                    cancellation_type=on_cancel,
+                )
+            )
+        except FailureError as error:
+            if is_cancelled_exception(error):
+                raise asyncio.CancelledError from None
+    patience = tuning.heartbeat_seconds * 2 ** min(stalls, 8)  # a busy queue is not starved
+    try:
+        outcome = await workflow.execute_activity(
+            job.activity,
+            given,
+            summary=job.summary,
+            task_queue=job.task_queue,
+            schedule_to_start_timeout=timedelta(seconds=patience),
+            start_to_close_timeout=timedelta(seconds=job.timeout + _MARGIN_SECONDS),
+            heartbeat_timeout=timedelta(seconds=tuning.heartbeat_seconds),
+            retry_policy=_FEW,
+            cancellation_type=on_cancel,
+        )
+    except ActivityError as error:
+        raise _stall(job, error) from None
+    return kind.model_validate(outcome)
+
+
+def _stall(job: Job, error: ActivityError) -> BaseException:
+    if is_cancelled_exception(error):
+        return asyncio.CancelledError()
+    cause = error.cause
+    if isinstance(cause, ApplicationError):
+        return Stalled(preview(cause.message, 1000), cause.type)
+    if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
+        queue = job.task_queue or workflow.info().task_queue
+        return Stalled(f"No worker on the task queue {queue!r} has taken up: {job.summary}")
+    return Stalled(f"The workers keep stopping or timing out during: {job.summary}")
+
+
+def pause_after(stalls: int) -> float:
+    """Seconds. Soon at first, and in the end so rarely that history can last for weeks."""
+    return min(2 ** (stalls - 1), 8) if stalls <= 12 else 60 if stalls <= 60 else 300

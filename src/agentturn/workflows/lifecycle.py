@@ -1,0 +1,112 @@
+"""How a turn opens, moves on to a new run, and closes."""
+
+import asyncio
+from datetime import timedelta
+
+from temporalio import workflow
+
+from agentturn.contract.events import CancelRequested
+from agentturn.contract.protocol import (
+    CLOSE,
+    OPEN,
+    UNKNOWN_AGENT,
+    WAKE_SIGNAL,
+    Closed,
+    CloseInput,
+    Ending,
+    Opened,
+    OpenInput,
+)
+from agentturn.contract.turn import TurnResult
+from agentturn.workflows import status
+from agentturn.workflows.dispatch import Job, Stalled
+from agentturn.workflows.notices import Notices, signal
+from agentturn.workflows.state import MAIN
+from agentturn.workflows.turn import Turn
+
+CARRIED = "$state"
+_ROLLING_DEPLOY = timedelta(seconds=10)
+_PARKED_EVENTS = 300  # so that the worker that wakes a parked turn has little to replay
+_LAST_EVENT, _LAST_BYTE = 45_000, 42_000_000  # Temporal terminates at 51,200 events or 50 MB
+
+
+async def open_turn(turn: Turn) -> None:
+    state, wakes, stalls = turn.state, turn.wakes, turn.stalls(MAIN)
+    first_run = workflow.info().first_execution_run_id
+    given = OpenInput(first_run=first_run, start=state.start, lineage=state.lineage)
+    job = Job(activity=OPEN, given=given, summary="Open the turn")
+    try:
+        opened = await turn.run(MAIN, job, Opened)
+    except Stalled as stall:
+        if stall.code != UNKNOWN_AGENT:
+            raise
+        state.unknown_since = state.unknown_since or workflow.now()
+        if workflow.now() - state.unknown_since < _ROLLING_DEPLOY:
+            turn.stall(MAIN, str(stall), stalls=2)
+            return
+        opened = Opened(ending=Ending(code=UNKNOWN_AGENT, reason=str(stall)))
+    turn.stop(opened.ending)
+    state.turn, state.head, state.start = opened.turn, opened.head, None
+    state.version, state.model = opened.version, opened.model
+    state.policy, state.tuning = opened.policy, opened.tuning
+    if opened.behind and turn.wakes == wakes:
+        turn.stall(MAIN, f"Queued behind the turn {opened.behind}.", stalls + 1)
+    elif opened.head:
+        state.shown = ("running", None)
+        status.index(turn, "running")
+
+
+async def renew_if_long(turn: Turn, notices: Notices) -> None:
+    """Continue as new, if history is long and nothing would be lost."""
+    info, state = workflow.info(), turn.state
+    length = info.get_current_history_length()
+    if length > _LAST_EVENT or info.get_current_history_size() > _LAST_BYTE:
+        reason = (
+            "The turn's history neared Temporal's limit while children were running, so it could "
+            "not continue as new. Start fewer children at once, or send it fewer commands."
+        )
+        turn.stop(Ending(code="history_limit", reason=reason))
+    parks = state.askings() or not state.may_step()
+    limit = min(state.tuning.history_events, _PARKED_EVENTS) if parks else None
+    is_long = (
+        length >= (limit or state.tuning.history_events) or info.is_continue_as_new_suggested()
+    )
+    if not is_long or turn.busy or turn.ending:
+        return
+    await notices.publish()
+    # The SDK applies a cancel after the signals that came with it, but together with timers.
+    await workflow.sleep(0.001)
+    if workflow.all_handlers_finished() and not turn.ending:
+        workflow.continue_as_new({CARRIED: state.dump()})
+    turn.touch()
+
+
+async def close_turn(
+    turn: Turn, notices: Notices, desk: asyncio.Lock, ending: Ending
+) -> TurnResult:
+    """Running tools are told and finish, a model call is dropped, and children are cancelled."""
+    state = turn.state
+    turn.stop(ending)
+    if ending.status == "cancelled":
+        notices.add(CancelRequested(reason=ending.reason))
+    for task in turn.busy.values() if state.head else ():
+        task.cancel()
+    await notices.publish()
+    await workflow.wait_condition(lambda: not turn.busy and not desk.locked())
+    state.timers.clear()
+    if not state.turn:
+        return TurnResult(**dict(ending))
+    given = CloseInput(
+        turn=state.turn,
+        slot=state.slot,
+        head=state.head,
+        ending=ending,
+        usage=state.usage,
+        reply=state.head[0] if state.calls else None,
+        calls=state.calls,
+    )
+    job = Job(activity=CLOSE, given=given, summary=f"Close the turn: {ending.status}")
+    closed = await turn.insist(job, Closed, to_the_end=True)
+    if closed.next_turn:
+        await signal(closed.next_turn, WAKE_SIGNAL)
+    return closed.result

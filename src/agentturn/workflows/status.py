@@ -1,0 +1,109 @@
+"""What a turn says about itself: in its snapshot, in the Web UI and in search attributes."""
+
+import json
+from collections.abc import Sequence
+
+from temporalio import workflow
+from temporalio.common import SearchAttributeKey
+
+from agentturn.contract.base import preview
+from agentturn.contract.protocol import SEARCH_ATTRIBUTES
+from agentturn.contract.requests import ACTIONS, Request
+from agentturn.contract.turn import Snapshot, Usage
+from agentturn.workflows.turn import Turn
+
+
+def own_requests(turn: Turn) -> list[Request]:
+    requests = (asking.request for asking in turn.state.askings().values())
+    return [] if turn.ending else [r for r in requests if r.request_id in turn.state.published]
+
+
+def descendants_requests(turn: Turn) -> list[Request]:
+    return [] if turn.ending else [r for report in turn.reports.values() for r in report.pending]
+
+
+def spent(turn: Turn) -> Usage:
+    """With what live children have reported so far."""
+    reported = (turn.reports[child].usage for child in turn.children if child in turn.reports)
+    return sum(reported, turn.state.usage)
+
+
+def standing(turn: Turn, requests: Sequence[Request]) -> tuple[str, str | None]:
+    """The status, and the reason for it."""
+    state = turn.state
+    stall = next((timer.reason for timer in state.timers.values() if timer.stalls), None)
+    if not state.head:
+        return "ready", stall
+    if turn.ending:
+        return "running", stall or f"Finishing what is running. {turn.ending.reason or ''}".strip()
+    if len(turn.busy) > len(turn.children):
+        return "running", stall
+    if requests:
+        first = next((r for r in requests if r.kind == "approval"), requests[0])
+        status = "waiting_for_approval" if first.kind == "approval" else "waiting_for_user"
+        return status, stall or preview(first.message, 500)
+    if turn.children:
+        return "waiting_for_child", stall or preview(f"Waiting for {', '.join(turn.children)}", 500)
+    if state.hold and not (state.calls or state.final or state.credits):
+        return state.hold
+    if state.timers and not stall:
+        return "retry_scheduled", next(iter(state.timers.values())).reason
+    return "running", stall
+
+
+def is_working(turn: Turn) -> bool:
+    status, _ = standing(turn, own_requests(turn))
+    if any(timer.stalls for timer in turn.state.timers.values()):
+        return False
+    if status == "waiting_for_child":
+        return not descendants_requests(turn)
+    return status in ("running", "retry_scheduled")
+
+
+def snapshot(turn: Turn) -> Snapshot:
+    requests = own_requests(turn)
+    result = turn.result
+    status, reason = (result.status, result.reason) if result else standing(turn, requests)
+    return Snapshot(
+        status=status,
+        reason=reason,
+        usage=result.usage if result else spent(turn),
+        pending=[*requests, *descendants_requests(turn)],
+        plan=turn.state.plan,
+    )
+
+
+def show_details(turn: Turn) -> None:
+    now = snapshot(turn)
+    lines = [f"**{now.status}**, step {turn.state.steps}"]
+    if now.reason:
+        lines.append(_literal(now.reason))
+    for request in now.pending[:10]:
+        signals = " or ".join(f"`{action}`" for action in ACTIONS[request.kind])
+        body: dict[str, object] = {"request_id": request.request_id, "by": "YOUR NAME"}
+        if "approve" not in ACTIONS[request.kind]:
+            body["values"] = {"text": "..."} if request.kind == "question" else {}
+        lines.append(
+            f"- {request.kind} {_literal(request.message)}: "
+            f"signal {signals} with `{json.dumps(body)}`"
+        )
+    if turn.state.hold and not turn.result:
+        lines.append("Signal `resume` to go on, or `step` to take one step.")
+    workflow.set_current_details("\n\n".join(lines))
+
+
+def _literal(text: str) -> str:
+    """Text that the Web UI will not read as Markdown."""
+    return "`" + " ".join(preview(text, 300).replace("`", "'").split()) + "`"
+
+
+def index(turn: Turn, status: str) -> None:
+    if turn.state.tuning.searchable:
+        values = (turn.state.agent, status, turn.state.conversation_id)
+        workflow.upsert_search_attributes(
+            [
+                SearchAttributeKey.for_keyword(name).value_set(value)
+                for name, value in zip(SEARCH_ATTRIBUTES, values, strict=True)
+                if value
+            ]
+        )

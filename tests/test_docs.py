@@ -1,0 +1,42 @@
+"""Every Python block of a page runs, in order, in one namespace that allows `await`."""
+
+import asyncio
+import re
+import sys
+
+import pytest
+
+from agentturn.testing import ScriptedModel, serve
+from tests.support.site import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+RUNNER = """
+import ast, asyncio, sys
+code = compile(open("example.py").read(), "example.py", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+if running := eval(code, sys.modules["__main__"].__dict__):
+    asyncio.run(running)
+"""
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+async def test_the_examples_run(page, site):
+    (site.directory / "example.py").write_text("\n".join(BLOCK.findall(page.read_text())))
+    with serve(ScriptedModel.answering(lambda request: "Done.")) as provider:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-c", RUNNER),
+            cwd=site.directory,
+            env=site.env | provider.env,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output, _ = await process.communicate()
+    assert process.returncode == 0, output.decode()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
