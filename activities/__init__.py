@@ -1,0 +1,1 @@
+"""What the agents and workflows can do: their tools and activities."""

@@ -1,0 +1,1 @@
+"""The deployment's agents. `worker.py` hosts every agent and team in these modules."""
