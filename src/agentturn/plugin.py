@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from importlib import import_module
 
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
@@ -40,6 +42,7 @@ class AgentTurnPlugin(SimplePlugin):
         overrides: Providers to use in place of those that tools name in `Depends`.
         max_model_calls: How many steps this worker takes at once.
         max_tool_calls: How many tools it runs at once.
+        telemetry: Make OpenTelemetry spans and metrics, for the process's global providers.
         heartbeat_timeout: How long a worker may be silent before its work moves to another.
         max_history_events: The length of history at which a turn continues as new.
     """
@@ -55,6 +58,7 @@ class AgentTurnPlugin(SimplePlugin):
         overrides: Mapping[Provider, Provider] | None = None,
         max_model_calls: int | None = None,
         max_tool_calls: int | None = None,
+        telemetry: bool = False,
         heartbeat_timeout: timedelta = timedelta(seconds=10),
         max_history_events: int = 2000,
     ) -> None:
@@ -63,15 +67,27 @@ class AgentTurnPlugin(SimplePlugin):
             raise DefinitionError(
                 "max_history_events must be from 20 to 20,000, and heartbeat_timeout 1 s or more."
             )
+        if any(limit is not None and limit < 1 for limit in (max_model_calls, max_tool_calls)):
+            raise DefinitionError("max_model_calls and max_tool_calls must be 1 or more, or None.")
+        if telemetry:
+            import_module("agentturn.otel")  # says what to install, if anything is missing
         registry = Registry(agents, loader)
         url = database_url or Settings().database_url
 
         def build(client: Client) -> tuple[Runtime, Listeners]:
-            audience = Listeners(listeners)
+            codec = client.data_converter.payload_codec
+            journal = Journal(url, codec, lambda events: audience.tell(events))
+            layers, hearers = list(middleware), list(listeners)
+            if telemetry:
+                from agentturn.otel import calls, turns
+
+                layers.append(calls.CallTelemetry())
+                hearers.append(partial(turns.observe, journal))
+            audience: Listeners = Listeners(hearers)
             runtime = Runtime(
-                journal=Journal(url, client.data_converter.payload_codec, audience.tell),
+                journal=journal,
                 registry=registry,
-                middleware=tuple(middleware),
+                middleware=layers,
                 overrides=overrides or {},
                 tuning=Tuning(
                     heartbeat_seconds=heartbeat_timeout.total_seconds(),
@@ -83,6 +99,7 @@ class AgentTurnPlugin(SimplePlugin):
             return runtime, audience
 
         self._build = build
+        self._telemetry = telemetry
         self._hosted: dict[object, tuple[Runtime, Listeners]] = {}
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
@@ -109,6 +126,10 @@ class AgentTurnPlugin(SimplePlugin):
                     await next(worker)
                 stopping.cancel()
                 raise
+            if self._telemetry:
+                from agentturn.otel.turns import counting_requests
+
+                await stack.enter_async_context(counting_requests(parts[0].journal))
             await next(worker)
 
 

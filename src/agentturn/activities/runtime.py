@@ -70,18 +70,21 @@ class Runtime:
         self._turns.move_to_end(turn.key)
         if len(self._turns) > _CACHED_TURNS:
             self._turns.popitem(last=False)
-        return f"{self.journal.id}:{turn.key}"
+        return f"{self.journal.id}:{turn.key}:{turn.first_run[-6:]}"
 
     async def turn(self, address: str) -> Turn:
-        journal_id, _, key = address.partition(":")
+        journal_id, key, run = address.split(":")
         if journal_id != self.journal.id:
             raise AgentTurnError(
                 f"This worker uses a different journal ({self.journal.where}) than the one that "
                 "the turn started in. Give all workers the same AGENTTURN_DATABASE_URL.",
                 code="wrong_journal",
             )
-        turn = self._turns.get(int(key)) or await self.journal.read(turns.at, int(key))
-        if turn is None:
+        # A journal that was restored from a backup gives its newer keys to other turns.
+        turn = self._turns.get(int(key))
+        if not (turn and turn.first_run.endswith(run)):
+            turn = await self.journal.read(turns.at, int(key))
+        if not (turn and turn.first_run.endswith(run)):
             raise AgentTurnError(
                 f"The journal at {self.journal.where} no longer has this turn. It was deleted, or "
                 "the journal was restored from an older backup. Terminate the workflow.",

@@ -13,6 +13,14 @@ from agentturn.redaction import keep_secret
 
 THREADS = 8
 _BUSY_SECONDS = 20
+# Without these, a query to a host that has vanished waits for the system's own two hours.
+_TIMEOUTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
 
 
 def parse_url(text: str) -> URL:
@@ -23,7 +31,9 @@ def parse_url(text: str) -> URL:
     keep_secret(url.password)
     keep_secret(str(url.query.get("password", "")))
     if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
+        if "@" in f"{url.host}{url.database}":  # part of the password, which errors would show
+            raise _bad_url("has more than one @. In a password, write it as %40")
+        return url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
     if url.get_backend_name() != "sqlite":
         raise _bad_url(f"names {url.get_backend_name()}")
     if not url.database or url.database == ":memory:":
@@ -50,20 +60,24 @@ def engine_for(url: URL) -> Engine:
         )
         event.listen(engine, "connect", _set_up_sqlite)
         return engine
-    # A frozen worker must not hold a turn's lock for ever.
-    options = f"{url.query.get('options', '')} -c idle_in_transaction_session_timeout=10s"
     try:
-        return create_engine(
-            url,
-            pool_size=THREADS,
-            hide_parameters=True,
-            connect_args={"connect_timeout": 5, "options": options},
+        # Under a stricter level, a writer that has waited for a lock would read stale rows.
+        engine = create_engine(
+            url, pool_size=THREADS, hide_parameters=True, isolation_level="READ COMMITTED"
         )
     except ImportError:
         raise AgentTurnError(
             "A PostgreSQL journal needs its driver. Install agentturn[postgres].",
             code="missing_extra",
         ) from None
+    event.listen(engine, "connect", _set_up_postgres)
+    return engine
+
+
+def _set_up_postgres(connection: Any, _: Any) -> None:
+    # A frozen worker must not hold a turn's lock for ever.
+    connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+    connection.commit()
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:

@@ -13,7 +13,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.journal import schema
 from agentturn.journal.engine import THREADS, engine_for, parse_url, shown
-from agentturn.journal.transaction import Transaction
+from agentturn.journal.transaction import CodecFailed, Transaction
 from agentturn.journal.watch import Watcher
 from agentturn.redaction import redact
 
@@ -22,11 +22,12 @@ T = TypeVar("T")
 
 
 class JournalDown(AgentTurnError):
-    def __init__(self, where: str, cause: object) -> None:
-        said = redact(str(cause)).strip().partition("\n")[0]
+    def __init__(
+        self, where: str, cause: object, suspects: str = "the database and AGENTTURN_DATABASE_URL"
+    ) -> None:
+        said = redact(str(cause)).strip().partition("\n")[0].rstrip(".")
         super().__init__(
-            f"The journal at {where} cannot be used: {said}. "
-            "Check the database and AGENTTURN_DATABASE_URL.",
+            f"The journal at {where} cannot be used: {said}. Check {suspects}.",
             code="journal_unavailable",
         )
 
@@ -93,6 +94,8 @@ class Journal:
                 if again and error.connection_invalidated and not committing:
                     return transact(again=False)  # the pool's connection had gone stale
                 raise JournalDown(self.where, error.orig) from None
+            except CodecFailed as error:
+                raise JournalDown(self.where, error, "the codec and its keys") from None
             if tx.emitted and self._on_events:
                 loop.call_soon_threadsafe(self._on_events, tx.emitted)
             return result

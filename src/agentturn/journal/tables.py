@@ -1,22 +1,36 @@
 """The journal's tables. Content sits in `body`, in the named `encoding`; times are Unix seconds."""
 
+import re
 from typing import Any
 
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Dialect,
     Double,
     Index,
     Integer,
     LargeBinary,
     MetaData,
     Table,
-    Text,
+    TypeDecorator,
+    types,
 )
 
 metadata = MetaData()
 Key = BigInteger().with_variant(Integer(), "sqlite")
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Text(TypeDecorator[str]):
+    """PostgreSQL's text cannot hold a NUL, and neither database's a lone surrogate."""
+
+    impl = types.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and _UNSTORABLE.sub("\ufffd", value)
 
 
 def _content() -> list[Column[Any]]:

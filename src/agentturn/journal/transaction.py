@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections.abc import Coroutine
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,10 +14,16 @@ from temporalio.converter import PayloadCodec
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.redaction import describe
 
 AnyRow = Row[*tuple[Any, ...]]
 
+_CODEC_SECONDS = 30
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+
+
+class CodecFailed(Exception):
+    """A codec may depend on a key service, so this counts as an outage of the journal."""
 
 
 class Transaction:
@@ -44,8 +51,8 @@ class Transaction:
         data = to_json(value)
         if self._codec is None:
             return {"encoding": "json", "body": data}
-        coding = self._codec.encode([Payload(metadata={"encoding": b"json/plain"}, data=data)])
-        [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result()
+        plain = Payload(metadata={"encoding": b"json/plain"}, data=data)
+        payload = self._coded(self._codec.encode([plain]))
         return {"encoding": "payload", "body": payload.SerializeToString()}
 
     def decode(self, row: AnyRow) -> Any:
@@ -53,8 +60,7 @@ class Transaction:
             return from_json(row.body)
         payload = Payload.FromString(row.body)
         if self._codec is not None:
-            coding = self._codec.decode([payload])
-            [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result()
+            payload = self._coded(self._codec.decode([payload]))
         if (encoding := payload.metadata.get("encoding", b"").decode()) != "json/plain":
             raise AgentTurnError(
                 f"The journal holds content encoded as {encoding!r}. "
@@ -62,6 +68,13 @@ class Transaction:
                 code="codec_missing",
             )
         return from_json(payload.data)
+
+    def _coded(self, coding: Coroutine[Any, Any, list[Payload]]) -> Payload:
+        try:
+            [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result(_CODEC_SECONDS)
+        except Exception as error:
+            raise CodecFailed(f"its payload codec raised {describe(error)}") from None
+        return payload
 
 
 def moment(seconds: float) -> datetime:

@@ -63,8 +63,8 @@ class Watcher:
     async def _listen(self) -> None:
         from psycopg import AsyncConnection
 
-        address = self._url.set(drivername="postgresql").render_as_string(hide_password=False)
-        async with await AsyncConnection.connect(address, autocommit=True) as connection:
+        _, settings = self._url.get_dialect()().create_connect_args(self._url)
+        async with await AsyncConnection.connect(autocommit=True, **settings) as connection:
             await connection.execute(f"LISTEN {CHANNEL}")
             self._wake()  # for what was written while nothing listened
             async for notice in connection.notifies():

@@ -1,0 +1,13 @@
+"""OpenTelemetry traces and metrics. `AgentTurnPlugin(telemetry=True)` turns them on."""
+
+from agentturn.contract.errors import AgentTurnError
+
+try:
+    from agentturn.otel.export import exporting
+except ImportError as error:
+    raise AgentTurnError(
+        f"Telemetry needs the OpenTelemetry SDK ({error}). Run: pip install 'agentturn[otel]'",
+        code="missing_extra",
+    ) from None
+
+__all__ = ["exporting"]
