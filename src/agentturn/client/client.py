@@ -1,21 +1,26 @@
 """The client: starts turns, and reads what the journal has of them."""
 
+import copy
 import time
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
+from pydantic import ValidationError
 from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
+from agentturn.client import deciding
 from agentturn.client.calls import explained
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
+from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.messages import Message
 from agentturn.contract.records import (
     AgentRecord,
     ConversationRecord,
@@ -24,9 +29,10 @@ from agentturn.contract.records import (
     TimelineItem,
     TurnRecord,
 )
+from agentturn.contract.requests import Decision, DecisionOutcome, refused
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
-from agentturn.journal import catalogue, conversations, requests, retention, tables, turns
+from agentturn.journal import catalogue, conversations, entries, requests, retention, tables, turns
 from agentturn.settings import Settings
 
 
@@ -43,6 +49,13 @@ class TurnClient:
         self.temporal = temporal
         self.task_queue = task_queue or settings.task_queue
         self._records = Records(temporal, database_url or settings.database_url)
+        self._recheck_seconds = 0.0
+
+    def _for_polling(self, seconds: float) -> Self:
+        """A twin whose lists ask Temporal about each open turn only once in `seconds`."""
+        twin = copy.copy(self)
+        twin._recheck_seconds = seconds
+        return twin
 
     async def __aenter__(self) -> Self:
         return self
@@ -65,6 +78,11 @@ class TurnClient:
             options.setdefault("version", agent.version)
         body = start_body(name, input, options)
         turn_id = checked_turn_id(turn_id or f"{body['agent'][:64]}-{uuid.uuid4().hex[:16]}")
+        await self._launch(turn_id, body)
+        shape = None if isinstance(agent, str) else agent._output_shape
+        return TurnHandle(self.temporal, self._records, turn_id, shape)
+
+    async def _launch(self, turn_id: str, body: JsonObject, memo: JsonObject | None = None) -> None:
         with explained(turn_id):
             try:
                 await self.temporal.start_workflow(
@@ -73,14 +91,13 @@ class TurnClient:
                     id=turn_id,
                     task_queue=self.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+                    memo=memo,
                 )
             except WorkflowAlreadyStartedError:
                 raise AgentTurnError(
                     f"The turn id {turn_id!r} has been used. Reattach with `get`, or use a new id.",
                     code="turn_exists",
                 ) from None
-        shape = None if isinstance(agent, str) else agent._output_shape
-        return TurnHandle(self.temporal, self._records, turn_id, shape)
 
     async def run(
         self,
@@ -114,15 +131,28 @@ class TurnClient:
         wanted = {"status": status, "kind": kind, "agent": agent, "root_id": root_id, "role": role}
         while True:
             page = await self._records.read(requests.listing, cursor, limit, roles, **wanted)
-            if not await self._records.reconcile(
-                r.turn_id for r in page.items if r.status == "open"
-            ):
+            if not await self._any_ended(r.turn_id for r in page.items if r.status == "open"):
                 return page
 
     async def request(self, request_id: str) -> RequestRecord:
         if known := await self._records.read(requests.find, request_id):
             return known.record
         raise AgentTurnError(f"There is no request {request_id}.", code="not_found")
+
+    async def decide(
+        self, request_id: str, action: str, *, by: str, **fields: Any
+    ) -> DecisionOutcome:
+        """Send `approve`, `reject` or `submit`, with its fields, to whichever turn has a request.
+
+        Unlike a handle, it queues nothing for a request that is decided, expired or spoken for.
+        """
+        try:
+            decision = Decision.model_validate(
+                fields | {"request_id": request_id, "action": action, "by": by}
+            )
+        except ValidationError as error:
+            return refused("invalid_command", f"The command is malformed: {explain(error)}")
+        return await deciding.decide(self._records, self.get, decision)
 
     async def turns(
         self,
@@ -154,7 +184,10 @@ class TurnClient:
                 return list(family.values())
 
     async def _reconcile(self, records: Sequence[TurnRecord]) -> bool:
-        return await self._records.reconcile(r.turn_id for r in records if r.status not in TERMINAL)
+        return await self._any_ended(r.turn_id for r in records if r.status not in TERMINAL)
+
+    async def _any_ended(self, turn_ids: Iterable[str]) -> bool:
+        return await self._records.reconcile(turn_ids, self._recheck_seconds)
 
     async def timeline(
         self,
@@ -171,15 +204,20 @@ class TurnClient:
         of_turns = column == (turn_id or conversation_id)
         return await self._records.read(conversations.timeline, of_turns, cursor, limit)
 
+    async def message(self, message_id: str) -> Message:
+        """The whole of a message that an event or a turn's `input_id` names."""
+        entry = await self._records.read(entries.find, message_id)
+        if entry and entry.message:
+            return entry.message
+        raise AgentTurnError(f"There is no message {message_id}.", code="not_found")
+
     async def conversations(
         self, *, cursor: str | None = None, limit: int = 50
     ) -> Page[ConversationRecord]:
         """The most recently used first."""
         while True:
             page = await self._records.read(conversations.listing, cursor, limit)
-            if not await self._records.reconcile(
-                filter(None, (c.active_turn_id for c in page.items))
-            ):
+            if not await self._any_ended(filter(None, (c.active_turn_id for c in page.items))):
                 return page
 
     async def delete_conversation(self, conversation_id: str) -> int:

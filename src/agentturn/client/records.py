@@ -1,6 +1,7 @@
 """The client's access to the journal, which it opens only when something needs it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterable
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -21,6 +22,7 @@ class Records:
         self._temporal = temporal
         self._url = url
         self._journal: Journal | None = None
+        self._asked: dict[str, float] = {}  # until when Temporal is not asked about a turn again
 
     async def journal(self) -> Journal:
         if self._journal is None:
@@ -43,9 +45,18 @@ class Records:
         if self._journal:
             await self._journal.close()
 
-    async def reconcile(self, open_turns: Iterable[str]) -> bool:
-        """End those that were terminated, and so could not say so. Returns whether any was."""
-        return any(await asyncio.gather(*map(self._reconcile, set(open_turns))))
+    async def reconcile(self, open_turns: Iterable[str], every: float = 0) -> bool:
+        """End those that were terminated, and so could not say so. Returns whether any was.
+
+        With `every`, Temporal is asked about a turn once in that many seconds, whoever calls.
+        """
+        due = set(open_turns)
+        if every:
+            now = time.monotonic()
+            self._asked = {turn: until for turn, until in self._asked.items() if until > now}
+            due -= self._asked.keys()
+            self._asked |= dict.fromkeys(due, now + every)
+        return any(await asyncio.gather(*map(self._reconcile, due)))
 
     async def _reconcile(self, turn_id: str) -> bool:
         try:

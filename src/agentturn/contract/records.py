@@ -29,6 +29,8 @@ class TurnRecord(Received):
     status: str
     preview: str
     """The start of the input."""
+    input_id: str
+    """The message that holds the whole input."""
     metadata: JsonObject
     started_at: datetime
     ended_at: datetime | None
@@ -40,9 +42,13 @@ class RequestRecord(Request):
 
     root_id: str
     agent: str
+    preview: str
+    """The start of its turn's input."""
     status: str
     """`open`, `approved`, `rejected`, `submitted`, `expired`, `settled` or `cancelled`."""
     decision: Decision | None = None
+    queued: Decision | None = None
+    """A decision that `TurnClient.decide` sent, and that waits for a worker to judge it."""
     opened_at: datetime
     closed_at: datetime | None = None
 

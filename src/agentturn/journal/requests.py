@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from sqlalchemy import insert, or_, select, update
+from sqlalchemy import func, insert, or_, select, update
 
-from agentturn.contract.events import RequestClosed, RequestOpened
+from agentturn.contract.events import CommandRefused, RequestClosed, RequestOpened
 from agentturn.contract.protocol import Answer, Asking, Internal, Verdict
 from agentturn.contract.records import Page, RequestRecord
 from agentturn.contract.requests import Decision, refused
-from agentturn.journal import entries, events
+from agentturn.journal import entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
 from agentturn.journal.tables import requests
@@ -17,8 +17,16 @@ from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import Turn
 
 
+class _Queued(Internal):
+    decision: Decision
+    cursor: int
+    """Of the last event before it. A refusal after that is the worker's verdict on it."""
+
+
 class _Body(Internal):
     asking: Asking
+    preview: str = ""
+    queued: _Queued | None = None
     decision: Decision | None = None
     answer: Answer | None = None
 
@@ -42,12 +50,13 @@ def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
             name: entries.resolved(tx, getattr(request, name)) for name in ("arguments", "schema_")
         }
     )
-    row = {"status": "open", "closed_run": None, "closed_at": None}
-    body = tx.encode(_Body(asking=asking.model_copy(update={"request": whole})).dump())
+    row = {"status": "open", "role": request.role, "closed_run": None, "closed_at": None}
+    asked = asking.model_copy(update={"request": whole})
+    body = tx.encode(_Body(asking=asked, preview=turn.setup.preview).dump())
     if known:
         tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
     else:
-        about = {"id": request.request_id, "kind": request.kind, "role": request.role}
+        about = {"id": request.request_id, "kind": request.kind}
         owner = {"turn": turn.key, "root_id": turn.root_id, "agent": turn.agent}
         tx.execute(insert(requests), row | body | about | owner | {"opened_at": tx.now})
         root = replace(turn, key=turn.root_key)  # a descendant's card shows on the root's timeline
@@ -64,10 +73,34 @@ def close_request(
     run: str | None,
 ) -> None:
     request_id = known.record.request_id
-    body = _Body(asking=known.asking, decision=decision, answer=answer)
+    body = _Body(
+        asking=known.asking, preview=known.record.preview, decision=decision, answer=answer
+    )
     row = {"status": answer.status, "closed_run": run, "closed_at": tx.now}
     tx.execute(update(requests).where(requests.c.id == request_id), row | tx.encode(body.dump()))
     events.emit(tx, turn, RequestClosed(request_id=request_id, status=answer.status, by=answer.by))
+
+
+def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
+    """Let others see that a decision waits for a worker. Only the first is noted."""
+    if (turn := turns.find(tx, turn_id)) is None:
+        return
+    turn.lock(tx)
+    known = find(tx, decision.request_id)
+    if known and known.record.status == "open" and not known.record.queued:
+        last = select(func.max(tables.events.c.cursor)).where(tables.events.c.root == turn.root_key)
+        queued = _Queued(decision=decision, cursor=tx.execute(last).scalar() or 0)
+        body = _Body(asking=known.asking, preview=known.record.preview, queued=queued)
+        mine = requests.c.id == decision.request_id
+        tx.execute(update(requests).where(mine), tx.encode(body.dump()))
+
+
+def _unjudged(tx: Transaction, row: AnyRow, queued: _Queued | None) -> Decision | None:
+    if queued is None or (turn := turns.at(tx, row.turn)) is None:
+        return None
+    since = events.after(tx, turn, queued.cursor)
+    was_refused = any(isinstance(e, CommandRefused) and e.request_id == row.id for e in since)
+    return None if was_refused else queued.decision
 
 
 def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
@@ -128,8 +161,10 @@ def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
         **dict(body.asking.request),
         root_id=row.root_id,
         agent=row.agent,
+        preview=body.preview,
         status=row.status,
         decision=body.decision,
+        queued=_unjudged(tx, row, body.queued),
         opened_at=moment(row.opened_at),
         closed_at=moment(row.closed_at) if row.closed_at else None,
     )

@@ -12,7 +12,7 @@ from agentturn.contract.protocol import Internal
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import TurnResult
 from agentturn.journal.paging import page
-from agentturn.journal.tables import turns
+from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 
 _STANDING = select(turns.c.status, turns.c.closed_run, turns.c.speaker).where(
@@ -116,6 +116,15 @@ def record_of(tx: Transaction, turn_id: str) -> TurnRecord | None:
     return _record(tx, row) if row else None
 
 
+def reason_of(tx: Transaction, turn_id: str) -> str | None:
+    """What a turn waits for. Little happens while it waits, so its last events say."""
+    if (turn := find(tx, turn_id)) is None:
+        return None
+    query = select(events).where(events.c.root == turn.root_key, events.c.turn == turn.key)
+    bodies = map(tx.decode, tx.execute(query.order_by(events.c.cursor.desc()).limit(100)).all())
+    return next((b.get("reason") for b in bodies if b["type"] == "status_changed"), None)
+
+
 def tree(tx: Transaction, root_id: str) -> list[TurnRecord]:
     rows = tx.execute(select(turns).where(turns.c.root_id == root_id).order_by(turns.c.key))
     return [_record(tx, row) for row in rows.all()]
@@ -143,6 +152,7 @@ def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
         conversation_id=row.conversation_id,
         status=row.status,
         preview=setup.preview,
+        input_id=setup.inputs[-1],
         metadata=setup.metadata,
         started_at=moment(row.started_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,

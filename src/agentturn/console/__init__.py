@@ -1,0 +1,6 @@
+"""The back office: an HTTP API and its pages. It needs the `console` extra."""
+
+from agentturn.console.access import User
+from agentturn.console.app import create_app
+
+__all__ = ["User", "create_app"]

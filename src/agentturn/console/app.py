@@ -1,0 +1,69 @@
+"""Puts the console together."""
+
+import mimetypes
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+
+from agentturn.client.client import TurnClient
+from agentturn.console import inbox, library, session
+from agentturn.console import turns as turn_routes
+from agentturn.console.access import Access, Authenticate
+from agentturn.console.guard import Guard
+from agentturn.console.problems import explain_errors
+from agentturn.console.routing import Console
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.limits import MB
+
+MAX_BODY_BYTES = 2 * MB
+_RECHECK_SECONDS = 5
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(
+    turns: TurnClient,
+    *,
+    authenticate: Authenticate | None = None,
+    temporal_ui_url: str | None = None,
+) -> FastAPI:
+    """The console, to serve or to mount in another application.
+
+    Args:
+        authenticate: A sync or async function from a request to its `User`, or to `None` for a
+            401. Without one, `AGENTTURN_CONSOLE_TOKENS` decides. With neither, only loopback
+            is served.
+        temporal_ui_url: The address of Temporal's Web UI, for the link on each turn's page.
+    """
+    if temporal_ui_url and not temporal_ui_url.startswith(("http://", "https://")):
+        reason = "The address of Temporal's Web UI must start with http:// or https://."
+        raise AgentTurnError(reason, code="invalid_settings")
+    access = Access(authenticate)
+    app = FastAPI(
+        title="AgentTurn",
+        version=version("agentturn"),
+        docs_url=None,  # FastAPI's own pages load from a CDN
+        redoc_url=None,
+        max_body_size=MAX_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.console = Console(turns._for_polling(_RECHECK_SECONDS), access, temporal_ui_url)
+    app.add_middleware(Guard, is_open=access.mode == "open")
+    explain_errors(app)
+    for routes in (inbox, turn_routes, library, session):
+        app.include_router(routes.router)
+    app.include_router(session.public)
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> FileResponse:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> RedirectResponse:
+        return RedirectResponse("./#/api")
+
+    return app

@@ -1,0 +1,107 @@
+"""Requests to people: listing them, and deciding them."""
+
+from typing import Annotated, Literal
+
+from fastapi import Header, Response
+
+from agentturn.console.access import User
+from agentturn.console.problems import status_of
+from agentturn.console.routing import Caller, Console, Here, Limit, api_router
+from agentturn.console.starting import digest
+from agentturn.contract.base import JsonObject, Sent
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.records import Page, RequestRecord
+from agentturn.contract.requests import Action, DecisionOutcome, Name
+
+router = api_router("Requests")
+Status = Literal[
+    "open", "approved", "rejected", "submitted", "expired", "settled", "cancelled", "all"
+]
+
+
+class Choice(Sent):
+    action: Action
+    arguments: JsonObject | None = None
+    comment: str | None = None
+    reason: str | None = None
+    values: JsonObject | None = None
+    by: Name | None = None
+    """Counts only where there is no authentication."""
+
+
+@router.get("/requests")
+async def list_requests(
+    console: Here,
+    user: Caller,
+    status: Status = "open",
+    kind: Name | None = None,
+    agent: Name | None = None,
+    role: Name | None = None,
+    root_id: Name | None = None,
+    mine: bool = False,
+    cursor: str | None = None,
+    limit: Limit = 50,
+) -> Page[RequestRecord]:
+    """The inbox, across all turns and children. With `mine`, what the caller may decide."""
+    return await console.turns.inbox(
+        status=None if status == "all" else status,
+        kind=kind,
+        agent=agent,
+        role=role,
+        root_id=root_id,
+        roles=console.access.roles(user) if mine else None,
+        cursor=cursor,
+        limit=limit,
+    )
+
+
+@router.get("/requests/{request_id}")
+async def read_request(console: Here, request_id: Name) -> RequestRecord:
+    """A request, and what became of it."""
+    return await console.turns.request(request_id)
+
+
+@router.post(
+    "/requests/{request_id}/decide",
+    responses={
+        202: {"model": DecisionOutcome, "description": "Queued until a worker judges it"},
+        409: {"model": DecisionOutcome, "description": "Repeated or late"},
+        422: {"model": DecisionOutcome, "description": "Not valid. The request stays open"},
+    },
+)
+async def decide_request(
+    console: Here,
+    user: Caller,
+    request_id: Name,
+    choice: Choice,
+    response: Response,
+    idempotency_key: Annotated[Name | None, Header()] = None,
+) -> DecisionOutcome:
+    """Approve, reject or submit, in the caller's name."""
+    request = await console.turns.request(request_id)
+    check_role(console, user, request)
+    outcome = await decide(console, user, request, choice, idempotency_key)
+    response.status_code = {"accepted": 200, "queued": 202}.get(
+        outcome.outcome, status_of(outcome.code, 409)
+    )
+    return outcome
+
+
+def check_role(console: Console, user: User, request: RequestRecord) -> None:
+    roles = console.access.roles(user)
+    if request.role and roles is not None and request.role not in roles:
+        reason = f"Only someone with the role {request.role} may decide this request."
+        raise AgentTurnError(reason, code="role_required")
+
+
+async def decide(
+    console: Console, user: User, request: RequestRecord, choice: Choice, key: str | None
+) -> DecisionOutcome:
+    by = choice.by if choice.by and console.access.mode == "open" else user.name
+    return await console.turns.decide(
+        request.request_id,
+        by=by,
+        # So a key repeats only the same person's same decision, and no other is told it won.
+        command_id=key and digest(by, key, choice.model_dump()),
+        **choice.model_dump(exclude={"by"}),
+    )

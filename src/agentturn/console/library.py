@@ -1,0 +1,36 @@
+"""Conversations, messages and agents."""
+
+from agentturn.console.routing import Here, Limit, api_router
+from agentturn.contract.messages import Message
+from agentturn.contract.records import AgentRecord, ConversationRecord, Page, TimelineItem
+from agentturn.contract.requests import Name
+
+router = api_router("Conversations and agents")
+
+
+@router.get("/conversations")
+async def list_conversations(
+    console: Here, cursor: str | None = None, limit: Limit = 50
+) -> Page[ConversationRecord]:
+    """The most recently used first."""
+    return await console.turns.conversations(cursor=cursor, limit=limit)
+
+
+@router.get("/conversations/{conversation_id:path}/timeline")
+async def read_conversation_timeline(
+    console: Here, conversation_id: Name, cursor: str | None = None, limit: Limit = 100
+) -> Page[TimelineItem]:
+    """The latest messages and requests, oldest first. `next` leads to earlier ones."""
+    return await console.turns.timeline(conversation_id=conversation_id, cursor=cursor, limit=limit)
+
+
+@router.get("/messages/{message_id}")
+async def read_message(console: Here, message_id: Name) -> Message:
+    """The whole of a message that an event gives only the start of."""
+    return await console.turns.message(message_id)
+
+
+@router.get("/agents")
+async def list_agents(console: Here) -> list[AgentRecord]:
+    """The agents that workers have announced."""
+    return await console.turns.agents()

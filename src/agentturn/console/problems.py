@@ -1,0 +1,56 @@
+"""Errors as HTTP answers. Each has a `code` for programs and a `reason` for people."""
+
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from agentturn.contract.base import preview
+from agentturn.contract.errors import AgentTurnError
+
+_CODES = {
+    401: "token_required unauthenticated",
+    403: "role_required foreign_host foreign_origin",
+    404: "not_found unknown_request",
+    409: "already_decided already_queued expired settled cancelled turn_ended turn_exists",
+    422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
+    "key_reused",
+    429: "rate_limited",
+}
+_STATUS = {code: status for status, codes in _CODES.items() for code in codes.split()}
+
+
+class Problem(BaseModel):
+    code: str
+    reason: str
+
+
+def status_of(code: str | None, default: int) -> int:
+    return _STATUS.get(code or "", default)
+
+
+def problem(code: str, reason: str) -> Response:
+    status = status_of(code, 503)  # the rest say that Temporal or the journal cannot be used
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"code": code, "reason": reason}, status, headers)
+
+
+def explain_errors(app: FastAPI) -> None:
+    @app.exception_handler(AgentTurnError)
+    async def known(_: Request, error: AgentTurnError) -> Response:
+        return problem(error.code, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:10])
+        return problem("invalid_input", preview("; ".join(faults), 1000))
+
+    @app.exception_handler(HTTPException)
+    async def plain(_: Request, error: HTTPException) -> Response:
+        if error.status_code == HTTPStatus.NO_CONTENT:
+            return Response(status_code=error.status_code)
+        body = {"code": HTTPStatus(error.status_code).name.lower(), "reason": error.detail}
+        return JSONResponse(body, error.status_code, error.headers)

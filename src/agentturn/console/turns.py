@@ -1,0 +1,148 @@
+"""Turns: starting, reading, following and steering them."""
+
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import Annotated, Any
+
+from fastapi import Depends, Header, HTTPException, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import BaseModel, Field
+
+from agentturn.client.handle import TurnHandle
+from agentturn.console.overview import Overview, overview
+from agentturn.console.problems import Problem
+from agentturn.console.routing import Caller, Console, Here, Limit, api_router
+from agentturn.console.starting import digest, start_once
+from agentturn.contract.base import Sent
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
+from agentturn.contract.records import Page, TimelineItem, TurnRecord
+from agentturn.contract.requests import Name
+from agentturn.contract.start import start_body
+from agentturn.contract.turn import TERMINAL, TurnInput
+
+router = api_router("Turns")
+_TURN = "/turns/{turn_id:path}"  # an id may hold slashes, so the bare route comes last
+_MAX_CURSOR = 2**62
+
+
+class Started(BaseModel):
+    turn_id: str
+
+
+class Why(Sent):
+    reason: str | None = Field(default=None, max_length=4000)
+
+
+class Pause(Why):
+    question: str | None = None
+
+
+@router.post("/turns", status_code=201, responses={200: {"description": "Started earlier"}})
+async def start_turn(
+    console: Here,
+    user: Caller,
+    start: TurnInput,
+    request: Request,
+    response: Response,
+    idempotency_key: Annotated[Name | None, Header()] = None,
+) -> Started:
+    """Start a turn. Sent again with the same `Idempotency-Key`, it names the same turn."""
+    options: Any = start.model_dump(exclude_unset=True, exclude={"agent", "input"})
+    body = start_body(start.agent, start.input, options)
+    turn_id = f"turn-{digest(user.name, idempotency_key or uuid.uuid4().hex)}"
+    if not await start_once(console.turns, turn_id, body):
+        response.status_code = 200
+    response.headers["Location"] = f"{request.url.path}/{turn_id}"
+    return Started(turn_id=turn_id)
+
+
+@router.get("/turns")
+async def list_turns(
+    console: Here,
+    status: Name | None = None,
+    agent: Name | None = None,
+    conversation_id: Name | None = None,
+    cursor: str | None = None,
+    limit: Limit = 50,
+) -> Page[TurnRecord]:
+    """Root turns, newest first."""
+    return await console.turns.turns(
+        status=status, agent=agent, conversation_id=conversation_id, cursor=cursor, limit=limit
+    )
+
+
+async def _events(
+    console: Here,
+    turn_id: Name,
+    after: Annotated[int, Query(ge=0, le=_MAX_CURSOR)] = 0,
+    last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_CURSOR)] = None,
+) -> AsyncGenerator[Event, None]:
+    """A dependency, so that it can choose the status before the stream begins."""
+    handle, cursor = console.turns.get(turn_id), last_event_id or after
+    if (await overview(console, turn_id)).status in TERMINAL:
+        async with aclosing(handle.events(cursor)) as rest:
+            if await anext(rest, None) is None:
+                raise HTTPException(204)  # which tells an EventSource to stop reconnecting
+    return handle.events(cursor)
+
+
+@router.get(f"{_TURN}/events", response_class=EventSourceResponse)
+async def follow_turn(
+    events: Annotated[AsyncGenerator[Event, None], Depends(_events)],
+) -> AsyncIterator[ServerSentEvent]:
+    """The events of a turn and its descendants, live until it ends."""
+    yield ServerSentEvent(retry=1000)
+    try:
+        async with aclosing(events):
+            async for event in events:
+                yield ServerSentEvent(id=str(event.cursor), data=event)
+    except AgentTurnError as error:
+        yield ServerSentEvent(event="problem", data=Problem(code=error.code, reason=str(error)))
+
+
+@router.get(f"{_TURN}/timeline")
+async def read_turn_timeline(
+    console: Here, turn_id: Name, cursor: str | None = None, limit: Limit = 100
+) -> Page[TimelineItem]:
+    """The latest messages and requests, oldest first. `next` leads to earlier ones."""
+    await overview(console, turn_id)
+    return await console.turns.timeline(turn_id=turn_id, cursor=cursor, limit=limit)
+
+
+async def _still_open(console: Console, turn_id: str) -> TurnHandle:
+    if (status := (await overview(console, turn_id)).status) in TERMINAL:
+        raise AgentTurnError(f"The turn has ended as {status}.", code="turn_ended")
+    return console.turns.get(turn_id)
+
+
+@router.post(f"{_TURN}/cancel", status_code=202)
+async def cancel_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
+    """End a turn and its descendants."""
+    reason = f"{why.reason} ({user.name})" if why and why.reason else f"{user.name} stopped it."
+    await (await _still_open(console, turn_id)).cancel(reason)
+
+
+@router.post(f"{_TURN}/pause", status_code=202)
+async def pause_turn(console: Here, user: Caller, turn_id: Name, why: Pause | None = None) -> None:
+    """Hold a turn before its next step. With a `question`, until that is answered."""
+    await (await _still_open(console, turn_id)).pause(by=user.name, **dict(why or {}))
+
+
+@router.post(f"{_TURN}/resume", status_code=202)
+async def resume_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
+    """Go on after a pause, or skip the wait before a retry."""
+    await (await _still_open(console, turn_id)).resume(by=user.name, **dict(why or {}))
+
+
+@router.post(f"{_TURN}/step", status_code=202)
+async def step_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
+    """Take one step, then pause."""
+    await (await _still_open(console, turn_id)).step(by=user.name, **dict(why or {}))
+
+
+@router.get(_TURN)
+async def read_turn(console: Here, turn_id: Name) -> Overview:
+    """Where a turn stands, with its open requests and its descendants."""
+    return await overview(console, turn_id)
