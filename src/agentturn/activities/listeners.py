@@ -8,6 +8,7 @@ from typing import TypeAlias
 import structlog
 
 from agentturn.agents.invoke import MaybeAwaitable, invoke
+from agentturn.contract.errors import DefinitionError
 from agentturn.contract.events import Event
 from agentturn.redaction import describe
 
@@ -20,20 +21,20 @@ log = structlog.get_logger("agentturn")
 
 class Listeners:
     def __init__(self, listeners: Sequence[Listener]) -> None:
+        if not (isinstance(listeners, Sequence) and all(map(callable, listeners))):
+            raise DefinitionError("listeners must be a list of functions that take an event.")
         self._queues = [(listener, asyncio.Queue[Event](_BACKLOG)) for listener in listeners]
         self._behind: set[int] = set()
 
     def tell(self, events: Sequence[Event]) -> None:
-        for index, (listener, queue) in enumerate(self._queues):
+        for index, (_, queue) in enumerate(self._queues):
             try:
                 for event in events:
                     queue.put_nowait(event.model_copy(deep=True))
                 self._behind.discard(index)
             except asyncio.QueueFull:
                 if index not in self._behind:
-                    log.warning(
-                        "a listener is too far behind, and misses events", listener=listener
-                    )
+                    log.warning("a listener is far behind, and misses events", listener=index)
                 self._behind.add(index)
 
     @asynccontextmanager
@@ -55,6 +56,8 @@ async def _feed(listener: Listener, queue: asyncio.Queue[Event]) -> None:
         event = await queue.get()
         try:
             await invoke(listener, event)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             log.warning("a listener raised", turn_id=event.turn_id, error=describe(error))
         queue.task_done()

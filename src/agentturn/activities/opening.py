@@ -1,26 +1,26 @@
 """Opening a turn: pin its agent, record its input and take its place in the conversation."""
 
 from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
 
 import structlog
-from pydantic import TypeAdapter
 from temporalio import activity
 
-from agentturn.activities.recording import remember
 from agentturn.activities.registry import Hosted
+from agentturn.activities.remembering import MemoryDown, recall, remember
 from agentturn.activities.runtime import Runtime, Scene
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.events import TurnStarted
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.protocol import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.turn import TurnInput
-from agentturn.journal import closing, conversations, entries, events, turns
+from agentturn.journal import closing, conversations, entries, events, transcripts, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import Setup, Turn
 from agentturn.models.base import Model
 
-_MESSAGES = TypeAdapter(list[Message])
 log = structlog.get_logger("agentturn")
 
 
@@ -52,9 +52,14 @@ async def open_turn(runtime: Runtime, given: OpenInput) -> Opened:
         if not (behind and await _clear(runtime, behind)):
             break
     turn, model = scene.turn, scene.agent.model
-    if head:
-        await remember(scene, [turn.question])
-        log.info("turn opened", agent=turn.agent, version=turn.version)
+    waiting = f"Queued behind the turn {behind}." if behind else None
+    if not waiting:
+        try:
+            head = head or await _enter_with_memory(scene)
+            await remember(scene, [turn.question])
+            log.info("turn opened", agent=turn.agent, version=turn.version)
+        except MemoryDown as error:
+            head, waiting = None, preview(str(error), 1000)
     return Opened(
         turn=runtime.address(turn),
         version=turn.version,
@@ -62,7 +67,8 @@ async def open_turn(runtime: Runtime, given: OpenInput) -> Opened:
         policy=turn.setup.policy,
         tuning=runtime.tuning,
         head=[head] if head else [],
-        behind=behind,
+        behind=behind or waiting,
+        waiting=waiting,
     )
 
 
@@ -76,7 +82,7 @@ async def _clear(runtime: Runtime, turn_id: str) -> bool:
 async def _admit(
     runtime: Runtime, given: OpenInput, turn_id: str
 ) -> tuple[Scene, str | None, str | None]:
-    """The turn, and either its head or the turn that it is queued behind."""
+    """The turn, with what `_enter` says of it."""
     journal = runtime.journal
     if given.start is None:
         if (queued := await journal.read(turns.find, turn_id)) is None:
@@ -87,23 +93,26 @@ async def _admit(
         agent = await runtime.registry.get(start.agent, start.version)
     parent = await runtime.turn(given.lineage.parent) if given.lineage else None
 
-    def admit(
-        tx: Transaction, history: Sequence[Message] | None
-    ) -> tuple[Turn, str | None, str | None]:
+    def admit(tx: Transaction) -> tuple[Turn, str | None, str | None]:
         if given.start is None and queued:
-            return queued, *_enter(tx, queued, agent, history)
+            return queued, *_enter(tx, queued, agent, None)
         conversations.lock(tx, start.conversation_id)
         tx.lock(f"turn {parent.root_id if parent else turn_id}")
         turn = turns.find(tx, turn_id) or _create(tx, turn_id, given, start, agent, parent)
         if turn.first_run != given.first_run:
             raise _Taken
-        return turn, *_enter(tx, turn, agent, history)
+        return turn, *_enter(tx, turn, agent, None)
 
-    turn, head, behind = await journal.write(admit, None)
-    if not (head or behind) and agent.memory and turn.conversation_id:
-        loaded = _MESSAGES.validate_python(list(await agent.memory.load(turn.conversation_id)))
-        turn, head, behind = await journal.write(admit, loaded)
+    turn, head, behind = await journal.write(admit)
     return Scene(runtime, turn, agent), head, behind
+
+
+async def _enter_with_memory(scene: Scene) -> str | None:
+    turn, agent = scene.turn, scene.agent
+    assert agent.memory is not None and turn.conversation_id
+    remembered = await recall(agent.memory, turn.conversation_id)
+    head, _ = await scene.runtime.journal.write(_enter, turn, agent, remembered)
+    return head
 
 
 def _create(
@@ -121,7 +130,7 @@ def _create(
     if given.lineage and parent:
         start, inherited = _as_child(tx, start, agent, given.lineage, parent)
     question = Entry(
-        id=f"{_prefix(given.first_run)}.input", message=UserMessage(content=start.input)
+        id=f"{_prefix(given.first_run)}.input", message=UserMessage(content=start.input), opens=True
     )
     inputs = [*_history(given.first_run, start.history or ()), question]
     setup = Setup(
@@ -178,17 +187,31 @@ def _enter(
     if conversation := turn.conversation_id:
         if (first := conversations.first_in_line(tx, conversation)) not in (None, turn.id):
             return None, first
-        earlier = conversations.enter(tx, turn, conversation)
-        if agent.memory and not turn.setup.own_history:
-            if remembered is None:
-                return None, None
-            entries.add(tx, turn, *(history := _history(turn.first_run, remembered)))
-            anchor.after = [*(entry.id for entry in history), turn.question]
-        elif earlier and not turn.setup.own_history:
-            anchor.after = [earlier, turn.question]
+        if not turn.setup.own_history:
+            earlier = [head] if (head := conversations.head(tx, conversation)) else []
+            if agent.memory is not None:
+                if remembered is None:
+                    return None, None
+                earlier = _as_remembered(tx, turn, earlier, remembered)
+            anchor.after = [*earlier, turn.question]
+        conversations.enter(tx, turn, conversation)
     entries.add(tx, turn, anchor)
     turns.change(tx, turn, status="running")
     return anchor.id, None
+
+
+def _as_remembered(
+    tx: Transaction, turn: Turn, head: list[str], remembered: Sequence[Message]
+) -> list[str]:
+    """Entries for a memory's messages. Those that the journal has are not stored a second time.
+
+    A memory that gives back all it was given leads on from `head`, and so keeps the window's cut.
+    """
+    had = [e for e in transcripts.load(tx, head, whole=True) if e.listed or e.given]
+    same = len(list(takewhile(bool, map(eq, (e.message for e in had), remembered))))
+    entries.add(tx, turn, *(new := _history(turn.first_run, remembered[same:])))
+    kept = head if same == len(had) else [entry.id for entry in had[:same]]
+    return [*kept, *(entry.id for entry in new)]
 
 
 def _prefix(first_run: str) -> str:
@@ -197,6 +220,11 @@ def _prefix(first_run: str) -> str:
 
 def _history(first_run: str, messages: Sequence[Message]) -> list[Entry]:
     return [
-        Entry(id=f"{_prefix(first_run)}.h{index}", message=message, given=True)
+        Entry(
+            id=f"{_prefix(first_run)}.h{index}",
+            message=message,
+            given=True,
+            opens=message.role == "user" and not message.hidden,
+        )
         for index, message in enumerate(messages)
     ]

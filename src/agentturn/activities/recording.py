@@ -1,11 +1,9 @@
-"""Bookkeeping: what a turn waits for, how it ended, and its copy in a `ChatMemory`."""
-
-from collections.abc import Sequence
-from contextlib import suppress
+"""Bookkeeping: what a turn waits for, and how it ended."""
 
 import structlog
 
-from agentturn.activities.runtime import Runtime, Scene, current_run
+from agentturn.activities.remembering import remember_the_end
+from agentturn.activities.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import StatusChanged, parse_event
 from agentturn.contract.protocol import Closed, CloseInput, Internal, RecordInput
@@ -43,28 +41,12 @@ def _record(tx: Transaction, turn: Turn, given: RecordInput, run: str) -> None:
 async def close_turn(runtime: Runtime, given: CloseInput) -> Closed:
     turn = await runtime.turn(given.turn)
     closed = await runtime.journal.write(closing.close, turn, given, current_run())
-    scene = None
     if turn.conversation_id and closed.result.status != "completed":
-        with suppress(AgentTurnError):  # a turn can be cancelled although its version is gone
-            scene = await runtime.scene(given.turn)
-    if (
-        scene
-        and scene.agent.memory
-        and (head := await runtime.journal.read(turns.final_head, turn))
-    ):
-        last = await runtime.journal.read(entries.get, head)
-        await remember(scene, [*last.after, head])
+        try:
+            await remember_the_end(await runtime.scene(given.turn))
+        except AgentTurnError as error:  # it can be cancelled with its version or its memory gone
+            log.warning("the turn's last messages reach no ChatMemory", error=str(error))
     if given.head and not turn.conversation_id:
         runtime.transcripts.forget(given.head[0])
     log.info("turn ended", status=closed.result.status, code=closed.result.code)
     return closed
-
-
-async def remember(scene: Scene, ids: Sequence[str]) -> None:
-    """Give the agent's `ChatMemory` those of these entries that a chat page would show."""
-    memory, conversation = scene.agent.memory, scene.turn.conversation_id
-    if memory and conversation:
-        found = await scene.runtime.journal.read(entries.many, ids)
-        for entry in (found[i] for i in ids if i in found):
-            if entry.message and entry.listed:
-                await memory.save(conversation, entry.id, entry.message)

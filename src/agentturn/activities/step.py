@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from agentturn.activities.registry import Hosted
 from agentturn.activities.runtime import Scene
 from agentturn.activities.stream import Stream
 from agentturn.agents.context import TurnContext
@@ -19,6 +20,10 @@ from agentturn.journal.entries import Cut, Entry
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.resolve import resolve_model
 from agentturn.redaction import describe
+
+
+def model_name(agent: Hosted) -> str:
+    return agent.model.name if isinstance(agent.model, Model) else agent.model or "default"
 
 
 @dataclass(kw_only=True)
@@ -38,6 +43,8 @@ class Move:
     """Whatever else it refers to: values, children's inputs, results of calls that never run."""
     events: list[Event] = field(default_factory=list)
     cut: Cut | None = None
+    after: list[str] | None = None
+    """An earlier head for it to follow, in place of the step's own."""
     plan: Plan | None = None
     repair: bool = False
     """The reply was unusable, and goes back to the model."""
@@ -50,9 +57,9 @@ class Step:
     given: StepInput
     ctx: TurnContext
     transcript: Sequence[Entry]
-    """From the latest cut on."""
+    """From the latest cut on, after the question of the turn that the cut lies in."""
     question: Entry
-    """The turn's input, which a cut may have left behind."""
+    """The turn's input."""
     stream: Stream
     spent: Usage = field(default_factory=Usage)
     cached_tokens: int = 0

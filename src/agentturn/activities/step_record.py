@@ -33,7 +33,7 @@ def assemble(step: Step, move: Move, state: JsonObject) -> tuple[StepOutcome, En
     link = Entry(
         id=given.slot,
         kind="link",
-        after=[*given.head, *(entry.id for entry in move.before)],
+        after=[*(move.after or given.head), *(entry.id for entry in move.before)],
         message=move.message,
         offstage=move.offstage,
         cut=move.cut,

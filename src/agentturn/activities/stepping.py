@@ -9,9 +9,9 @@ import structlog
 
 from agentturn.activities import moves
 from agentturn.activities.agent_step import agent_move
-from agentturn.activities.recording import remember
+from agentturn.activities.remembering import remember
 from agentturn.activities.runtime import Runtime, Scene, current_run
-from agentturn.activities.step import Move, Step
+from agentturn.activities.step import Move, Step, model_name
 from agentturn.activities.step_record import announce, assemble
 from agentturn.activities.stream import Stream
 from agentturn.activities.team_step import team_move
@@ -27,8 +27,8 @@ from agentturn.contract.protocol import Backoff, Ending, StepInput, StepOutcome
 from agentturn.journal import entries, events, transcripts, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
-from agentturn.journal.transaction import Transaction
-from agentturn.models.base import Model, ModelError
+from agentturn.journal.transaction import AnyRow, Transaction
+from agentturn.models.base import ModelError
 from agentturn.redaction import describe, redact
 
 log = structlog.get_logger("agentturn")
@@ -36,10 +36,11 @@ log = structlog.get_logger("agentturn")
 
 async def take_step(runtime: Runtime, given: StepInput) -> StepOutcome:
     scene = await runtime.scene(given.turn)
+    await remember(scene, given.head[1:])
     async with runtime.steps.place():
         outcome = await _Attempt(scene, given).run()
     if not outcome.backoff:
-        await remember(scene, [*given.head[1:], *outcome.head])
+        await remember(scene, outcome.head)
     return outcome
 
 
@@ -78,7 +79,7 @@ class _Attempt:
         outcome, link, earlier = await self._journal.write(
             self._record, step, decided, state, unsent
         )
-        if link:
+        if link and not decided.after:
             self._scene.runtime.transcripts.extend([*transcript, *earlier], given.head, link)
         return outcome
 
@@ -87,21 +88,20 @@ class _Attempt:
         turn.lock(tx)
         if recorded := self._recorded(tx):
             return recorded
-        standing = turns.standing(tx, turn)
-        if standing is None or standing.closed_run == self._run:
-            raise AgentTurnError("The turn has ended.", code="turn_ended")
+        standing = self._standing(tx)
         transcript = transcripts.load(tx, given.head, self._scene.runtime.transcripts)
-        if not transcript or transcript[-1].id != given.head[-1]:
-            entries.get(tx, given.head[-1])  # says that it is missing
+        for lost in set(given.head) - {entry.id for entry in transcript[-len(given.head) :]}:
+            entries.get(tx, lost)  # says that it is missing
         question = next((e for e in transcript if e.id == turn.question), None)
         news: list[Event] = [said.Retracted()] if standing.speaker and turn.setup.streaming else []
-        if not (standing.speaker or given.retries or _resumes(transcript)):
+        cut = _cut_just_made(transcript, given)
+        if not (standing.speaker or given.retries or cut):
             news += [said.StepCompleted(step=given.step - 1)] if given.step > 1 else []
             news += [] if given.final else [said.StepStarted(step=given.step)]
         agent = self._scene.agent
-        if isinstance(agent, Agent) and not (agent.function or given.final):
-            model = agent.model.name if isinstance(agent.model, Model) else agent.model
-            news.append(said.ModelStarted(model=model or "default"))
+        is_announced = cut and not (given.retries or _completed_a_call(cut))
+        if isinstance(agent, Agent) and not (agent.function or given.final or is_announced):
+            news.append(said.ModelStarted(model=model_name(agent)))
         turns.change(tx, turn, speaker=self._name)
         events.emit(tx, turn, *news)
         return (
@@ -109,6 +109,13 @@ class _Attempt:
             question or entries.get(tx, turn.question),
             entries.merged(tx, given.patches),
         )
+
+    def _standing(self, tx: Transaction) -> AnyRow:
+        """A terminated turn names no run as its last. A run that a reset starts reopens it."""
+        standing = turns.standing(tx, self._turn)
+        if standing is None or standing.closed_run == self._run or standing.status == "terminated":
+            raise AgentTurnError("The turn has ended.", code="turn_ended")
+        return standing
 
     def _recorded(self, tx: Transaction) -> StepOutcome | None:
         link = entries.find(tx, self._given.slot)
@@ -134,9 +141,7 @@ class _Attempt:
         turn.lock(tx)
         if recorded := self._recorded(tx):
             return recorded, None, []
-        standing = turns.standing(tx, turn)
-        if standing is None or standing.closed_run == self._run:
-            raise AgentTurnError("The turn has ended.", code="turn_ended")
+        standing = self._standing(tx)
         outcome, link, others = assemble(step, move, state)
         entries.add(tx, turn, *move.before, link, *others)
         turns.change(tx, turn, speaker=None)
@@ -145,9 +150,14 @@ class _Attempt:
         return outcome, link, move.before
 
 
-def _resumes(transcript: Sequence[Entry]) -> bool:
-    """Whether this step has begun already, with a move that only rearranged the model's view."""
-    return transcript[-1].cut is not None
+def _cut_just_made(transcript: Sequence[Entry], given: StepInput) -> Entry | None:
+    """With one, this step has begun already, with a move that only rearranged the model's view."""
+    link = transcript[-len(given.head)]
+    return link if link.cut else None
+
+
+def _completed_a_call(link: Entry) -> bool:
+    return StepOutcome.model_validate(link.outcome).usage.model_calls > 0
 
 
 async def _decide(step: Step) -> Move | Backoff:
@@ -179,7 +189,7 @@ async def _decide(step: Step) -> Move | Backoff:
 
 async def _move(step: Step) -> Move:
     given, middleware = step.given, step.scene.middleware
-    if not _resumes(step.transcript):
+    if not _cut_just_made(step.transcript, given):
         for layer in reversed(middleware) if given.step > 1 else ():
             await layer.after_step(replace(step.ctx, step=given.step - 1))
         for layer in () if given.final else middleware:

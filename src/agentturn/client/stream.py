@@ -23,13 +23,18 @@ Ended = Callable[[], Awaitable[TurnResult | None]]
 async def follow(
     records: Records, turn_id: str, after: int, ended: Ended
 ) -> AsyncGenerator[Event, None]:
+    if type(after) is not int or not 0 <= after < 2**63:
+        fault = "after must be the cursor of an event, which is a whole number, or 0."
+        raise AgentTurnError(fault, code="invalid_input")
     turn = await _opened(records, turn_id, ended)
     if isinstance(turn, TurnResult):  # it was refused before it had a record
         if after < 1:
             yield TurnEnded(cursor=1, turn_id=turn_id, root_id=turn_id, result=turn)
         return
     family: dict[str | None, bool] = {None: False, turn.id: True}
+    clock = asyncio.get_running_loop().time
     with (await records.journal()).watcher.watch(turn.root_key) as changed:
+        check_at = clock() + _QUIET_SECONDS
         while True:
             changed.clear()
             batch, is_over = await _read(records, turn, after, family)
@@ -37,16 +42,16 @@ async def follow(
                 after = event.cursor
                 if family[event.turn_id]:
                     yield event
-                if isinstance(event, TurnEnded) and event.turn_id == turn.id:
-                    return
-            if is_over and not batch:
+                    check_at = clock() + _QUIET_SECONDS
+            if is_over:
                 return
-            if not batch:
-                try:
-                    await asyncio.wait_for(changed.wait(), _QUIET_SECONDS)
-                except TimeoutError:
-                    with suppress(JournalDown):
-                        await records.reconcile([turn.id])
+            if clock() >= check_at:  # by the clock, because other turns' writes wake it too
+                with suppress(JournalDown):
+                    await records.reconcile([turn.id])
+                check_at = clock() + _QUIET_SECONDS
+            elif len(batch) < events.BATCH:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), check_at - clock())
 
 
 async def _opened(records: Records, turn_id: str, ended: Ended) -> Turn | TurnResult:
@@ -74,14 +79,17 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> Turn | TurnRe
 async def _read(
     records: Records, turn: Turn, after: int, family: dict[str | None, bool]
 ) -> tuple[list[Event], bool]:
-    """The next events, and whether the turn had ended before they were read."""
+    """The next events, and whether the turn has none after them."""
 
     def read(tx: Transaction) -> tuple[list[Event], bool]:
         standing = turns.standing(tx, turn)
         batch = events.after(tx, turn, after)
-        for event in batch:
+        for count, event in enumerate(batch, 1):
             _place(tx, event.turn_id, family, everyone=turn.parent_id is None)
-        return batch, standing is None or standing.status in TERMINAL
+            if isinstance(event, TurnEnded) and event.turn_id == turn.id and _stands(tx, event):
+                return batch[:count], True
+        had_ended = standing is None or standing.status in TERMINAL
+        return batch, had_ended and len(batch) < events.BATCH
 
     give_up = asyncio.get_running_loop().time() + _OUTAGE_SECONDS
     while True:
@@ -91,6 +99,12 @@ async def _read(
             if asyncio.get_running_loop().time() > give_up:
                 raise
             await asyncio.sleep(0.5)
+
+
+def _stands(tx: Transaction, ending: TurnEnded) -> bool:
+    """An ending does not, once a Temporal reset has reopened the turn."""
+    record = turns.record_of(tx, ending.turn_id)
+    return record is None or record.ended_at == ending.at
 
 
 def _place(

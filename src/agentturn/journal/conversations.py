@@ -22,22 +22,28 @@ def find(tx: Transaction, conversation_id: str) -> AnyRow | None:
 
 def first_in_line(tx: Transaction, conversation_id: str) -> str | None:
     """The active turn, or else the one that has queued longest."""
-    if (row := find(tx, conversation_id)) and row.active_turn:
-        return str(row.active_turn)
     query = select(turns.c.id).where(
         turns.c.conversation_id == conversation_id, turns.c.ended_at.is_(None)
     )
-    return tx.execute(query.order_by(turns.c.key).limit(1)).scalar()
+    line = tx.execute(query.order_by(turns.c.key)).scalars().all()
+    if len(line) > 1 and (row := find(tx, conversation_id)) and row.active_turn in line:
+        return str(row.active_turn)  # ahead of an older turn that a Temporal reset has reopened
+    return line[0] if line else None
 
 
-def enter(tx: Transaction, turn: Turn, conversation_id: str) -> str | None:
-    """Make `turn` the active one. Returns the head that it goes on from."""
+def head(tx: Transaction, conversation_id: str) -> str | None:
+    """Where the next turn goes on from."""
+    row = find(tx, conversation_id)
+    return row.head if row else None
+
+
+def enter(tx: Transaction, turn: Turn, conversation_id: str) -> None:
+    """Make `turn` the active one."""
     row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
-    if known := find(tx, conversation_id):
+    if find(tx, conversation_id):
         tx.execute(update(conversations).where(conversations.c.id == conversation_id), row)
-        return str(known.head) if known.head else None
-    tx.execute(insert(conversations), row | {"id": conversation_id})
-    return None
+    else:
+        tx.execute(insert(conversations), row | {"id": conversation_id})
 
 
 def leave(tx: Transaction, turn: Turn, head: str) -> None:
@@ -48,7 +54,7 @@ def leave(tx: Transaction, turn: Turn, head: str) -> None:
 
 
 def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[ConversationRecord]:
-    query = select(conversations, turns.c.agent, turns.c.encoding, turns.c.body).join(
+    query = select(conversations, *turns.c["agent", "ended_at", "encoding", "body"]).join(
         turns, turns.c.key == conversations.c.latest_turn
     )
     rows, more = page(tx, query, [conversations.c.latest_turn], cursor, limit, newest_first=True)
@@ -57,7 +63,7 @@ def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[Conversatio
             conversation_id=row.id,
             agent=row.agent,
             preview=tx.decode(row)["preview"],
-            active_turn_id=row.active_turn,
+            active_turn_id=None if row.ended_at else row.active_turn,
             updated_at=moment(row.updated_at),
         )
         for row in rows
@@ -68,20 +74,27 @@ def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[Conversatio
 def timeline(
     tx: Transaction, of_turns: ColumnElement[bool], cursor: str | None, limit: int
 ) -> Page[TimelineItem]:
-    """The latest messages and cards before `cursor`, oldest first."""
+    """The latest messages and cards before `cursor`, oldest first.
+
+    A root turn's cards include its descendants', since the same person answers those.
+    """
+    entry, writer = tables.entries.c, turns.alias()
+    is_card_below = turns.c.parent_id.is_(None) & (entry.kind == "card")
     query = (
-        select(tables.entries, turns.c.id.label("turn_id"))
-        .join(turns, turns.c.key == tables.entries.c.turn)
-        .where(of_turns, tables.entries.c.listed)
+        select(turns.c.key, entry.key, entry.id, entry.at, turns.c.id.label("turn_id"))
+        .select_from(turns)
+        .join(writer, writer.c.root_id == turns.c.root_id)
+        .join(tables.entries, entry.turn == writer.c.key)
+        .where(of_turns, entry.listed, (writer.c.key == turns.c.key) | is_card_below)
     )
-    keys = [tables.entries.c.turn, tables.entries.c.key]
-    rows, more = page(tx, query, keys, cursor, limit, newest_first=True)
-    cards = requests.many(tx, [row.id for row in rows if row.kind == "card"])
+    rows, more = page(tx, query, [turns.c.key, entry.key], cursor, limit, newest_first=True)
+    found = entries.many(tx, [row.id for row in rows])
+    cards = requests.many(tx, [entry.id for entry in found.values() if entry.kind == "card"])
     items: list[TimelineItem] = []
     for row in reversed(rows):
-        if message := entries.parse(tx, row).message:
+        if row.id in cards:
+            items.append(cards[row.id].record)
+        elif row.id in found and (message := found[row.id].message):
             at = moment(row.at)
             items.append(MessageRecord(id=row.id, turn_id=row.turn_id, at=at, message=message))
-        else:
-            items.append(cards[row.id].record)
     return Page(items=items, next=more)

@@ -23,12 +23,19 @@ _MANY = select(entries).where(entries.c.id.in_(bindparam("ids", expanding=True))
 
 
 class Cut(Internal):
-    """Where the model's view starts from here on."""
+    """What the model's view leaves out from here on. Each cut replaces the one before."""
 
     start: str | None = None
+    question: str | None = None
+    """Of the turn that `start` lies inside. It stays in the view, ahead of `start`."""
     summary: str = ""
+    whole_from: str | None = None
+    """The turns before this question are shrunk to question and answer."""
+    clipped: dict[str, int] = Field(default_factory=dict)
+    """The most tokens that the message of an entry, or a result of one of its calls, may take."""
     max_tokens: int | None = None
-    """Learnt from a provider's refusal of a longer view."""
+    """Learnt from the refusal of a longer view by `model`."""
+    model: str | None = None
 
 
 class Entry(Internal):
@@ -49,6 +56,8 @@ class Entry(Internal):
     """Part of the record that no model sees: a launch of children, and their results."""
     given: bool = False
     """History that the caller passed in."""
+    opens: bool = False
+    """A question that begins a turn, as hidden messages and answers to a pause do not."""
     ephemeral: int | None = None
     cut: Cut | None = None
     value: Any = None
@@ -93,6 +102,10 @@ def add_missing(tx: Transaction, turn: Turn, *new: Entry) -> list[Entry]:
 def find(tx: Transaction, entry_id: str) -> Entry | None:
     row = tx.execute(_ONE, {"id": entry_id}).first()
     return parse(tx, row) if row else None
+
+
+def exists(tx: Transaction, entry_id: str) -> bool:
+    return tx.execute(select(entries.c.key).where(entries.c.id == entry_id)).first() is not None
 
 
 def get(tx: Transaction, entry_id: str) -> Entry:

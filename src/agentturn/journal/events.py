@@ -8,6 +8,7 @@ from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import Turn
 from agentturn.journal.watch import CHANNEL
 
+BATCH = 500
 _INSERT = insert(events)
 _LAST = select(func.max(events.c.cursor)).where(events.c.root == bindparam("root"))
 _NOTIFY = select(func.pg_notify(CHANNEL, bindparam("root")))
@@ -16,7 +17,7 @@ _AFTER = (
     .join(turns, turns.c.key == events.c.turn)
     .where(events.c.root == bindparam("root"), events.c.cursor > bindparam("after"))
     .order_by(events.c.cursor)
-    .limit(500)
+    .limit(BATCH)
 )
 
 

@@ -35,7 +35,12 @@ def prune(tx: Transaction, ended_before: float) -> int:
         turns.c.ended_at < ended_before,
         *(~exists().where(relation, live.c.ended_at.is_(None)) for relation in related),
     )
-    roots = tx.execute(query.order_by(turns.c.key).limit(BATCH)).scalars().all()
+    batch = query.add_columns(turns.c.conversation_id).order_by(turns.c.key).limit(BATCH)
+    found = tx.execute(batch).all()
+    for conversation_id in sorted({row.conversation_id or "" for row in found}):
+        conversations.lock(tx, conversation_id)
+    # Again, because a turn may have entered one of them before the lock was taken.
+    roots = tx.execute(query.where(turns.c.id.in_([row.id for row in found]))).scalars().all()
     _delete(tx, roots)
     return len(roots)
 

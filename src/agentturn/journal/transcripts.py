@@ -1,7 +1,7 @@
 """Transcripts, read by following the links back from a head."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from agentturn.journal import entries
 from agentturn.journal.entries import Entry
@@ -16,16 +16,36 @@ def load(
     whole: bool = False,
     only_turn: int | None = None,
 ) -> list[Entry]:
-    """The entries up to `head`, oldest first: from the latest cut, unless the `whole` is wanted.
+    """The entries up to `head`, oldest first: what the latest cut kept, or else the `whole`.
 
     `known` has transcripts by their last link, and reading stops at the first of those it meets.
-    A link that is missing was pruned, so the transcript starts after it.
     """
     backwards: list[Entry] = []
+    cut = None
+    for group in _groups(tx, head, known or {}):
+        for entry in reversed(group):
+            if only_turn is not None and entry.turn != only_turn:
+                return backwards[::-1]
+            backwards.append(entry)
+            cut = cut or (None if whole else entry.cut)
+            if cut and entry.id == cut.start:
+                if cut.question:
+                    at_hand = next((e for e in group if e.id == cut.question), None)
+                    backwards.append(at_hand or entries.get(tx, cut.question))
+                return backwards[::-1]
+    return backwards[::-1]
+
+
+def _groups(
+    tx: Transaction, head: Sequence[str], known: Mapping[str, Sequence[Entry]]
+) -> Iterator[list[Entry]]:
+    """Each link with the messages after it, newest first. A link that is missing was pruned."""
     fetched: dict[str, Entry] = {}
-    start, ids, ahead = None, list(head), 0
+    ids, ahead = head, 0
     while ids:
-        cached = known.get(ids[0]) if known else None
+        cached = known.get(ids[0])
+        if cached and ids is not head and not entries.exists(tx, cached[0].id):
+            cached = None  # kept from an earlier turn, and pruned since
         wanted = ids[1:] if cached else ids
         if missing := [i for i in wanted if i not in fetched]:
             fetched = {i: fetched[i] for i in wanted if i in fetched} | entries.many(tx, missing)
@@ -33,16 +53,8 @@ def load(
                 fetched |= entries.before(tx, fetched[ids[0]], ahead)
             ahead = min(ahead * 4 or 4, 1024)
         group = [*(cached or ()), *(fetched[i] for i in wanted if i in fetched)]
-        for entry in reversed(group):
-            if only_turn is not None and entry.turn != only_turn:
-                return backwards[::-1]
-            backwards.append(entry)
-            if entry.cut and not whole:
-                start = start or entry.cut.start
-            if entry.id == start:
-                return backwards[::-1]
+        yield group
         ids = group[0].after if group and not cached else []
-    return backwards[::-1]
 
 
 class TranscriptCache(OrderedDict[str, Sequence[Entry]]):

@@ -1,0 +1,131 @@
+"""Lays a transcript out as the model sees it under a given cut: valid, whatever it holds."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import TypeAlias
+
+from agentturn.activities.view_sizes import SMALLEST, clipped
+from agentturn.contract.messages import Message, ToolCall, ToolMessage, UserMessage
+from agentturn.journal.entries import Cut, Entry
+
+_SUMMARY = "[A summary of earlier messages, which are no longer shown.]\n"
+_GAP = "[Earlier steps of this turn are no longer shown.]"
+_OPENER = "[The conversation begins.]"
+_STALE = "[This output is no longer shown, because the tool has given newer ones.]"
+_NO_RESULT = "No result of this call was recorded."
+
+
+@dataclass(slots=True)
+class Block:
+    """What a cut cannot part: a user's message, or a reply with the results of its calls."""
+
+    entry: Entry
+    messages: list[Message]
+
+
+Exchange: TypeAlias = list[Block]
+"""One turn of the conversation, from its question on."""
+
+
+def latest_cut(transcript: Sequence[Entry]) -> Cut:
+    return next((entry.cut for entry in reversed(transcript) if entry.cut), None) or Cut()
+
+
+def lay_out(transcript: Sequence[Entry], cut: Cut) -> list[Exchange]:
+    exchanges: list[Exchange] = []
+    stale = _stale(transcript)
+    for block in _blocks(transcript, stale):
+        if cut.clipped and (most := cut.clipped.get(block.entry.id)):
+            block.messages = [clipped(message, most) for message in block.messages]
+        if block.entry.opens or not exchanges:
+            if block.entry.id == cut.whole_from:
+                exchanges = [compacted(exchange) for exchange in exchanges]
+            exchanges.append([])
+        exchanges[-1].append(block)
+    return exchanges
+
+
+def flattened(exchanges: Iterable[Exchange]) -> list[Message]:
+    return [m for exchange in exchanges for block in exchange for m in block.messages]
+
+
+def with_note(exchanges: Sequence[Exchange], cut: Cut, max_tokens: int | None) -> list[Message]:
+    """The messages, with a word of what is missing at the place where it was."""
+    messages = flattened(exchanges)
+    is_inside = exchanges[0][0].entry.id == cut.question
+    if cut.summary:
+        messages.insert(is_inside, summary_note(cut.summary, max_tokens))
+    elif is_inside or messages[0].role != "user":
+        messages.insert(is_inside, UserMessage(content=_GAP if is_inside else _OPENER, hidden=True))
+    return messages
+
+
+def summary_note(summary: str, max_tokens: int | None) -> Message:
+    note = UserMessage(content=_SUMMARY + summary, hidden=True)
+    return clipped(note, max(max_tokens // 3, SMALLEST)) if max_tokens else note
+
+
+def compacted(exchange: Exchange) -> Exchange:
+    """What the user said and the answer, if the turn used tools and came to an answer."""
+    *work, last = exchange
+    answer = last.messages[-1]
+    # Only closing writes a link that no step decided. Such a turn's effects are in its calls alone.
+    ended_early = last.entry.kind == "link" and last.entry.outcome is None
+    if answer.role != "assistant" or ended_early or all(len(b.messages) == 1 for b in work):
+        return exchange
+    said = [b for b in work if isinstance(m := b.messages[0], UserMessage) and not m.hidden]
+    return [*said, last]
+
+
+def _stale(transcript: Sequence[Entry]) -> set[str]:
+    """Ephemeral outputs that newer ones have replaced. The model sees each at least once."""
+    ephemeral = [entry for entry in transcript if entry.ephemeral and not entry.offstage]
+    if not ephemeral:
+        return set()
+    since_reply = takewhile(
+        lambda entry: not (entry.message and entry.message.role == "assistant"),
+        reversed(transcript),
+    )
+    stale, seen = set(), Counter[str]()
+    for entry in reversed(ephemeral):
+        if isinstance(entry.message, ToolMessage):
+            seen[entry.message.name] += 1
+            if seen[entry.message.name] > (entry.ephemeral or 0):
+                stale.add(entry.id)
+    return stale - {entry.id for entry in since_reply}
+
+
+def _blocks(transcript: Sequence[Entry], stale: set[str]) -> list[Block]:
+    blocks: list[Block] = []
+    for entry in transcript:
+        if (message := entry.message) is None or entry.offstage:
+            continue
+        if message.role != "tool":
+            blocks.append(Block(entry, [message]))
+        elif blocks:
+            if stale and entry.id in stale:
+                message = message.model_copy(update={"content": _STALE})
+            blocks[-1].messages.append(message)
+    for block in blocks:
+        block.messages = _paired(block.messages)
+    return blocks
+
+
+def _paired(messages: list[Message]) -> list[Message]:
+    """One result for each call, in the calls' order. History from outside may lack either."""
+    first, results = messages[0], [message for message in messages if message.role == "tool"]
+    calls = first.tool_calls if first.role == "assistant" else []
+    if [call.id for call in calls] == [result.call_id for result in results]:
+        return messages
+    waiting: dict[str, list[Message]] = {}
+    for result in reversed(results):
+        waiting.setdefault(result.call_id, []).append(result)
+
+    def result_of(call: ToolCall) -> Message:
+        if found := waiting.get(call.id):
+            return found.pop()
+        return ToolMessage(call_id=call.id, name=call.name, content=_NO_RESULT, is_error=True)
+
+    return [first, *map(result_of, calls)]

@@ -1,0 +1,60 @@
+"""How many tokens a message takes, and how to make it take fewer."""
+
+from pydantic_core import to_json
+
+from agentturn.contract.messages import Media, Message, Text
+
+_BYTES_A_TOKEN = 4
+_ENVELOPE = 4  # tokens that a provider adds around each message and call
+_MEDIA = 1500  # about what a large image costs
+_NOTICE = "\n[Cut to fit the context window: {} left out.]\n"
+_NOTICE_TOKENS = 25
+SMALLEST = 50
+"""No message is clipped to fewer tokens than this."""
+
+
+def tokens(message: Message) -> int:
+    """An estimate. No provider's tokeniser is at hand, and a refusal corrects it."""
+    if isinstance(message.content, str):
+        count = _of_text(message.content)
+    else:
+        count = sum(map(_of_part, message.content))
+    if message.role == "assistant":
+        count += _of_text(message.reasoning or "")
+        for call in message.tool_calls:
+            count += _ENVELOPE + (len(call.name) + len(to_json(call.arguments))) // _BYTES_A_TOKEN
+    return count + _ENVELOPE
+
+
+def _of_text(text: str) -> int:
+    return (len(text) if text.isascii() else len(text.encode())) // _BYTES_A_TOKEN
+
+
+def _of_part(part: Text | Media) -> int:
+    if isinstance(part, Text):
+        return _of_text(part.text)
+    if part.data is None or part.type == "image":
+        return _MEDIA
+    if (part.media_type or "").startswith(("text/", "application/json")):
+        return len(part.data) * 3 // 4 // _BYTES_A_TOKEN
+    return max(_MEDIA, len(part.data) // 50)
+
+
+def clipped(message: Message, most: int) -> Message:
+    """With the start and the end of its text, and a notice in place of the rest.
+
+    A reply with calls stays as it is, because providers sign those.
+    """
+    if tokens(message) <= most or (message.role == "assistant" and message.tool_calls):
+        return message
+    data, room = message.text.encode(), (most - _ENVELOPE - _NOTICE_TOKENS) * _BYTES_A_TOKEN
+    start, end = data[: room * 3 // 4], data[room * 3 // 4 :][-(room // 4) :]
+    lost = {
+        "bytes": len(data) - len(start) - len(end),
+        "attachments": sum(isinstance(part, Media) for part in message.parts),
+    }
+    what = " and ".join(f"{count} {name}" for name, count in lost.items() if count)
+    notice = _NOTICE.format(what or "the reasoning")
+    content = start.decode(errors="ignore") + notice + end.decode(errors="ignore")
+    changes = {"reasoning": None, "native": None} if message.role == "assistant" else {}
+    return message.model_copy(update={"content": content, **changes})
