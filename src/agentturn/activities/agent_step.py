@@ -1,11 +1,14 @@
 """An agent's step: call its model, and make sense of the reply."""
 
+from functools import partial
+
 from agentturn.activities import moves, view
 from agentturn.activities.offering import Offer, offer
+from agentturn.activities.planning import plan_move
 from agentturn.activities.screening import screen
 from agentturn.activities.step import Move, Step
 from agentturn.agents.agent import Agent
-from agentturn.agents.control import StopTurn, TaskComplete
+from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import invoke
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MAX_CALLS_PER_REPLY
@@ -20,6 +23,12 @@ async def agent_move(step: Step) -> Move:
     assert isinstance(agent, Agent)
     if agent.function:
         return await _call_function(step, agent)
+    if agent.planning:
+        return await plan_move(step, agent.planning, partial(_model_move, step, agent))
+    return await _model_move(step, agent)
+
+
+async def _model_move(step: Step, agent: Agent) -> Move:
     if cut := await view.cut_if_full(step, agent.window):
         return cut
     offered = await offer(step, agent)
@@ -76,4 +85,7 @@ async def _call_function(step: Step, agent: Agent) -> Move:
     except Exception as error:
         reason = f"The function of the agent {agent.name!r} raised {describe(error)}"
         raise AgentTurnError(reason, code="function_error") from None
+    if isinstance(output, Delegate):
+        reason = f"The function of the agent {agent.name!r} returned a Delegate. Only a tool can."
+        raise AgentTurnError(reason, code="function_error")
     return moves.answer(step, output)

@@ -12,6 +12,7 @@ from agentturn.activities.values import as_json, as_text, child_of
 from agentturn.agents.control import Delegate
 from agentturn.agents.shape import Invalid, Shape
 from agentturn.contract.base import preview
+from agentturn.contract.events import ToolCalled
 from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.messages import AssistantMessage, ToolCall
 from agentturn.contract.protocol import Call, Ending
@@ -76,8 +77,8 @@ class Launch:
 def launch(step: Step, launches: Sequence[Launch]) -> Move:
     """Run children in parallel. The next step finds each one's result as an offstage entry.
 
-    That entry's text is the output, and its `value` has the child's `turn_id` and the rest of its
-    result. A child's failure does not end this turn.
+    That entry's text is the output, and its `value` has the rest of the child's result, its
+    `turn_id`, its `seconds` and whether the output `is_text`. A failure does not end this turn.
     """
     move = Move(offstage=True)
     asked = []
@@ -86,6 +87,11 @@ def launch(step: Step, launches: Sequence[Launch]) -> Move:
         child.task = wanted.task
         move.entries.append(spec)
         move.calls.append(Call(tool=child.agent, parallel=True, free=True, child=child))
+        about = {"input": child.preview, "turn_id": child.turn_id}
+        about |= {"task": child.task} if child.task else {}
+        move.events.append(
+            ToolCalled(call_id=f"{step.given.slot}-{index}", tool=child.agent, arguments=about)
+        )
         asked.append(ToolCall(id=child.turn_id, name=child.agent))
     move.message = AssistantMessage(tool_calls=asked)
     return move

@@ -70,7 +70,12 @@ def _from_child(
         entry_id, as_text(output) if completed else failure, is_error=not completed
     )
     if call.offstage:
-        entry.value = {"turn_id": child.turn_id} | result.model_dump(exclude={"output"})
+        ran = record and record.ended_at and record.ended_at - record.started_at
+        entry.value = result.model_dump(exclude={"output"}) | {
+            "turn_id": child.turn_id,
+            "seconds": ran.total_seconds() if ran else 0,
+            "is_text": isinstance(output, str),
+        }
     elif completed and child.final:
         entry.value, outcome.final = output, True
     elif not completed and turn.setup.policy.on_tool_error == "fail_turn":

@@ -11,6 +11,7 @@ from agentturn.agents.context import Call, TurnContext
 from agentturn.agents.definition import Definition
 from agentturn.agents.forms import Form
 from agentturn.agents.invoke import MaybeAwaitable
+from agentturn.agents.planning import Planning, plan_tools
 from agentturn.agents.sources import ToolGroup, ToolSource
 from agentturn.agents.tool import Tool
 from agentturn.agents.window import Window
@@ -30,6 +31,8 @@ class Agent(Definition[Output]):
     """Whether the model may ask a person a question, and wait for the answer."""
     require_done: bool = False
     """Plain text does not end the turn: only a tool that raises `TaskComplete` does."""
+    planning: Planning | None = None
+    """Lets the model split its work into tasks, which run as child turns."""
     format_error: Callable[[Call, Exception], MaybeAwaitable[str]] | None = None
     """Writes what the model sees of a tool's exception."""
     window: Window = field(default_factory=Window)
@@ -42,8 +45,12 @@ class Agent(Definition[Output]):
         super().__post_init__()
         self._keep("tools", Tool | ToolGroup | ToolSource, "a tool. Mark a function with @tool")
         self._keep("forms", Form, "a Form")
-        if self.function and (self.model or self.tools):
-            raise DefinitionError(f"{self.name!r} is a function, so it takes no model or tools.")
+        if not isinstance(self.planning, Planning | None):
+            raise DefinitionError(f"The planning of {self.name!r} must be a Planning, or None.")
+        if self.function and (self.model or self.tools or self.planning):
+            raise DefinitionError(
+                f"{self.name!r} is a function, so it takes no model or tools, and cannot plan."
+            )
         _ = self._tools
 
     @cached_property
@@ -57,6 +64,8 @@ class Agent(Definition[Output]):
             plain.append(ASK_USER)
         if self.require_done and not any(getattr(t, "name", None) == "done" for t in plain):
             plain.append(done_tool(self._output_shape))
+        if self.planning:
+            groups.append(plan_tools(self.planning, self.name))
         return [ToolGroup(plain), *groups]
 
     @cached_property
@@ -71,7 +80,8 @@ class Agent(Definition[Output]):
         return [item for item in listed if isinstance(item, ToolSource)]
 
     def _helpers(self) -> Iterable[Definition[Any]]:
-        return [tool._runs for tool in self._tools.values() if tool._runs]
+        called = [tool._runs for tool in self._tools.values() if tool._runs]
+        return [*called, *(self.planning.agents if self.planning else ())]
 
 
 def by_name(tools: Iterable[Tool], agent: str) -> dict[str, Tool]:

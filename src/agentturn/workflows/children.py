@@ -1,13 +1,12 @@
 """Child turns: each is a child workflow, with a share of what its parent may still spend."""
 
-from temporalio import workflow
-from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
+from collections.abc import Callable
 
 from agentturn.contract.protocol import LINEAGE, Call, Child, Lineage, Report
-from agentturn.contract.turn import WORKFLOW, TurnResult
+from agentturn.contract.turn import PlanTask, TurnResult, Usage
 from agentturn.workflows import budget
+from agentturn.workflows.launching import run_child
 from agentturn.workflows.notices import tell
-from agentturn.workflows.results import result_of
 from agentturn.workflows.turn import Turn
 
 
@@ -39,27 +38,13 @@ async def _run(turn: Turn, call: Call, child: Child) -> None:
         allowance=turn.children[child.turn_id],
     )
     start = {"agent": child.agent, "version": child.version, "input": child.preview}
-    try:
-        returned = await workflow.execute_child_workflow(
-            WORKFLOW,
-            start | {LINEAGE: lineage.dump()},
-            id=child.turn_id,
-            parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
-            static_summary=f"Agent {child.agent}",
-        )
-        result = TurnResult.model_validate(returned)
-    except ChildWorkflowError as error:
-        result = result_of(error.cause)
-        if (last := turn.reports.get(child.turn_id)) and not result.usage.model_calls:
-            result = last.result or result.model_copy(update={"usage": last.usage})
-    except WorkflowAlreadyStartedError:
-        reason = f"The turn {child.turn_id} is running already."
-        result = TurnResult(status="failed", code="turn_exists", reason=reason)
-    finally:
-        below = [report for report in turn.reports.values() if child.turn_id in report.path]
-        for report in below:
-            del turn.reports[report.path[-1]]
-        del turn.children[child.turn_id]
+    result, _ = await run_child(child.turn_id, start | {LINEAGE: lineage.dump()})
+    if (last := turn.reports.get(child.turn_id)) and result.usage == Usage():
+        result = last.result or result.model_copy(update={"usage": last.usage})
+    below = [report for report in turn.reports.values() if child.turn_id in report.path]
+    for report in below:
+        del turn.reports[report.path[-1]]
+    del turn.children[child.turn_id]
     _finish(turn, call, result)
     for report in below:
         if report.pending:  # a terminated turn cannot withdraw its requests itself
@@ -67,16 +52,23 @@ async def _run(turn: Turn, call: Call, child: Child) -> None:
 
 
 def _finish(turn: Turn, call: Call, result: TurnResult) -> None:
-    state = turn.state
-    state.usage += result.usage
+    turn.state.usage += result.usage
     call.child_result = result.model_copy(update={"output": None})
-    if state.plan and call.child:
-        status = "completed" if result.status == "completed" else "failed"
-        tasks = [
-            task.model_copy(update={"status": status}) if task.id == call.child.task else task
-            for task in state.plan.tasks
-        ]
-        state.plan = state.plan.model_copy(update={"tasks": tasks})
+    status = "failed"
+    if result.status == "completed" or (turn.ending and result.status == "cancelled"):
+        status = result.status
+    _mark(turn, lambda task: bool(call.child and task.id == call.child.task), status=status)
+
+
+def close_plan(turn: Turn) -> None:
+    """The turn has ended, so the tasks that have not run never will."""
+    _mark(turn, lambda task: task.status in ("pending", "running"), status="skipped", turn_id=None)
+
+
+def _mark(turn: Turn, which: Callable[[PlanTask], bool], **changes: str | None) -> None:
+    if plan := turn.state.plan:
+        tasks = [task.model_copy(update=changes) if which(task) else task for task in plan.tasks]
+        turn.state.plan = plan.model_copy(update={"tasks": tasks})
 
 
 def take_report(turn: Turn, report: Report) -> None:

@@ -1,0 +1,1 @@
+"""Business workflows that use agent turns as steps."""
