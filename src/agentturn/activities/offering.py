@@ -1,12 +1,15 @@
 """The instructions and tools that a model is given in one step."""
 
+import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from agentturn.activities.step import Step
 from agentturn.agents.agent import Agent, by_name
 from agentturn.agents.context import TurnContext
+from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.definition import Definition
-from agentturn.agents.sources import ToolSource
+from agentturn.agents.sources import ToolGroup, ToolSource
 from agentturn.agents.templates import render
 from agentturn.agents.tool import Tool
 from agentturn.contract.errors import AgentTurnError
@@ -32,7 +35,11 @@ async def offer(step: Step, agent: Agent) -> Offer:
             texts.append(render(group.instructions, ctx.variables))
             for item in group.tools:
                 tools += [item] if isinstance(item, Tool) else await _supplied(item, ctx)
-    shown = [_described(tool, ctx) for tool in by_name(tools, agent.name).values()]
+    by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
+    if agent.require_done and step.output_shape and not agent._output_shape:
+        wanted = json.dumps(step.output_shape.schema)
+        texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
+    shown = [_described(tool, ctx) for tool in tools]
     return Offer("\n\n".join(filter(None, texts)), {tool.name: tool for tool in shown})
 
 
@@ -41,24 +48,36 @@ async def find_tool(agent: Definition, name: str, ctx: TurnContext) -> Tool:
     if isinstance(agent, Agent):
         if name in agent._tools:
             return agent._tools[name]
-        failure = None
-        for source in agent._sources:
-            try:
-                if found := by_name(await _supplied(source, ctx), agent.name).get(name):
-                    return found
-            except ModelError as error:
-                failure = error
-        if failure:
-            raise failure
+        failures: list[ModelError] = []
+        # Nothing records which groups showed, so among them a name must have one claimant.
+        for is_topical in (False, True):
+            claims = []
+            for source in _sources(g for g in agent._groups if (g.when is not None) == is_topical):
+                try:
+                    claims += [tool for tool in await _supplied(source, ctx) if tool.name == name]
+                except ModelError as error:
+                    failures.append(error)
+                if claims and not is_topical:
+                    break
+            if claims:
+                return by_name(claims, agent.name)[name]
+            if failures:
+                raise failures[0]
     raise AgentTurnError(
         f"The agent {agent.name!r} no longer has the tool {name!r}, so the call did not run.",
         code="unknown_tool",
     )
 
 
+def _sources(groups: Iterable[ToolGroup]) -> list[ToolSource]:
+    return [item for group in groups for item in group.tools if isinstance(item, ToolSource)]
+
+
 async def _supplied(source: ToolSource, ctx: TurnContext) -> list[Tool]:
     try:
         return list(await source.tools(ctx))
+    except (StopTurn, TaskComplete):
+        raise
     except AgentTurnError as error:
         if error.code == "invalid_definition":
             raise

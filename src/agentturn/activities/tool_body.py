@@ -4,7 +4,7 @@ import asyncio
 import copy
 import threading
 from collections.abc import Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -17,9 +17,11 @@ from agentturn.activities.runtime import Scene
 from agentturn.activities.screening import new_request
 from agentturn.activities.stream import Stream
 from agentturn.activities.values import as_content, as_json, checked_state, child_of, delay
+from agentturn.agents.approval import Deny
 from agentturn.agents.context import Call, ToolContext
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.depends import Injector
+from agentturn.agents.failures import OutcomeUnknown, ToolError
 from agentturn.agents.forms import FormRequired
 from agentturn.agents.invoke import invoke
 from agentturn.agents.middleware import nest
@@ -43,6 +45,8 @@ class Ran:
     result: Entry | None = None
     entries: list[Entry] = field(default_factory=list)
     progress: list[Event] = field(default_factory=list)
+    doubt: str | None = None
+    """What befell a call that only a person can settle."""
 
 
 class _Final(AgentTurnError):
@@ -58,6 +62,7 @@ class ToolRun:
         self._stream = Stream(scene, is_live)
         self._tool: Tool | None = None
         self._arguments: dict[str, Any] = {}
+        self._approved: Any = None
         self._has_run = False
         self.call: RecordedCall | None = None
         self.at_most_once = False
@@ -79,6 +84,9 @@ class ToolRun:
             ran = self._ask(call, needed)
         except Exception as error:
             ran = await self._failed(call, error)
+            if ran.result:
+                with suppress(_Final):
+                    self._keep_state(ran, state, ctx.state)
         finally:
             alarm.cancel()
             progress = await self._stream.close()
@@ -129,24 +137,31 @@ class ToolRun:
                 return await invoke(tool._function, **{**arguments, **injected})
 
         layers = [layer.around_tool for layer in self._scene.middleware]
+        if layers and call.planned.guarded:
+            self._approved = _plain(self._arguments)
         return await nest(layers, ctx, body)(Call(tool.name, self._arguments))
 
     def _checked(self, call: RecordedCall, tool: Tool, wanted: Call) -> dict[str, Any]:
         """The arguments to run with. For an approved call, they come from the record."""
-        if wanted.tool != tool.name:
-            raise _Final("Middleware may not swap one tool for another.", code="middleware_error")
-        if not (call.planned.guarded and self._scene.middleware):
+        if not isinstance(wanted, Call) or wanted.tool != tool.name:
+            fault = f"Middleware must pass on a Call of {tool.name}, and not of another tool."
+            raise _Final(fault, code="middleware_error")
+        if self._approved is None:
             return dict(wanted.arguments)
-        approved = tool._parse(call.arguments)
-        if _plain(dict(wanted.arguments)) != _plain(approved):
+        if _plain(dict(wanted.arguments)) != self._approved:
             fault = "Middleware may not change an approved call's arguments, so it did not run."
             raise _Final(fault, code="middleware_error")
         if self._has_run and self.at_most_once:
             raise _Final("Middleware may not run an approved call twice.", code="middleware_error")
-        return approved
+        return tool._parse(call.arguments)
 
     def _returned(self, call: RecordedCall, value: Any, *, final: bool) -> Ran:
         result_id, what = self._given.result_id, f"The tool {call.asked.name} ran, but its result"
+        if isinstance(value, Deny):
+            ran = "" if self._has_run else ", and did not run"
+            text = f"The call was denied{ran}. {value.reason}"
+            entry, outcome = call.result(result_id, as_content(text, what), is_error=True)
+            return Ran(outcome, entry)
         if isinstance(value, Delegate):
             child, spec = child_of(self._scene.turn, f"{result_id}.child", value)
             child.final = final
@@ -193,8 +208,7 @@ class ToolRun:
         text = await self._in_words(name, error)
         log.warning("tool failed", tool=name, error=preview(describe(error), 500))
         retry = (self._tool and self._tool.retry) or policy.tool_retry
-        hopeless = self._tool is None or self.at_most_once or isinstance(error, _Final | StopTurn)
-        if not hopeless and self._given.retries < retry.retries:
+        if self._may_repeat(error) and self._given.retries < retry.retries:
             seconds, reason = delay(retry, self._given.retries), preview(f"{name}: {text}", 1000)
             return Ran(CallOutcome(backoff=Backoff(seconds=seconds, reason=reason)))
         entry, outcome = call.result(self._given.result_id, text, is_error=True)
@@ -205,7 +219,15 @@ class ToolRun:
             outcome.ending = Ending(
                 code=code, reason=preview(f"The tool {name} failed. {text}", 2000)
             )
+        if self.at_most_once and isinstance(error, OutcomeUnknown):
+            return Ran(outcome, entry, doubt=f"gave no result ({preview(text, 500).rstrip('.')})")
         return Ran(outcome, entry)
+
+    def _may_repeat(self, error: Exception) -> bool:
+        tool = self._tool
+        if tool is None or self.at_most_once or isinstance(error, _Final | StopTurn | ToolError):
+            return False
+        return tool.read_only or tool.idempotent or not isinstance(error, OutcomeUnknown)
 
     async def _in_words(self, name: str, error: Exception) -> str:
         formatter = getattr(self._scene.agent, "format_error", None)
@@ -214,7 +236,10 @@ class ToolRun:
         ):
             return redact(str(error))
         if formatter is None:
-            return preview(describe(error), 4 * INLINE_BYTES)
+            text = describe(error)
+            if isinstance(error, ToolError | OutcomeUnknown):  # these are written for the model
+                text = text.removeprefix(f"{type(error).__name__}: ")
+            return preview(text, 4 * INLINE_BYTES)
         try:
             text = await invoke(formatter, Call(name, self._arguments), error)
             return redact(as_json(str(text), "The formatted error"))

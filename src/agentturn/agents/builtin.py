@@ -76,5 +76,6 @@ def done_tool(output: Shape | None) -> Tool:
     async def done(**answer: Any) -> None:
         raise TaskComplete(answer if whole else answer["message"])
 
-    made = builtin("done", "Finish the task, and give your final answer.", schema, done)
+    about = "Finish the task, and give your final answer. Plain text does not finish it."
+    made = builtin("done", about, schema, done)
     return replace(made, final=True)

@@ -29,6 +29,8 @@ class TurnContext:
     """What the turn had spent when this step or call began."""
     state: JsonObject
     """JSON data shared by the turn's tools and middleware. It survives restarts."""
+    scratch: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Any objects, shared by the middleware and hooks of one step or tool call. It is not kept."""
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
 
     async def history(self) -> list[Message]:

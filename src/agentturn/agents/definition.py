@@ -29,6 +29,11 @@ class Profile:
     output_modes: Sequence[str] = ("text",)
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name in ("skills", "constraints", "input_modes", "output_modes"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+
     def __str__(self) -> str:
         lines = {
             "Skills": self.skills,
@@ -106,6 +111,8 @@ class Definition(Generic[Output]):
 
     def _keep(self, name: str, kinds: Any, wanted: str) -> None:
         """Freeze a list field, and refuse what does not belong in it."""
+        if not isinstance(getattr(self, name), Iterable):
+            raise DefinitionError(f"The {name} of {self.name!r} must be a list.")
         object.__setattr__(self, name, tuple(getattr(self, name)))
         for item in getattr(self, name):
             if not isinstance(item, kinds):

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, get_args, get_origin
 
 from agentturn.agents.context import ToolContext, TurnContext
@@ -22,13 +23,31 @@ class Depends:
 
     provider: Provider
 
+    def __post_init__(self) -> None:
+        if not callable(self.provider):
+            raise DefinitionError(
+                f"Depends needs a function, not a {type(self.provider).__name__}. "
+                "Write Depends(provider), without calling it."
+            )
+        if inspect.isfunction(self.provider):
+            for name, p in parameters_of(self.provider).items():
+                is_optional = p.default is not p.empty or p.kind in (
+                    p.VAR_KEYWORD,
+                    p.VAR_POSITIONAL,
+                )
+                if not (is_optional or injection_of(p)):
+                    raise DefinitionError(
+                        f"Nothing fills in the parameter {name!r} of the provider "
+                        f"{self.provider.__name__!r}. Give it Depends, ToolContext or a default."
+                    )
+
 
 def parameters_of(function: Provider) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function, eval_str=True).parameters
     except NameError as error:
         raise DefinitionError(
-            f"A type hint of {function.__name__!r} cannot be resolved: {error}. "
+            f"A type hint of {getattr(function, '__name__', function)!r} is unknown: {error}. "
             "Define or import the type at the top of its module."
         ) from None
     except ValueError:  # a built-in type such as `dict` has no signature
@@ -36,7 +55,7 @@ def parameters_of(function: Provider) -> Mapping[str, inspect.Parameter]:
 
 
 def injection_of(parameter: inspect.Parameter) -> Depends | type[TurnContext] | None:
-    hint = parameter.annotation
+    hint = getattr(parameter.annotation, "__value__", parameter.annotation)  # a `type` alias
     if hint in (ToolContext, TurnContext, ToolContext | None):
         return TurnContext
     marks = (*(get_args(hint) if get_origin(hint) is Annotated else ()), parameter.default)
@@ -74,16 +93,26 @@ class Injector:
         return self._values[provider]
 
     async def _provide(self, provider: Provider) -> Any:
-        arguments = await self.fill(injections_of(provider))
-        if inspect.isasyncgenfunction(provider):
-            return await self._stack.enter_async_context(asynccontextmanager(provider)(**arguments))
-        if not inspect.isgeneratorfunction(provider):
-            return await invoke(provider, **arguments)
-        manager = contextmanager(provider)(**arguments)
-        value = await invoke(manager.__enter__)
+        made = await invoke(provider, **await self.fill(injections_of(provider)))
+        manager: Any = made
+        if inspect.isasyncgen(made):
+            manager = asynccontextmanager(lambda: made)()
+        elif inspect.isgenerator(made):
+            manager = contextmanager(lambda: made)()
+        elif not yields(inspect.unwrap(provider)):  # else it is under @contextmanager already
+            return made
+        if hasattr(manager, "__aenter__"):
+            value, leave = await manager.__aenter__(), manager.__aexit__
+        else:
+            value, leave = await invoke(manager.__enter__), partial(invoke, manager.__exit__)
 
-        async def leave(*raised: Any) -> bool:
-            return bool(await invoke(manager.__exit__, *raised))
+        async def close(*raised: Any) -> None:
+            """Returns nothing, so that a provider cannot make a failure look like a success."""
+            await leave(*raised)
 
-        self._stack.push_async_exit(leave)
+        self._stack.push_async_exit(close)
         return value
+
+
+def yields(function: Provider) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)

@@ -17,12 +17,21 @@ _THREADS = ThreadPoolExecutor(max_workers=512, thread_name_prefix="agentturn-use
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A sync function runs in a thread, so that heartbeats go on while it blocks."""
     context = contextvars.copy_context()
+
+    def blocking() -> Any:
+        try:
+            return context.run(function, *args, **kwargs)
+        except StopIteration as stop:  # a future cannot hold it, and would never finish
+            raise RuntimeError("the function raised StopIteration") from stop
+
     try:
         if inspect.iscoroutinefunction(function):
             return await function(*args, **kwargs)
-        result = await asyncio.get_running_loop().run_in_executor(
-            _THREADS, lambda: context.run(function, *args, **kwargs)
-        )
+        result = await asyncio.get_running_loop().run_in_executor(_THREADS, blocking)
         return await result if inspect.isawaitable(result) else result
     except SystemExit as stop:
         raise RuntimeError(f"the function called exit({stop.code!r})") from None
+    except asyncio.CancelledError as cancelled:
+        if (task := asyncio.current_task()) and not task.cancelling():
+            raise RuntimeError("something that the function awaited was cancelled") from cancelled
+        raise

@@ -1,10 +1,12 @@
 """The one way to step into a turn: around its model calls and tool calls, and between steps."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from agentturn.agents.context import Call, ToolContext, TurnContext
+from agentturn.contract.errors import DefinitionError
 from agentturn.models.base import ModelReply, ModelRequest
 
 NextModel: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
@@ -22,6 +24,13 @@ class Middleware:
     priority: int = 0
     """Lower numbers are further out. Equals keep the order in which they are listed."""
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("before_step", "after_step", "around_model", "around_tool"):
+            method = getattr(cls, name)
+            if not any(map(inspect.iscoroutinefunction, (method, inspect.unwrap(method)))):
+                raise DefinitionError(f"Write {cls.__name__}.{name} with `async def`.")
+
     async def before_step(self, ctx: TurnContext) -> None:
         """Runs before a step's model call or launch."""
 
@@ -34,7 +43,10 @@ class Middleware:
         return await call_next(request)
 
     async def around_tool(self, ctx: ToolContext, call: Call, call_next: NextTool) -> Any:
-        """Runs after approval. An approved call cannot be changed, or run twice."""
+        """Runs after approval. Returns the result, or `Deny`.
+
+        An approved call cannot be changed, or run twice.
+        """
         return await call_next(call)
 
 

@@ -2,13 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass
 
 from agentturn.agents.context import TurnContext
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.templates import check_template
 from agentturn.agents.tool import Tool
+from agentturn.contract.errors import DefinitionError
 
 
 class ToolSource(ABC):
@@ -51,6 +52,18 @@ class ToolGroup:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "tools", tuple(self.tools))
+        for item in self.tools:
+            if not isinstance(item, Tool | ToolSource):
+                raise DefinitionError(
+                    f"{getattr(item, '__name__', item)!r} in a group is not a tool or a source. "
+                    "Mark a function with @tool."
+                )
+        when = self.when
+        if not (when is None or isinstance(when, re.Pattern) or callable(when)):
+            keywords = tuple(when) if isinstance(when, list | tuple | Set) else (when,)
+            if not (keywords and all(isinstance(word, str) and word for word in keywords)):
+                raise DefinitionError("A group's `when` is keywords, a pattern or a function.")
+            object.__setattr__(self, "when", keywords)
         check_template(self.instructions, "A tool group's instructions")
 
     async def _shows(self, ctx: TurnContext, message: str) -> bool:
@@ -60,5 +73,4 @@ class ToolGroup:
             return bool(self.when.search(message))
         if callable(self.when):
             return bool(await invoke(self.when, ctx, message))
-        keywords = [self.when] if isinstance(self.when, str) else self.when
-        return any(keyword.casefold() in message.casefold() for keyword in keywords)
+        return any(keyword.casefold() in message.casefold() for keyword in self.when)

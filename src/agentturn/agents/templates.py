@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from agentturn.contract.base import preview
@@ -23,6 +23,8 @@ def _is_template(text: str) -> bool:
 
 
 def check_template(text: str, owner: str) -> None:
+    if not isinstance(text, str):
+        raise DefinitionError(f"{owner} must be text. To vary it, use {{{{ variables }}}}.")
     try:
         if _is_template(text):
             _compile(text)
@@ -36,7 +38,7 @@ def check_template(text: str, owner: str) -> None:
 def render(text: str, variables: Mapping[str, Any]) -> str:
     try:
         return _compile(text).render(variables) if _is_template(text) else text
-    except TemplateError as error:
+    except Exception as error:
         raise AgentTurnError(
             f"The template {preview(text, 60)!r} cannot be filled in: {error}. "
             "Check the turn's `variables`.",

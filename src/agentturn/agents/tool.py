@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 from pydantic import BaseModel
 
 from agentturn.agents.approval import Approval, Ruling
-from agentturn.agents.depends import Injections, injections_of
+from agentturn.agents.depends import Injections, injections_of, yields
 from agentturn.agents.shape import Shape
 from agentturn.agents.signature import read_signature
 from agentturn.contract.base import JsonObject
@@ -133,7 +133,9 @@ class Tool:
 
 
 def _is_method(function: Callable[..., Any]) -> bool:
-    return inspect.isfunction(function) and function.__code__.co_varnames[:1] == ("self",)
+    return inspect.isfunction(function) and [*inspect.signature(function).parameters][:1] == [
+        "self"
+    ]
 
 
 @overload
@@ -153,8 +155,17 @@ def tool(
     """Make a tool of a function or method. Its schema comes from its type hints and docstring."""
 
     def define(function: Callable[..., Any]) -> Tool:
-        called = name or function.__name__
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        called = name or getattr(function, "__name__", None)
+        if not (called and callable(function)):
+            raise DefinitionError(
+                f"{function!r} is not a named function. Name a tool with @tool(name=...)."
+            )
+        if unknown := options.keys() - ToolOptions.__optional_keys__:
+            raise DefinitionError(
+                f"The tool {called!r} has no option {min(unknown)!r}. "
+                f"The options: {', '.join(ToolOptions.__annotations__)}."
+            )
+        if yields(function):
             raise DefinitionError(f"The tool {called!r} must return its result, not yield it.")
         bound = function.__get__(object()) if _is_method(function) else function
         documented, arguments = read_signature(bound, called)

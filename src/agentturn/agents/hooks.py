@@ -1,0 +1,153 @@
+"""Ready-made middleware: plain functions before and after calls, and a guard against loops."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agentturn.agents.approval import Deny
+from agentturn.agents.context import Call, ToolContext, TurnContext
+from agentturn.agents.control import Delegate, StopTurn, TaskComplete
+from agentturn.agents.forms import FormRequired
+from agentturn.agents.invoke import MaybeAwaitable, invoke
+from agentturn.agents.middleware import Middleware, NextModel, NextTool
+from agentturn.contract.base import preview
+from agentturn.contract.errors import DefinitionError
+from agentturn.contract.messages import AssistantMessage, Message, ToolMessage, UserMessage
+from agentturn.models.base import ModelReply, ModelRequest
+from agentturn.redaction import describe
+
+_STEERING = (StopTurn, TaskComplete, FormRequired)
+_LONGEST_CYCLE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hooks(Middleware):
+    """Sync or async functions. One that returns `None` changes nothing.
+
+    They share `ctx.scratch` within a call, and `ctx.state` across the turn.
+    """
+
+    before_model: (
+        Callable[[TurnContext, ModelRequest], MaybeAwaitable[ModelRequest | ModelReply | None]]
+        | None
+    ) = None
+    """May return another request, or a reply to use without calling the model."""
+    after_model: Callable[[TurnContext, ModelReply], MaybeAwaitable[ModelReply | None]] | None = (
+        None
+    )
+    before_tool: Callable[[ToolContext, Call], MaybeAwaitable[Call | Deny | None]] | None = None
+    """May return a call with other arguments, or `Deny`."""
+    after_tool: Callable[[ToolContext, Call, Any], Any] | None = None
+    """Gets the result, and may return another."""
+    on_tool_error: Callable[[ToolContext, Call, Exception], Any] | None = None
+    """Gets the tool's exception, and may return a result to use in its place."""
+    priority: int = 0
+
+    def __post_init__(self) -> None:
+        for name, hook in vars(self).items():
+            if name != "priority" and not (hook is None or callable(hook)):
+                raise DefinitionError(f"{name} must be one function. For more, list more Hooks.")
+
+    async def around_model(
+        self, ctx: TurnContext, request: ModelRequest, call_next: NextModel
+    ) -> ModelReply:
+        early = await self._run("before_model", (ModelRequest, ModelReply), ctx, request)
+        if isinstance(early, ModelReply):
+            return early
+        reply = await call_next(early or request)
+        return await self._run("after_model", (ModelReply,), ctx, reply) or reply
+
+    async def around_tool(self, ctx: ToolContext, call: Call, call_next: NextTool) -> Any:
+        call = await self._run("before_tool", (Call, Deny), ctx, call) or call
+        if isinstance(call, Deny):
+            return call
+        try:
+            result = await call_next(call)
+        except _STEERING:
+            raise
+        except Exception as error:
+            if (result := await self._run("on_tool_error", (object,), ctx, call, error)) is None:
+                raise
+        if isinstance(result, Deny | Delegate):  # neither is a result
+            return result
+        changed = await self._run("after_tool", (object,), ctx, call, result)
+        return result if changed is None else changed
+
+    async def _run(self, name: str, kinds: tuple[type, ...], *arguments: Any) -> Any:
+        """A broken hook fails the turn. Told of it, the model might repeat a call that has run."""
+        if (hook := getattr(self, name)) is None:
+            return None
+        try:
+            answer = await invoke(hook, *arguments)
+        except _STEERING:
+            raise
+        except Exception as error:
+            fault = f"raised {describe(error)}"
+        else:
+            if answer is None or isinstance(answer, kinds):
+                return answer
+            wanted = ", ".join(f"a {kind.__name__}" for kind in kinds)
+            fault = f"returned {preview(repr(answer))}. Return {wanted} or None."
+        raise StopTurn(f"The {name} hook {fault}", code="middleware_error")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopGuard(Middleware):
+    """Warns a model that goes round in circles, and fails the turn if it carries on.
+
+    A circle is up to four steps that come again with the same calls, arguments and results.
+    """
+
+    warn_after: int = 3
+    stop_after: int = 5
+    priority: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.warn_after, self.stop_after) < 2:
+            raise DefinitionError("A LoopGuard's warn_after and stop_after must be at least 2.")
+
+    async def around_model(
+        self, ctx: TurnContext, request: ModelRequest, call_next: NextModel
+    ) -> ModelReply:
+        rounds = _rounds(_latest_steps(await ctx.history(), _LONGEST_CYCLE * self.stop_after))
+        if rounds >= self.stop_after:
+            reason = f"The model did the same thing {rounds} times, with the same results."
+            raise StopTurn(reason, code="loop_detected")
+        if rounds >= self.warn_after:
+            warning = UserMessage(
+                content=f"You have done the same thing {rounds} times, with the same results. "
+                "Try another way, or finish and say what is in the way.",
+                hidden=True,
+            )
+            request = replace(request, messages=[*request.messages, warning])
+        return await call_next(request)
+
+
+def _latest_steps(messages: Sequence[Message], limit: int) -> list[object]:
+    """What was done and what came of it since a person last spoke, newest first."""
+    steps: list[object] = []
+    results: list[object] = []
+    for message in reversed(messages):
+        if isinstance(message, ToolMessage):
+            results.append(message.content)
+        elif isinstance(message, AssistantMessage):
+            calls = [(call.name, call.arguments) for call in message.tool_calls]
+            steps.append((calls or message.text, results))
+            results = []
+        elif not message.hidden:
+            break
+        if len(steps) == limit:
+            break
+    return steps
+
+
+def _rounds(steps: list[object]) -> int:
+    """How many times in a row the newest cycle has come round."""
+
+    def of(length: int) -> int:
+        rounds = 1
+        while steps and steps[rounds * length : (rounds + 1) * length] == steps[:length]:
+            rounds += 1
+        return rounds
+
+    return max(map(of, range(1, _LONGEST_CYCLE + 1)))
