@@ -19,6 +19,7 @@ class Compressor(ABC):
     async def compress(self, summary: str, messages: Sequence[Message], ask: AskModel) -> str:
         """Fold `messages` into `summary`, which covers all that left before them.
 
+        If the cut is inside the current turn, `messages` has that turn's question first, each time.
         `ask(request, model)` calls a model, the agent's own for `None`, within the turn's budget.
         """
 
@@ -41,5 +42,9 @@ class Window:
     def __post_init__(self) -> None:
         least = {"max_turns": 1, "max_messages": 4, "max_tokens": 100, "keep_recent_turns": 1}
         for name, minimum in least.items():
-            if getattr(self, name) is not None and getattr(self, name) < minimum:
-                raise DefinitionError(f"A window's {name} must be at least {minimum}.")
+            if (value := getattr(self, name)) is None and name.startswith("max_"):
+                continue
+            if not isinstance(value, int) or value < minimum:
+                raise DefinitionError(f"A window's {name} must be a whole number from {minimum}.")
+        if not isinstance(self.compressor, Compressor | None):
+            raise DefinitionError("A window's compressor must be a Compressor, such as Summary().")

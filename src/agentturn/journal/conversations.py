@@ -74,27 +74,20 @@ def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[Conversatio
 def timeline(
     tx: Transaction, of_turns: ColumnElement[bool], cursor: str | None, limit: int
 ) -> Page[TimelineItem]:
-    """The latest messages and cards before `cursor`, oldest first.
-
-    A root turn's cards include its descendants', since the same person answers those.
-    """
-    entry, writer = tables.entries.c, turns.alias()
-    is_card_below = turns.c.parent_id.is_(None) & (entry.kind == "card")
+    """The latest messages and cards before `cursor`, oldest first."""
     query = (
-        select(turns.c.key, entry.key, entry.id, entry.at, turns.c.id.label("turn_id"))
-        .select_from(turns)
-        .join(writer, writer.c.root_id == turns.c.root_id)
-        .join(tables.entries, entry.turn == writer.c.key)
-        .where(of_turns, entry.listed, (writer.c.key == turns.c.key) | is_card_below)
+        select(tables.entries, turns.c.id.label("turn_id"))
+        .join(turns, turns.c.key == tables.entries.c.turn)
+        .where(of_turns, tables.entries.c.listed)
     )
-    rows, more = page(tx, query, [turns.c.key, entry.key], cursor, limit, newest_first=True)
-    found = entries.many(tx, [row.id for row in rows])
-    cards = requests.many(tx, [entry.id for entry in found.values() if entry.kind == "card"])
+    keys = [tables.entries.c.turn, tables.entries.c.key]
+    rows, more = page(tx, query, keys, cursor, limit, newest_first=True)
+    cards = requests.many(tx, [row.id for row in rows if row.kind == "card"])
     items: list[TimelineItem] = []
     for row in reversed(rows):
-        if row.id in cards:
-            items.append(cards[row.id].record)
-        elif row.id in found and (message := found[row.id].message):
+        if message := entries.parse(tx, row).message:
             at = moment(row.at)
             items.append(MessageRecord(id=row.id, turn_id=row.turn_id, at=at, message=message))
+        else:
+            items.append(cards[row.id].record)
     return Page(items=items, next=more)
