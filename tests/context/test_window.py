@@ -196,6 +196,19 @@ async def test_an_input_that_cannot_fit_fails_and_costs_the_conversation_nothing
     assert texts(model.requests[-1])[0] == "My name is Ann. " * 20
 
 
+async def test_an_image_refused_for_its_bytes_sets_no_lasting_limit(site):
+    @tool
+    def scan() -> Media:
+        return Media.from_bytes(bytes(2_000_000), "image/png")
+
+    too_large = ModelError("Request too large.", code="context_overflow")
+    model = ScriptedModel(call("scan"), too_large, call("read", page=1, size=40_000), "Done.")
+    turns = await site.host(Agent(name="a", model=model, tools=[scan, read]))
+    assert (await turns.run("a", "Scan")).output == "Done."
+    notice, page = texts(model.requests[-1], "tool")
+    assert "1 attachment left out" in notice and len(page) == 40_009
+
+
 async def test_the_media_model_answers_only_while_the_window_holds_media(site):
     image = Media.from_bytes(b"pixels", "image/png")
 

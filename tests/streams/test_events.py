@@ -98,6 +98,12 @@ async def test_a_retry_retracts_and_a_viewer_that_reconnects_misses_nothing(site
     assert [event async for event in handle.events(after=late[-1].cursor)] == []
 
 
+async def test_a_reply_that_cannot_be_stored_fails_the_turn(site):
+    turns = await site.host(Agent(name="a", model=ScriptedModel(reply(chunks=["a", "\ud83d"]))))
+    events = await events_of(await turns.start("a", "Hi", streaming=True))
+    assert screen(events) == "" and "cannot be stored" in events[-1].result.reason
+
+
 async def test_a_cancel_retracts(site):
     turns = await site.host(Agent(name="a", model=(model := Typist())))
     handle = await turns.start("a", "Hi", streaming=True)

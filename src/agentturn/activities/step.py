@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from pydantic_core import PydanticSerializationError
+
 from agentturn.activities.registry import Hosted
 from agentturn.activities.runtime import Scene
 from agentturn.activities.stream import Stream
@@ -96,6 +98,10 @@ class Step:
                 f"around_model returned a {type(reply).__name__}. Return a ModelReply.",
                 code="middleware_error",
             )
+        try:
+            reply.message.model_dump_json()
+        except PydanticSerializationError as error:  # or else it would be bought again for ever
+            raise ModelError(f"The model's reply cannot be stored. {describe(error)}") from None
         return reply
 
     async def _call(self, model: Model, request: ModelRequest) -> ModelReply:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 import structlog
+from pydantic_core import PydanticSerializationError
 
 from agentturn.activities.runtime import Scene
 from agentturn.contract.events import Event, ReasoningDelta, TextDelta, ToolCallDelta
@@ -57,7 +58,7 @@ class Stream:
         while self._waiting and not self._closed.is_set():
             try:
                 await self._scene.runtime.journal.write(self._write, self._take())
-            except JournalDown as error:
+            except (JournalDown, PydanticSerializationError) as error:
                 self.has_gaps = True
                 log.warning("dropped live events", error=str(error))
             try:

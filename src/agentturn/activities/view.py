@@ -11,9 +11,11 @@ import structlog
 from agentturn.activities.step import Move, Step, model_name
 from agentturn.activities.view_cutting import Cutting, Size
 from agentturn.activities.view_layout import latest_cut, lay_out, with_note
+from agentturn.activities.view_sizes import media_bytes
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.window import Compressor, Window
 from agentturn.contract.base import preview
+from agentturn.contract.limits import MB
 from agentturn.contract.messages import Message
 from agentturn.contract.protocol import Ending
 from agentturn.journal.entries import Cut
@@ -45,8 +47,11 @@ async def cut_if_full(step: Step, window: Window) -> Move | None:
 async def cut_after_overflow(step: Step, window: Window, error: ModelError) -> Move:
     last = latest_cut(step.transcript)
     exchanges, before = lay_out(step.transcript, last), _max_tokens(step, window, last)
-    refused = Size.of(with_note(exchanges, last, before)).tokens
-    aim = learnt = int(min(refused * _BELOW_A_REFUSAL, before or refused))
+    sent = with_note(exchanges, last, before)
+    refused = Size.of(sent).tokens
+    aim = int(min(refused * _BELOW_A_REFUSAL, before or refused))
+    # Large attachments are refused for their bytes, which says nothing about tokens.
+    learnt = before if media_bytes(sent) > MB else aim
     while aim:  # beside a long question, only a much lower aim makes anything else shrink
         cutting = Cutting(exchanges, last, window, aim)
         cutting.shrink(refused=True)

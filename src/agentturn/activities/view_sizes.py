@@ -1,5 +1,7 @@
 """How many tokens a message takes, and how to make it take fewer."""
 
+from collections.abc import Iterable
+
 from pydantic_core import to_json
 
 from agentturn.contract.messages import Media, Message, Text
@@ -26,6 +28,11 @@ def tokens(message: Message) -> int:
     return count + _ENVELOPE
 
 
+def media_bytes(messages: Iterable[Message]) -> int:
+    parts = (part for message in messages for part in message.parts)
+    return sum(len(part.data or "") for part in parts if isinstance(part, Media))
+
+
 def _of_text(text: str) -> int:
     return (len(text) if text.isascii() else len(text.encode())) // _BYTES_A_TOKEN
 
@@ -50,10 +57,10 @@ def clipped(message: Message, most: int) -> Message:
     data, room = message.text.encode(), (most - _ENVELOPE - _NOTICE_TOKENS) * _BYTES_A_TOKEN
     start, end = data[: room * 3 // 4], data[room * 3 // 4 :][-(room // 4) :]
     lost = {
-        "bytes": len(data) - len(start) - len(end),
-        "attachments": sum(isinstance(part, Media) for part in message.parts),
+        "byte": len(data) - len(start) - len(end),
+        "attachment": sum(isinstance(part, Media) for part in message.parts),
     }
-    what = " and ".join(f"{count} {name}" for name, count in lost.items() if count)
+    what = " and ".join(f"{n} {name}{'s' * (n > 1)}" for name, n in lost.items() if n)
     notice = _NOTICE.format(what or "the reasoning")
     content = start.decode(errors="ignore") + notice + end.decode(errors="ignore")
     changes = {"reasoning": None, "native": None} if message.role == "assistant" else {}
