@@ -1,0 +1,35 @@
+"""The protocols by which a `Team` works, and the interface for writing another."""
+
+from agentturn.agents.team_protocol import (
+    Assignment,
+    Decision,
+    Finish,
+    Interceptor,
+    Report,
+    Skip,
+    TeamProtocol,
+    TeamRun,
+)
+from agentturn.teams.bidding import ContractNet, Market
+from agentturn.teams.fixed import Parallel, Sequential
+from agentturn.teams.peers import HandOff, Swarm
+from agentturn.teams.supervised import Blackboard, Hierarchical
+
+__all__ = [
+    "Assignment",
+    "Blackboard",
+    "ContractNet",
+    "Decision",
+    "Finish",
+    "HandOff",
+    "Hierarchical",
+    "Interceptor",
+    "Market",
+    "Parallel",
+    "Report",
+    "Sequential",
+    "Skip",
+    "Swarm",
+    "TeamProtocol",
+    "TeamRun",
+]
