@@ -5,10 +5,11 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 	--constraints constraints.txt --editable .
 
-# The demo needs another provider's SDK only when that provider is configured.
-DEMO_EXTRAS := local \
-	$(if $(ANTHROPIC_API_KEY)$(ANTHROPIC_BASE_URL),anthropic) \
-	$(if $(GOOGLE_API_KEY)$(GEMINI_API_KEY)$(GOOGLE_GEMINI_BASE_URL),google)
+# The demo needs another provider's SDK only when that provider is configured, and so for otel.
+DEMO_EXTRAS := local console \
+	$(if $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(ANTHROPIC_BASE_URL),anthropic) \
+	$(if $(GOOGLE_API_KEY)$(GEMINI_API_KEY)$(GOOGLE_GEMINI_BASE_URL),google) \
+	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
 .PHONY: demo test lint chaos bench constraints
 

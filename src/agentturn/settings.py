@@ -1,7 +1,13 @@
-"""The environment variables that say where things are."""
+"""The `AGENTTURN_` environment variables."""
 
-from pydantic import Field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from agentturn.contract.errors import AgentTurnError
+
+_AnyCase = BeforeValidator(lambda value: str(value).strip().lower())
 
 
 class Settings(BaseSettings):
@@ -11,3 +17,27 @@ class Settings(BaseSettings):
 
     task_queue: str = "agentturn"
     database_url: str = Field(default="sqlite:///.agentturn/journal.db", repr=False)
+    data_converter: str | None = None
+
+
+class WorkerSettings(Settings):
+    max_model_calls: PositiveInt | None = None
+    max_tool_calls: PositiveInt | None = None
+    max_cached_workflows: int = Field(default=1000, ge=0)
+    drain_seconds: float = Field(default=20, ge=0, le=86_400)
+    health_host: str = "127.0.0.1"
+    health_port: int | None = Field(default=None, ge=0, le=65_535)
+    log_format: Annotated[Literal["text", "json"], _AnyCase] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
+
+    @classmethod
+    def read(cls, **given: Any) -> Self:
+        """From the environment, except for what is given and is not `None`."""
+        given = {name: value for name, value in given.items() if value is not None}
+        try:
+            return cls(**given)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            name = str(fault["loc"][0])
+            source = f"--{name.replace('_', '-')}" if name in given else f"AGENTTURN_{name.upper()}"
+            raise AgentTurnError(f"{source}: {fault['msg']}.", code="invalid_input") from None

@@ -1,0 +1,154 @@
+"""`make demo`: a refund from start to end, on an embedded Temporal server and `worker.py`."""
+
+import asyncio
+import json
+import os
+import re
+import sys
+import uuid
+from contextlib import AsyncExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from agentturn import AgentTurnError, Request, RunResult, ToolMessage, TurnClient
+from agentturn.connection import connect
+from agentturn.console import create_app
+from agentturn.console.serving import serving
+from agentturn.embedded.process import tethered
+from agentturn.embedded.server import temporal_server
+from agentturn.models import ModelError, ModelRequest, configured, resolve_model
+from agentturn.terminal import chat, follow, run_main
+from agentturn.testing import ScriptedModel, call, reply, serve
+
+HOME = Path(".agentturn/demo").absolute()
+UNFINISHED = HOME / "unfinished-turn"
+ORDERS = HOME / "orders.db"
+TASK = "Refund order 1042"
+
+tell = partial(print, flush=True)
+
+
+async def main() -> RunResult:
+    at_terminal = os.isatty(0)
+    async with AsyncExitStack() as stack:
+        if configured():
+            tell(f"Model            {resolve_model(None).name}")
+        else:
+            tell("No provider key is set, so the model is SCRIPTED. All else is real.")
+            tell("For a real one, set OPENAI_API_KEY, ANTHROPIC_API_KEY or GOOGLE_API_KEY.\n")
+            model = ScriptedModel.answering(play_the_support_desk, record=False)
+            os.environ.update(stack.enter_context(serve(model)).env)
+        server = await stack.enter_async_context(temporal_server(HOME / "temporal.db"))
+        point_everything_at(server.address)
+        tell(f"Temporal Web UI  {server.ui_url}")
+        turns = await stack.enter_async_context(connect())
+        if at_terminal:
+            app = create_app(turns, temporal_ui_url=server.ui_url)
+            url = await stack.enter_async_context(serving(app, "127.0.0.1", 0))
+            tell(f"Console          {url}  (you can approve there, too)")
+        ready = asyncio.Event()
+        showing = asyncio.create_task(show(turns, ready, at_terminal))
+        hosting = asyncio.create_task(keep_a_worker(ready))
+        try:
+            await asyncio.wait([showing, hosting], return_when=asyncio.FIRST_COMPLETED)
+            return (hosting if hosting.done() else showing).result()
+        finally:
+            showing.cancel()
+            hosting.cancel()
+            await asyncio.wait([showing, hosting])
+            if UNFINISHED.exists():
+                tell("The turn is saved. Run `make demo` again, and it goes on from here.")
+
+
+def point_everything_at(address: str) -> None:
+    """The demo keeps to its own server and files, whatever deployment the shell is set up for."""
+    for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
+        del os.environ[name]
+    os.environ.update(
+        TEMPORAL_ADDRESS=address,
+        TEMPORAL_CONFIG_FILE=os.devnull,
+        AGENTTURN_DATABASE_URL=f"sqlite:///{HOME / 'journal.db'}",
+        AGENTTURN_TASK_QUEUE="agentturn",
+        AGENTTURN_LOG_LEVEL="info",
+        ORDERS_DATABASE=str(ORDERS),
+    )
+
+
+async def keep_a_worker(ready: asyncio.Event) -> NoReturn:
+    while True:
+        async with tethered([sys.executable, Path(__file__).with_name("worker.py")]) as worker:
+            while "worker ready" not in worker.last_words():
+                if not worker.running:
+                    raise AgentTurnError(f"The worker did not start:\n{worker.last_words()}")
+                await asyncio.sleep(0.05)
+            if ready.is_set():
+                tell(f"\nThe worker died. A new one, process {worker.pid}, has taken over.")
+            else:
+                tell(
+                    f"Worker           process {worker.pid}  (kill it, and see the turn survive)\n"
+                )
+            ready.set()
+            while worker.running:
+                await asyncio.sleep(0.1)
+
+
+async def show(turns: TurnClient, ready: asyncio.Event, at_terminal: bool) -> RunResult:
+    await ready.wait()
+    if UNFINISHED.exists():
+        tell("Going on with the turn from the last run.")
+    else:
+        ORDERS.unlink(missing_ok=True)  # a new shop, in which order 1042 can be refunded again
+        UNFINISHED.write_text(f"refund-{uuid.uuid4().hex[:8]}")
+    turn_id = UNFINISHED.read_text()
+    try:
+        await turns.start("support", TASK, turn_id=turn_id, streaming=True)
+    except AgentTurnError as error:
+        if error.code != "turn_exists":
+            raise
+    tell(f"Turn {turn_id}: {TASK}")
+
+    async def decide_alone(request: Request) -> None:
+        action = "approve" if request.kind == "approval" else "reject"
+        tell(f"  No terminal is attached, so the demo will {action} this by itself.")
+        await turns.decide(request.request_id, action, by="demo")
+
+    result = await follow(turns, turn_id, on_request="ask" if at_terminal else decide_alone)
+    if not result.pending:
+        UNFINISHED.unlink()
+        if at_terminal and result.status == "completed":
+            tell('\nThat was the demo. Look around the console, or try "I want a refund".')
+            await chat(turns, "support")
+    return result
+
+
+def play_the_support_desk(request: ModelRequest) -> Any:
+    """The scripted model. It keeps no state, so it can pick up a turn from an earlier run."""
+    if "find_order" not in [tool.name for tool in request.tools]:
+        raise ModelError("The scripted model plays only the support desk. Set a provider's key.")
+    asked = [message.text for message in request.messages if message.role == "user"][-1]
+    last, wants_refund = request.messages[-1], "refund" in asked.lower()
+    if not isinstance(last, ToolMessage):
+        if number := re.search(r"\d+", asked):
+            return call("find_order", order_id=number[0])
+        if wants_refund:
+            return call("request_form", form="refund_details")
+        text = "I am only a script. Ask me about the orders 1041 to 1044, or for a refund."
+    elif last.is_error:
+        text = f"I could not do that. {last.text}"
+    elif last.name == "request_form":
+        return call("find_order", order_id=re.findall(r"\d+", last.text)[0])
+    elif last.name == "find_order":
+        order = json.loads(last.text)
+        if wants_refund and (left := round(order["total"] - order["refunded"], 2)):
+            return call("refund", order_id=order["order_id"], amount=left, reason="Customer's wish")
+        text = "{item}, {status}: ${total:.2f}, of which ${refunded:.2f} refunded.".format_map(
+            order
+        )
+    else:
+        text = f"{last.text.splitlines()[-1]} It will show within five working days."
+    return reply(chunks=re.findall(r"\S+\s*", text))
+
+
+if __name__ == "__main__":
+    run_main(main())

@@ -1,0 +1,268 @@
+"""The commands and their options. Each imports its work as it runs, so that `--help` is quick."""
+
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Argument, Exit, Option, Typer, echo
+
+from agentturn.cli import options as o
+
+if TYPE_CHECKING:
+    from agentturn.terminal.program import Ending
+
+app = Typer(
+    help="Durable AI agents on Temporal.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+TURNS, REQUESTS, SERVICES, UPKEEP = "Turns", "Requests", "Services", "Upkeep"
+
+
+def _run(work: "Awaitable[Ending]", as_json: bool = False) -> NoReturn:
+    from agentturn.cli.output import run_command
+
+    run_command(work, as_json)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        echo(version("agentturn"))
+        raise Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(rich_help_panel=TURNS)
+def run(
+    target: o.Target,
+    text: Annotated[str, Argument(metavar="INPUT", help="The message, or - for standard input.")],
+    agent: o.WhichAgent = None,
+    conversation: o.Conversation = None,
+    turn_id: Annotated[
+        str | None, Option("--id", help="The turn's id. If it exists, that turn is followed.")
+    ] = None,
+    var: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="For the instructions' template.")
+    ] = None,
+    directory: o.KeepIn = None,
+    detach: Annotated[bool, Option("--detach", help="Only start it, and print its id.")] = False,
+    ask: Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")] = True,
+    by: o.By = None,
+    as_json: o.Json = False,
+) -> None:
+    """Start a turn and follow it."""
+    from agentturn.cli import starting
+
+    place = starting.Place.of(target, agent, directory, as_json)
+    start = starting.Start(text, turn_id, conversation, var or [])
+    _run(starting.run(place, start, detach=detach, ask=ask, by=by, as_json=as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def chat(
+    target: o.Target,
+    agent: o.WhichAgent = None,
+    conversation: o.Conversation = None,
+    directory: o.KeepIn = None,
+    by: o.By = None,
+) -> None:
+    """Talk to an agent."""
+    from agentturn.cli import starting
+
+    _run(starting.talk(starting.Place.of(target, agent, directory), conversation, by))
+
+
+@app.command("list", rich_help_panel=TURNS)
+def list_turns(
+    status: Annotated[str | None, Option(help="Only those with this status.")] = None,
+    agent: o.OfAgent = None,
+    limit: o.Limit = 20,
+    as_json: o.Json = False,
+) -> None:
+    """List turns, newest first."""
+    from agentturn.cli import turns
+
+    _run(turns.listing(status, agent, limit, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def show(turn: o.TurnId, as_json: o.Json = False) -> None:
+    """Show a turn: its messages, requests and children."""
+    from agentturn.cli import turns
+
+    _run(turns.show(turn, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def watch(turn: o.TurnId, as_json: o.Json = False) -> None:
+    """Follow a turn to its end."""
+    from agentturn.cli import turns
+
+    _run(turns.watch(turn, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def cancel(turn: o.TurnId, reason: str = "", as_json: o.Json = False) -> None:
+    """End a turn and its children."""
+    from agentturn.cli import turns
+
+    _run(turns.cancel(turn, reason, as_json), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def inbox(
+    agent: o.OfAgent = None,
+    kind: Annotated[str | None, Option(help="approval, form, question or unknown_outcome.")] = None,
+    role: Annotated[str | None, Option(help="Only those for this role.")] = None,
+    limit: o.Limit = 50,
+    as_json: o.Json = False,
+) -> None:
+    """List what waits for a person, oldest first."""
+    from agentturn.cli import requests
+
+    _run(requests.inbox(agent, kind, role, limit, as_json), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def approve(
+    request: o.RequestId,
+    edits: Annotated[
+        list[str] | None, Argument(metavar="[NAME=VALUE]...", help="Arguments to change first.")
+    ] = None,
+    comment: str | None = None,
+    by: o.By = None,
+    as_json: o.Json = False,
+) -> None:
+    """Let a call run."""
+    from agentturn.cli import requests
+
+    _run(requests.decide("approve", request, by, as_json, edits or (), comment=comment), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def reject(
+    request: o.RequestId,
+    reason: Annotated[str | None, Option(help="The model is told it.")] = None,
+    by: o.By = None,
+    as_json: o.Json = False,
+) -> None:
+    """Refuse a request. The turn goes on."""
+    from agentturn.cli import requests
+
+    _run(requests.decide("reject", request, by, as_json, reason=reason), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def submit(
+    request: o.RequestId,
+    values: Annotated[
+        list[str],
+        Argument(metavar="NAME=VALUE...", help="Or one JSON object, or a question's answer."),
+    ],
+    by: o.By = None,
+    as_json: o.Json = False,
+) -> None:
+    """Fill in a form, or answer a question."""
+    from agentturn.cli import requests
+
+    _run(requests.decide("submit", request, by, as_json, values), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def dev(
+    sources: o.Sources,
+    port: o.ConsolePort = 8000,
+    temporal_port: o.TemporalPort = 7233,
+    ui_port: o.UiPort = 8233,
+    directory: o.Directory = o.HOME,
+) -> None:
+    """Run an embedded Temporal server, a worker and the console, all in one."""
+    from agentturn.cli import services
+
+    services.dev(sources, directory, port, temporal_port, ui_port)
+
+
+@app.command(rich_help_panel=SERVICES)
+def worker(
+    sources: o.Sources,
+    max_model_calls: Annotated[int | None, Option(help="At once. No limit by default.")] = None,
+    max_tool_calls: Annotated[int | None, Option(help="At once. No limit by default.")] = None,
+    max_cached_workflows: Annotated[
+        int | None, Option(help="Turns kept in memory. 1000 by default.")
+    ] = None,
+    drain_seconds: Annotated[
+        float | None, Option(help="For running calls to finish after SIGTERM. 20 by default.")
+    ] = None,
+    health_port: Annotated[int | None, Option(help="Serve a health check there.")] = None,
+    health_host: Annotated[str | None, Option(help="127.0.0.1 by default.")] = None,
+    log_format: Annotated[str | None, Option(help="text or json.")] = None,
+    log_level: Annotated[str | None, Option(help="debug, info, warning or error.")] = None,
+) -> None:
+    """Host agents. Each option is also a variable, such as AGENTTURN_HEALTH_PORT."""
+    from agentturn.cli import services
+
+    services.worker(
+        sources,
+        max_model_calls=max_model_calls,
+        max_tool_calls=max_tool_calls,
+        max_cached_workflows=max_cached_workflows,
+        drain_seconds=drain_seconds,
+        health_port=health_port,
+        health_host=health_host,
+        log_format=log_format,
+        log_level=log_level,
+    )
+
+
+@app.command(rich_help_panel=SERVICES)
+def console(
+    port: o.ConsolePort = 8000,
+    host: o.Host = "127.0.0.1",
+    temporal_ui_url: Annotated[
+        str | None, Option(envvar="AGENTTURN_TEMPORAL_UI_URL", help="For links to the Web UI.")
+    ] = None,
+) -> None:
+    """Serve the inbox, the chat and the HTTP API."""
+    from agentturn.cli import services
+
+    _run(services.console(host, port, temporal_ui_url))
+
+
+@app.command(rich_help_panel=SERVICES)
+def server(
+    port: o.TemporalPort = 7233, ui_port: o.UiPort = 8233, directory: o.Directory = o.HOME
+) -> None:
+    """Run only the embedded Temporal server, for workers that you start yourself."""
+    from agentturn.cli import services
+
+    _run(services.server(directory, port, ui_port))
+
+
+@app.command(rich_help_panel=UPKEEP)
+def prune(
+    older_than: Annotated[str, Option(metavar="AGE", help="Such as 90d, 12h or 30m.")],
+    as_json: o.Json = False,
+) -> None:
+    """Delete turns that ended long ago from the journal."""
+    from agentturn.cli import upkeep
+
+    _run(upkeep.prune(older_than, as_json), as_json)
+
+
+@app.command(rich_help_panel=UPKEEP)
+def register_search_attributes(as_json: o.Json = False) -> None:
+    """Let Temporal search turns by agent, status and conversation."""
+    from agentturn.cli import upkeep
+
+    _run(upkeep.register_search_attributes(as_json), as_json)

@@ -1,0 +1,32 @@
+"""An embedded server with a worker on it, for the commands that run a file."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client
+
+from agentturn.activities.registry import Hosted
+from agentturn.client.client import TurnClient
+from agentturn.connection import data_converter
+from agentturn.embedded.server import TemporalServer, temporal_server
+from agentturn.settings import WorkerSettings
+from agentturn.worker.running import working
+
+
+def journal_in(directory: Path) -> str:
+    return f"sqlite:///{directory.expanduser().absolute() / 'journal.db'}"
+
+
+@asynccontextmanager
+async def embedded(
+    agents: Sequence[Hosted], settings: WorkerSettings, directory: Path, **server_options: Any
+) -> AsyncIterator[tuple[TurnClient, TemporalServer]]:
+    """Its journal is its own: to this server, the turns in any other would look terminated."""
+    converter, url = data_converter(), journal_in(directory)
+    async with temporal_server(directory / "temporal.db", **server_options) as server:
+        client = await Client.connect(server.address, data_converter=converter)
+        turns = TurnClient(client, database_url=url)
+        async with turns, working(turns, agents, settings, database_url=url):
+            yield turns, server

@@ -1,0 +1,90 @@
+"""The inbox, and the answers to what is in it."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from agentturn.cli.output import bad_input, paged, print_json
+from agentturn.connection import connect
+from agentturn.contract.base import JsonObject
+from agentturn.contract.records import RequestRecord
+from agentturn.contract.requests import ACTIONS, Action
+from agentturn.terminal.asking import show_request, user_name
+from agentturn.terminal.fields import Field, fields_of
+from agentturn.terminal.program import Exit
+from agentturn.terminal.screen import local_time, one_line, out, say
+
+_DONE = {"approve": "Approved.", "reject": "Rejected.", "submit": "Submitted."}
+
+
+async def inbox(
+    agent: str | None, kind: str | None, role: str | None, limit: int, as_json: bool
+) -> None:
+    if kind and kind not in ACTIONS:
+        raise bad_input(f"--kind is one of {', '.join(ACTIONS)}.")
+    async with connect() as turns:
+        requests, more = await paged(partial(turns.inbox, agent=agent, kind=kind, role=role), limit)
+    if as_json:
+        print_json(requests)
+        return
+    for request in requests:
+        about = f"  {request.agent}, turn {request.turn_id}, since {local_time(request.opened_at)}"
+        say((request.request_id, "bold"), (about, "dim"), to=out)
+        say((f"Asked: {one_line(request.preview)}", "dim"), to=out)
+        show_request(request, to=out)
+        if request.kind == "form":
+            for field in fields_of(request.schema_).values():
+                notes = (field.schema.get("title"), field.hint, not field.required and "optional")
+                text = ", ".join(map(str, filter(None, notes)))
+                say((f"    {one_line(field.name)}: ", "dim"), one_line(text, 500), to=out)
+        say(to=out)
+    if more or not requests:
+        say(("There are more. Raise --limit." if more else "Nothing is waiting.", "dim"))
+
+
+async def decide(
+    action: Action,
+    request_id: str,
+    by: str | None,
+    as_json: bool,
+    words: Sequence[str] = (),
+    **fields: Any,
+) -> Exit:
+    """`words` are an approval's edits, or the values to submit."""
+    async with connect() as turns:
+        request = await turns.request(request_id.strip())
+        if words:
+            fields["values" if action == "submit" else "arguments"] = _values(words, request)
+        outcome = await turns.decide(request.request_id, action, by=by or user_name(), **fields)
+    if as_json:
+        print_json(outcome)
+    elif outcome.outcome == "accepted":
+        say(_DONE[action], to=out)
+    elif outcome.outcome == "queued":
+        say("Queued. ", outcome.reason or "", to=out)
+    else:
+        say(("Refused: ", "bold red"), outcome.reason or outcome.code or "")
+    return {"accepted": Exit.OK, "queued": Exit.WAITING}.get(outcome.outcome, Exit.FAILED)
+
+
+def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:
+    """`NAME=VALUE` pairs, each typed by the request's schema, a JSON object, or a bare answer."""
+    only = {"question": "text", "unknown_outcome": "result"}.get(request.kind)
+    if only and not words[0].startswith(("{", f"{only}=")):
+        words = [f"{only}={' '.join(words)}"]
+    fields = fields_of(request.schema_)
+    values: JsonObject = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if word.lstrip().startswith("{"):
+            try:
+                values |= json.loads(word)
+            except (ValueError, RecursionError) as error:
+                raise bad_input(f"The values are not valid JSON: {error}.") from None
+        elif not equals or (fields and name not in fields):
+            known = f" The names: {', '.join(fields)}." if fields else ""
+            raise bad_input(f"Write NAME=VALUE, not {one_line(word)!r}.{known}")
+        else:
+            values[name] = fields.get(name, Field(name, {})).value(text)
+    return values

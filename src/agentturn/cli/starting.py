@@ -1,0 +1,149 @@
+"""`run` and `chat`, on a deployment or straight from a file."""
+
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+from agentturn.activities.registry import Hosted
+from agentturn.cli.output import bad_input, errors_as_json, print_json
+from agentturn.client.client import TurnClient
+from agentturn.client.handle import TurnHandle
+from agentturn.connection import connect
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.limits import MAX_INPUT_BYTES
+from agentturn.contract.turn import RunResult
+from agentturn.terminal import chat, follow
+from agentturn.terminal.program import Ending, reporting
+from agentturn.terminal.screen import out, say
+from agentturn.worker.discovery import agents_in
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an agent runs: on the deployment, or here if it is `hosted`."""
+
+    agent: str
+    hosted: Sequence[Hosted] = ()
+    directory: Path | None = None
+
+    @classmethod
+    def of(
+        cls, target: str, agent: str | None, directory: Path | None, as_json: bool = False
+    ) -> Self:
+        """Outside the event loop, since a user's file may run one of its own."""
+        with reporting(), errors_as_json(as_json):
+            if not set(target) & set("./\\"):  # an agent's name has none of these
+                if agent or directory:
+                    raise bad_input(f"--agent and --directory go with a file, such as ./{target}.")
+                return cls(target)
+            hosted = agents_in([target])
+            return cls(_choose(hosted, agent, target), hosted, directory)
+
+    @property
+    def is_durable(self) -> bool:
+        return not self.hosted or self.directory is not None
+
+    @asynccontextmanager
+    async def client(self) -> AsyncIterator[TurnClient]:
+        if not self.hosted:
+            async with connect() as turns:
+                yield turns
+            return
+        from agentturn.cli.embedding import embedded
+        from agentturn.settings import WorkerSettings
+        from agentturn.worker.logs import configure_logs
+
+        settings = WorkerSettings.read(drain_seconds=0)
+        given = "log_level" in settings.model_fields_set
+        configure_logs(settings.log_format, settings.log_level if given else "error")
+        async with AsyncExitStack() as stack:
+            home = self.directory or stack.enter_context(TemporaryDirectory(prefix="agentturn-"))
+            running = embedded(self.hosted, settings, Path(home), ui=False)
+            yield (await stack.enter_async_context(running))[0]
+
+    def explain_leaving(self, result: RunResult[Any] | None) -> None:
+        if not (result and result.pending and self.hosted):
+            return
+        if self.directory:
+            advice = f"To go on: agentturn dev FILE --directory {self.directory}"
+        else:
+            advice = "It is not kept. To answer later, run it with --directory .agentturn."
+        say((f"The turn needs a person, and its server stops now. {advice}", "yellow"))
+
+
+def _choose(hosted: Sequence[Hosted], wanted: str | None, target: str) -> str:
+    names = list(dict.fromkeys(agent.name for agent in hosted))
+    helpers = {helper.name for agent in hosted for helper in agent._helpers()}
+    leading = [name for name in names if name not in helpers]
+    if wanted in names:
+        return wanted
+    if wanted is None and len(leading) == 1:
+        return leading[0]
+    raise bad_input(f"Choose one of the agents in {target} with --agent: {', '.join(names)}.")
+
+
+@dataclass(frozen=True)
+class Start:
+    text: str
+    turn_id: str | None
+    conversation_id: str | None
+    variables: Sequence[str]
+
+    async def on(self, turns: TurnClient, agent: str, *, streaming: bool) -> TurnHandle[Any]:
+        if not all("=" in pair for pair in self.variables):
+            raise bad_input("Write --var as NAME=VALUE.")
+        try:
+            return await turns.start(
+                agent,
+                _standard_input() if self.text == "-" else self.text,
+                turn_id=self.turn_id,
+                conversation_id=self.conversation_id,
+                variables=dict(pair.split("=", 1) for pair in self.variables),
+                streaming=streaming,
+            )
+        except AgentTurnError as error:
+            if error.code != "turn_exists" or not self.turn_id:
+                raise
+        say((f"The turn {self.turn_id} exists, so it is not started again.", "yellow"))
+        return turns.get(self.turn_id)
+
+
+def _standard_input() -> str:
+    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+    if len(data) > MAX_INPUT_BYTES:
+        raise bad_input(f"The input is larger than {MAX_INPUT_BYTES:,} bytes.")
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise bad_input("Standard input is not text in UTF-8. Save it as that.") from None
+
+
+async def run(
+    place: Place, start: Start, *, detach: bool, ask: bool, by: str | None, as_json: bool
+) -> Ending:
+    if detach and place.hosted:
+        raise bad_input("--detach needs a worker that stays: use the agent's name, not its file.")
+    async with place.client() as turns:
+        turn = await start.on(turns, place.agent, streaming=not as_json)
+        if detach:
+            print_json({"turn_id": turn.id}) if as_json else say(turn.id, to=out)
+            return None
+        if as_json:
+            print_json(result := await turn.wait())
+        else:
+            if place.is_durable:
+                say((f"Turn {turn.id}", "dim"))
+            result = await follow(turns, turn.id, on_request="ask" if ask else "return", by=by)
+    place.explain_leaving(result)
+    return result
+
+
+async def talk(place: Place, conversation_id: str | None, by: str | None) -> Ending:
+    async with place.client() as turns:
+        result = await chat(turns, place.agent, conversation_id=conversation_id, by=by)
+    place.explain_leaving(result)
+    return result

@@ -1,0 +1,125 @@
+"""The commands that look at turns, or cancel one."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+
+from agentturn.cli.output import paged, print_json
+from agentturn.client.client import TurnClient
+from agentturn.connection import connect
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.messages import AssistantMessage, Message, Text, ToolMessage
+from agentturn.contract.records import MessageRecord, TimelineItem, TurnRecord
+from agentturn.journal.paging import MAX_PAGE
+from agentturn.terminal import follow
+from agentturn.terminal.asking import show_request
+from agentturn.terminal.program import Ending, Exit
+from agentturn.terminal.progress import words
+from agentturn.terminal.screen import as_text, call_text, indented, local_time, one_line, out, say
+
+_CANCEL_SECONDS = 10
+
+
+async def listing(status: str | None, agent: str | None, limit: int, as_json: bool) -> None:
+    status = status and status.strip().lower().replace(" ", "_")
+    async with connect() as turns:
+        records, more = await paged(partial(turns.turns, status=status, agent=agent), limit)
+    if as_json:
+        print_json(records)
+        return
+    rows = [(r.turn_id, local_time(r.started_at), words(r.status)) for r in records]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row, record in zip(rows, records, strict=True):
+        cells = "  ".join(map(str.ljust, row, widths))
+        say(cells, "  ", (one_line(record.preview, 50), "dim"), to=out)
+    if more or not records:
+        say(("There are more. Raise --limit." if more else "There are no such turns.", "dim"))
+
+
+async def show(turn_id: str, as_json: bool) -> None:
+    """From the journal, so that it needs no worker."""
+    async with connect() as turns:
+        turn, *descendants = await turns.tree(turn_id)
+        timeline = await _whole_timeline(turns, turn_id)
+    if as_json:
+        print_json({"turn": turn, "timeline": timeline, "descendants": descendants})
+        return
+    _show_heading(turn)
+    for item in timeline:
+        if isinstance(item, MessageRecord):
+            _show_message(item.message)
+        else:
+            show_request(item, to=out)
+            by = f" by {item.decision.by}" if item.decision else ""
+            say((f"  {item.status}{by}, request {item.request_id}", "dim"), to=out)
+    depths: dict[str | None, int] = {turn.turn_id: 0}
+    for child in descendants:
+        depth = depths[child.turn_id] = depths[child.parent_id] + 1
+        about = f"  {words(child.status)}  {child.turn_id}"
+        say("  " * (depth - 1), (f"└ {child.agent}", "magenta"), (about, "dim"), to=out)
+
+
+async def _whole_timeline(turns: TurnClient, turn_id: str) -> list[TimelineItem]:
+    read = partial(turns.timeline, turn_id=turn_id, limit=MAX_PAGE)
+    pages = [await read()]
+    while pages[-1].next:
+        pages.append(await read(cursor=pages[-1].next))
+    return [item for page in reversed(pages) for item in page.items]
+
+
+def _show_heading(turn: TurnRecord) -> None:
+    facts = {
+        "Turn": turn.turn_id,
+        "Agent": f"{turn.agent}, version {turn.version}",
+        "Status": words(turn.status),
+        "Reason": turn.result and turn.result.reason,
+        "Started": local_time(turn.started_at),
+        "Conversation": turn.conversation_id,
+        "Parent": turn.parent_id,
+    }
+    if result := turn.result:
+        facts["Usage"] = ", ".join(f"{count:,} {words(name)}" for name, count in result.usage)
+        facts["Output"] = None if result.output is None else as_text(result.output)
+    for label, text in facts.items():
+        if text:
+            say((f"{label:<14}", "bold"), indented(str(text), 14), to=out)
+    say(to=out)
+
+
+def _show_message(message: Message) -> None:
+    text = "\n".join(p.text if isinstance(p, Text) else f"[{p.type}]" for p in message.parts)
+    if isinstance(message, ToolMessage):
+        mark, style = ("✗", "red") if message.is_error else ("←", "dim")
+        say((f"  {mark} {one_line(text, 300)}", style), to=out)
+    elif text:
+        say((f"{message.role.capitalize()}: ", "bold"), indented(text), to=out)
+    for call in message.tool_calls if isinstance(message, AssistantMessage) else ():
+        say((f"  → {one_line(call_text(call.name, call.arguments), 300)}", "cyan"), to=out)
+
+
+async def watch(turn_id: str, as_json: bool) -> Ending:
+    async with connect() as turns:
+        if not as_json:
+            return await follow(turns, turn_id, on_request="wait")
+        turn = turns.get(turn_id)
+        async for event in turn.events():
+            print_json(event)
+        return await turn.result()
+
+
+async def cancel(turn_id: str, reason: str, as_json: bool) -> Exit:
+    async with connect() as turns:
+        turn, status = turns.get(turn_id), "cancelling"
+        try:
+            await turn.cancel(reason)
+        except AgentTurnError as error:  # if it has ended, the journal knows how
+            if error.code not in ("turn_ended", "not_found"):
+                raise
+        with suppress(TimeoutError):
+            status = (await asyncio.wait_for(turn.result(), _CANCEL_SECONDS)).status
+    text, code = {
+        "cancelled": ("Cancelled.", Exit.OK),
+        "cancelling": ("Queued. It ends once a worker is up and its tools return.", Exit.WAITING),
+    }.get(status, (f"The turn had already ended: {words(status)}.", Exit.FAILED))
+    print_json({"turn_id": turn.id, "status": status}) if as_json else say(text, to=out)
+    return code

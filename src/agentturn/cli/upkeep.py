@@ -1,0 +1,74 @@
+"""The commands that look after a deployment."""
+
+import re
+from datetime import timedelta
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import (
+    AddSearchAttributesRequest,
+    ListSearchAttributesRequest,
+)
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentturn.cli.output import bad_input, print_json
+from agentturn.client.calls import explained
+from agentturn.connection import connect, temporal_client
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.protocol import SEARCH_ATTRIBUTES
+from agentturn.terminal.screen import out, say
+
+_KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+_UNITS = {
+    spelling: f"{unit}s"
+    for unit in ("week", "day", "hour", "minute", "second")
+    for spelling in (unit[0], unit[:3], unit, f"{unit}s")
+}
+
+
+async def prune(older_than: str, as_json: bool) -> None:
+    age = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+)", older_than.strip())
+    if not age or age[2] not in _UNITS:
+        raise bad_input("Write --older-than as a number and w, d, h, m or s, such as 90d.")
+    async with connect() as turns:
+        count = await turns.prune(timedelta(**{_UNITS[age[2]]: float(age[1])}))
+    print_json({"pruned": count}) if as_json else say(f"Turns deleted: {count:,}.", to=out)
+
+
+async def register_search_attributes(as_json: bool) -> None:
+    client = await temporal_client()
+    with explained(""):
+        try:
+            added = await _register(client)
+        except RPCError as error:
+            if error.status not in (RPCStatusCode.PERMISSION_DENIED, RPCStatusCode.UNIMPLEMENTED):
+                raise
+            flags = " ".join(f"--sa {name}=Keyword" for name in SEARCH_ATTRIBUTES)
+            raise AgentTurnError(
+                "This server does not let clients add search attributes. On Temporal Cloud, add "
+                "them on the namespace's page, or run:\n"
+                f"  tcld namespace search-attributes add --namespace {client.namespace} {flags}\n"
+                "Elsewhere, ask an administrator. Then restart the workers.",
+                code="forbidden",
+            ) from None
+    if as_json:
+        print_json({"added": added})
+    elif added:
+        say(f"Added {', '.join(added)}. Restart the workers: they look for them at start.", to=out)
+    else:
+        say("The namespace has them already.", to=out)
+
+
+async def _register(client: Client) -> list[str]:
+    service, namespace = client.operator_service, client.namespace
+    found = await service.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
+    for name in SEARCH_ATTRIBUTES:
+        if found.custom_attributes.get(name, _KEYWORD) != _KEYWORD:
+            raise AgentTurnError(
+                f"The namespace has {name}, but not as a Keyword. Remove it first."
+            )
+    missing = {name: _KEYWORD for name in SEARCH_ATTRIBUTES if name not in found.custom_attributes}
+    if missing:
+        request = AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+        await service.add_search_attributes(request)
+    return list(missing)

@@ -1,0 +1,96 @@
+"""Puts a turn's request to the person at the terminal."""
+
+import getpass
+
+from rich.console import Console
+
+from agentturn.client.client import TurnClient
+from agentturn.contract.base import JsonObject
+from agentturn.contract.records import RequestRecord
+from agentturn.contract.requests import Action, Request
+from agentturn.terminal.fields import fields_of, fill
+from agentturn.terminal.keyboard import keyboard
+from agentturn.terminal.screen import as_text, err, indented, local_time, one_line, say
+
+_TITLES = {"approval": "Approval", "form": "Form", "question": "Question"}
+_MENDABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
+_CHOICES = {
+    "approval": {"y": "yes", "n": "no", "e": "edit"},
+    "form": {"f": "fill in", "d": "decline"},
+    "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no, it failed"},
+}
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "terminal"
+
+
+def show_request(request: RequestRecord, to: Console = err) -> None:
+    title = _TITLES.get(request.kind, request.kind.replace("_", " ").capitalize())
+    say((f"{title}: ", "bold yellow"), (indented(request.message), "bold"), to=to)
+    if request.kind not in ("form", "question"):
+        say((f"  {request.tool}", "cyan"), to=to)
+        for name, value in (request.arguments or {}).items():  # whole: it is what gets approved
+            say((f"    {one_line(name)}: ", "dim"), indented(as_text(value), 8), to=to)
+    if request.role:
+        say(("  for the role ", "dim"), one_line(request.role), to=to)
+    if request.expires_at:
+        say(("  expires ", "dim"), local_time(request.expires_at), to=to)
+    if request.status == "open" and (queued := request.queued):
+        say((f"  {queued.by} chose to {queued.action}, which waits for a worker.", "dim"), to=to)
+
+
+class Dialogue:
+    """Asks until the turn takes an answer."""
+
+    def __init__(self, turns: TurnClient, request: Request, by: str) -> None:
+        self._turns, self._request, self._by = turns, request, by
+        self._values: JsonObject = {}
+        self._wrong: list[str] = []
+
+    async def run(self) -> None:
+        keyboard.forget()
+        while True:
+            action, fields = await self._answer()
+            outcome = await self._turns.decide(
+                self._request.request_id, action, by=self._by, **fields
+            )
+            if outcome.outcome == "accepted":
+                return
+            if outcome.outcome == "queued":
+                say(("  Your answer is saved. The next worker will act on it.", "dim"))
+                return
+            faults = [
+                f"{path}: {fault}".removeprefix(": ") for path, fault in outcome.errors.items()
+            ]
+            for fault in faults or [outcome.reason or "The answer was refused."]:
+                say((f"  {indented(fault)}", "red"))
+            if outcome.code not in _MENDABLE:
+                return
+            self._wrong = list(outcome.errors)
+
+    async def _answer(self) -> tuple[Action, JsonObject]:
+        request, choice = self._request, await self._choose()
+        if choice in ("y", "a"):
+            return "approve", {}
+        if choice in ("n", "d"):
+            return "reject", {"reason": await keyboard.line("  Reason (optional): ") or None}
+        fields = list(fields_of(request.schema_).values())
+        if choice == "e":
+            return "approve", {"arguments": await fill(fields, request.arguments or {}, ())}
+        self._values = await fill(fields, self._values, self._wrong)
+        return "submit", {"values": self._values}
+
+    async def _choose(self) -> str:
+        choices = _CHOICES.get(self._request.kind)
+        if choices is None:
+            return "f"
+        menu = ", ".join(f"[{key}] {word}" for key, word in choices.items())
+        words = {word: key for key, label in choices.items() for word in (key, label.split()[0])}
+        while (typed := (await keyboard.line(f"  {menu}: ")).lower()) not in words:
+            if not typed and "f" in choices:  # only a form has a default: nothing runs by Enter
+                return "f"
+        return words[typed]

@@ -1,0 +1,134 @@
+"""Follows a turn at the terminal, and holds a conversation of them."""
+
+import asyncio
+import uuid
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any, Literal
+
+from agentturn.client.client import TurnClient
+from agentturn.contract import events
+from agentturn.contract.requests import Request
+from agentturn.contract.turn import RunResult
+from agentturn.terminal.asking import Dialogue, show_request, user_name
+from agentturn.terminal.keyboard import keyboard
+from agentturn.terminal.progress import Progress
+from agentturn.terminal.screen import say
+
+OnRequest = Literal["ask", "wait", "return"] | Callable[[Request], Awaitable[object]]
+_PATIENCE_SECONDS = 4
+
+
+async def follow(
+    turns: TurnClient, turn_id: str, *, on_request: OnRequest = "ask", by: str | None = None
+) -> RunResult[Any]:
+    """Show a turn from its start, live, and return where it stands. Leaving does not cancel it.
+
+    Args:
+        on_request: What to do when it needs a person: `ask` on standard input (and return if that
+            has ended), `wait` for someone else to answer, `return`, or a function that answers.
+        by: The name under which answers are recorded. The user's login name by default.
+    """
+    return await _Follower(turns, turn_id, on_request, by or user_name()).run()
+
+
+async def chat(
+    turns: TurnClient, agent: str, *, conversation_id: str | None = None, by: str | None = None
+) -> RunResult[Any] | None:
+    """Start a turn for each line typed. Returns a turn only if it is left waiting for a person."""
+    if conversation_id is None:
+        conversation_id = f"chat-{uuid.uuid4().hex[:12]}"
+        active = []
+    else:
+        latest = await turns.turns(conversation_id=conversation_id)
+        active = [turn.turn_id for turn in latest.items if not turn.ended_at]
+    say((f"Conversation {conversation_id} with {agent}. Ctrl-D ends it.", "dim"))
+    while True:
+        while active:
+            if (result := await follow(turns, active.pop(), by=by)).pending:
+                return result
+        try:
+            text = await keyboard.line("> ")
+        except EOFError:
+            return None
+        if text:
+            turn = await turns.start(agent, text, conversation_id=conversation_id, streaming=True)
+            active.append(turn.id)
+
+
+class _Follower:
+    """Events are read ahead of what is shown, so that a question ends when another answers it."""
+
+    def __init__(self, turns: TurnClient, turn_id: str, on_request: OnRequest, by: str) -> None:
+        self._turns, self._on_request, self._by = turns, on_request, by
+        self._turn = turns.get(turn_id)
+        self._progress = Progress(self._turn.id)
+        self._queue: asyncio.Queue[events.Event | None] = asyncio.Queue()
+        self._closed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
+
+    async def run(self) -> RunResult[Any]:
+        reading = asyncio.create_task(self._read())
+        try:
+            while event := await self._queue.get():
+                self._progress.show(event)
+                if isinstance(event, events.RequestOpened) and (
+                    waiting := await self._attend(event.request, reading)
+                ):
+                    return waiting
+            await reading
+            result = await self._turn.result()
+            self._progress.end(result)
+            return RunResult(turn_id=self._turn.id, **dict(result))
+        finally:
+            self._progress.end_line()
+            reading.cancel()
+
+    async def _read(self) -> None:
+        silence = (
+            f"Waiting for a worker on the task queue {self._turns.task_queue!r}. If one is "
+            "running, check that it has the same AGENTTURN_DATABASE_URL."
+        )
+        hint = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, say, (silence, "yellow"))
+        try:
+            async with aclosing(self._turn.events()) as stream:
+                async for event in stream:
+                    hint.cancel()
+                    if isinstance(event, events.RequestClosed):
+                        self._closed[event.request_id].set()
+                    self._queue.put_nowait(event)
+        finally:
+            hint.cancel()
+            self._queue.put_nowait(None)
+
+    async def _attend(self, asked: Request, reading: asyncio.Task[None]) -> RunResult[Any] | None:
+        request = await self._turns.request(asked.request_id)
+        self._progress.end_line()
+        show_request(request)
+        if request.status != "open" or request.queued:
+            return None
+        if callable(self._on_request):
+            await self._on_request(request)
+            return None
+        if self._on_request == "ask":
+            with suppress(EOFError):
+                await self._ask(request, reading)
+                return None
+        how = "submit" if request.kind in ("form", "question") else "approve"
+        say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
+        if self._on_request == "wait":
+            return None
+        standing = await self._turn.wait()
+        return standing if standing.pending else None
+
+    async def _ask(self, request: Request, reading: asyncio.Task[None]) -> None:
+        asking = asyncio.create_task(Dialogue(self._turns, request, self._by).run())
+        closed = asyncio.create_task(self._closed[request.request_id].wait())
+        try:
+            await asyncio.wait([asking, closed, reading], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asking.cancel()
+            closed.cancel()
+            await asyncio.wait([asking])
+        if not asking.cancelled():
+            asking.result()

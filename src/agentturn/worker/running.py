@@ -1,0 +1,141 @@
+"""Runs a worker until it is told to stop, and lets it finish what it has begun."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import Any, NoReturn
+
+import structlog
+from temporalio.worker import Worker
+
+from agentturn.activities.registry import Hosted
+from agentturn.client.client import TurnClient
+from agentturn.connection import temporal_client
+from agentturn.contract.errors import AgentTurnError
+from agentturn.plugin import AgentTurnPlugin
+from agentturn.redaction import describe
+from agentturn.settings import WorkerSettings
+from agentturn.terminal.program import reporting, run_main, until_stopped
+from agentturn.worker.discovery import agents_in
+from agentturn.worker.health import check_namespace, health_endpoint
+from agentturn.worker.logs import configure_logs
+
+# How long a turn waits for the worker that has it cached, before any other may take it.
+_STICKY = timedelta(seconds=3)
+# After the drain, an approved call that is still running gets 20 s more.
+_LAST_SECONDS = 25
+_ACTIVITY_THREADS = 100  # as many as Temporal's activity slots
+
+log = structlog.get_logger("agentturn")
+
+
+def run_worker(
+    *agents: Hosted | str,
+    workflows: Sequence[type] = (),
+    activities: Sequence[Any] = (),
+    **options: Any,
+) -> NoReturn:
+    """Be a worker, as `agentturn worker` is, until Ctrl-C or SIGTERM. It then ends the process.
+
+    Args:
+        agents: Agents and teams, or the files, modules and packages that define them.
+        workflows: Your own, for the same worker.
+        activities: Likewise.
+        options: For `AgentTurnPlugin`.
+    """
+    with reporting():
+        settings = WorkerSettings.read(database_url=options.pop("database_url", None))
+        serve(settings, agents, workflows=workflows, activities=activities, **options)
+
+
+def serve(settings: WorkerSettings, sources: Sequence[Hosted | str], **options: Any) -> NoReturn:
+    configure_logs(settings.log_format, settings.log_level)
+    agents = agents_in(sources)
+
+    async def main() -> None:
+        turns = TurnClient(
+            await temporal_client(),
+            task_queue=settings.task_queue,
+            database_url=settings.database_url,
+        )
+        async with turns, working(turns, agents, settings, **options):
+            await until_stopped()
+
+    run_main(main(), stop_seconds=settings.drain_seconds + _LAST_SECONDS)
+
+
+@asynccontextmanager
+async def working(
+    turns: TurnClient,
+    agents: Sequence[Hosted],
+    settings: WorkerSettings,
+    *,
+    workflows: Sequence[type] = (),
+    activities: Sequence[Any] = (),
+    **options: Any,
+) -> AsyncIterator[None]:
+    """A worker that is polling when the block begins, and is drained when it ends."""
+    await check_namespace(turns.temporal)
+    shared = {"database_url", "max_model_calls", "max_tool_calls"}
+    options = settings.model_dump(include=shared) | options
+    async with AsyncExitStack() as stack:
+        if _exports_telemetry():
+            from agentturn.otel import exporting
+
+            stack.enter_context(exporting())
+            options["telemetry"] = True
+        worker = Worker(
+            turns.temporal,
+            task_queue=turns.task_queue,
+            workflows=workflows,
+            activities=activities,
+            plugins=[AgentTurnPlugin(agents, **options)],
+            activity_executor=ThreadPoolExecutor(_ACTIVITY_THREADS),
+            max_cached_workflows=settings.max_cached_workflows,
+            sticky_queue_schedule_to_start_timeout=_STICKY,
+            graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),
+        )
+        ready, about = asyncio.Event(), {"task_queue": turns.task_queue}
+        if settings.health_port is not None:
+            where = settings.health_host, settings.health_port
+            health = health_endpoint(turns, lambda: ready.is_set() and worker.is_running, *where)
+            about["health"] = await stack.enter_async_context(health)
+        stack.callback(log.info, "worker stopped")
+        await stack.enter_async_context(_polling(worker))
+        log.info("worker ready", agents=" ".join(f"{a.name}@{a.version}" for a in agents), **about)
+        ready.set()
+        stack.callback(ready.clear)
+        yield
+
+
+@asynccontextmanager
+async def _polling(worker: Worker) -> AsyncIterator[None]:
+    """Unlike `async with worker`, it reports a failure even when the block ends quietly."""
+    task, running = asyncio.current_task(), asyncio.create_task(worker.run())
+    assert task
+
+    def interrupt(_: object) -> None:
+        task.cancel()
+
+    running.add_done_callback(interrupt)
+    try:
+        while not worker.is_running:
+            await asyncio.sleep(0.01)
+        yield
+    finally:
+        running.remove_done_callback(interrupt)
+        stopping = asyncio.create_task(worker.shutdown())
+        try:
+            await running
+        except RuntimeError as error:
+            raise AgentTurnError(f"The worker failed. {describe(error)}") from None
+        finally:
+            stopping.cancel()
+
+
+def _exports_telemetry() -> bool:
+    names = (f"OTEL_EXPORTER_OTLP_{signal}ENDPOINT" for signal in ("", "TRACES_", "METRICS_"))
+    return any(os.environ.get(name) for name in names)
