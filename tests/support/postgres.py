@@ -34,7 +34,7 @@ class Postgres:
     async def create_database(self):
         """Create an empty database and return its URL."""
         name = f"test_{secrets.token_hex(6)}"
-        await self._execute(f"CREATE DATABASE {name}")
+        await self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     async def start(self):
@@ -47,7 +47,7 @@ class Postgres:
         async with asyncio.timeout(60):
             while process.running:
                 try:
-                    return await self._execute("SELECT 1")
+                    return await self.execute("SELECT 1")
                 except psycopg.OperationalError:
                     await asyncio.sleep(0.05)
         raise RuntimeError(f"PostgreSQL stopped as it started:\n{process.last_words()}")
@@ -66,7 +66,7 @@ class Postgres:
             command, cwd=self._directory, user=RUN_AS, stdout=subprocess.DEVNULL, check=True
         )
 
-    async def _execute(self, statement):
+    async def execute(self, statement):
         connection = await psycopg.AsyncConnection.connect(self.url("postgres"), autocommit=True)
         async with connection:
             await connection.execute(statement)

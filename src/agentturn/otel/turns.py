@@ -109,4 +109,4 @@ async def counting_requests(journal: Journal) -> AsyncIterator[None]:
 def _open_by_kind(tx: Transaction) -> dict[str, int]:
     columns = tables.requests.c
     query = select(columns.kind, func.count()).where(columns.status == "open")
-    return {kind: count for kind, count in tx.execute(query.group_by(columns.kind))}
+    return dict(tx.execute(query.group_by(columns.kind)).all())

@@ -1,0 +1,115 @@
+"""A journal that is down, is the wrong one, or has gone back in time."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+from structlog.testing import capture_logs
+
+from agentturn import Agent, AgentTurnError, tool
+from agentturn.testing import ScriptedModel, call
+from tests.support.site import events_of, pending, snapshot_where, until
+
+on_postgres = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+
+
+def says(words):
+    return lambda snapshot: words in (snapshot.reason or "")
+
+
+@on_postgres
+async def test_turns_say_that_the_journal_is_down_and_then_go_on(site, postgres, desk, refunds):
+    turns = await site.host(desk)
+    parked = await turns.start("desk", "A1")
+    [request] = await pending(parked)
+    viewer = asyncio.create_task(events_of(parked))
+
+    await postgres.stop()
+    try:
+        deciding = asyncio.create_task(parked.approve(request, by="maria"))
+        new = await turns.start("desk", "A2")
+        for handle in (parked, new):
+            snapshot = await snapshot_where(handle, says("The journal at postgresql://tester:"))
+            assert postgres.password not in snapshot.reason
+        with pytest.raises(AgentTurnError, match="cannot be used"):
+            await turns.inbox()
+    finally:
+        await postgres.start()
+
+    assert (await deciding).outcome in ("accepted", "queued")
+    assert (await parked.result()).output == "Refunded A1"
+    assert refunds == ["A1"]
+    assert await viewer == await events_of(parked)
+    await pending(new)
+    await new.cancel()
+    await new.result()
+
+
+@on_postgres
+async def test_an_approved_calls_result_waits_for_the_journal(site, postgres):
+    runs = []
+
+    @tool(approval=True)
+    async def pay() -> str:
+        runs.append(await postgres.stop())
+        return "Paid."
+
+    model = ScriptedModel(call("pay"), lambda request: request.messages[-1].text)
+    turns = await site.host(Agent(name="payer", model=model, tools=[pay]))
+    handle = await turns.start("payer", "Pay")
+    with capture_logs() as logs:
+        await handle.approve((await pending(handle))[0], by="maria")
+        await until(lambda: any("cannot record" in line["event"] for line in logs))
+    await postgres.start()
+
+    assert (await handle.result()).output == "Paid."
+    assert len(runs) == 1
+
+
+@on_postgres
+async def test_a_worker_does_not_start_without_its_journal(site, postgres, desk):
+    with pytest.raises(AgentTurnError, match='database "absent" does not exist'):
+        await site.host(desk, database_url=postgres.url("absent"))
+
+
+@on_sqlite
+async def test_a_worker_on_another_journal_says_so(site, desk):
+    async with site.worker(desk):
+        handle = await site.turns.start("desk", "A1", paused=True)
+        await snapshot_where(handle, says("Held"))
+        await anext(handle.events())
+
+    async with site.worker(desk, database_url=f"sqlite:///{site.directory}/other.db"):
+        await handle.resume()
+        snapshot = await snapshot_where(handle, says("different journal"))
+        assert "other.db" in snapshot.reason
+
+    async with site.worker(desk):
+        await handle.approve((await pending(handle))[0], by="maria")
+        assert (await handle.result()).output == "Refunded A1"
+
+
+def copy(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+@on_sqlite
+async def test_a_turn_lost_in_a_restore_does_not_touch_the_one_in_its_place(site, desk):
+    journal, backup = site.directory / "journal.db", site.directory / "backup.db"
+    turns = await site.host(desk)
+    copy(journal, backup)
+    lost = await turns.start("desk", "A1")
+    await pending(lost)
+
+    copy(backup, journal)
+    newer = await turns.start("desk", "A2")
+    await pending(newer)
+    await lost.cancel()
+
+    await snapshot_where(lost, says("restored from an older backup"))
+    assert [r.turn_id for r in (await turns.inbox()).items] == [newer.id]
+    for handle in (lost, newer):
+        await site.temporal.get_workflow_handle(handle.id).terminate()
