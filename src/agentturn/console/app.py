@@ -12,6 +12,7 @@ from agentturn.client.client import TurnClient
 from agentturn.console import inbox, library, session
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
+from agentturn.console.agui import endpoint as agui
 from agentturn.console.guard import Guard
 from agentturn.console.problems import explain_errors
 from agentturn.console.routing import Console
@@ -52,7 +53,7 @@ def create_app(
     app.state.console = Console(turns._for_polling(_RECHECK_SECONDS), access, temporal_ui_url)
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
-    for routes in (inbox, turn_routes, library, session):
+    for routes in (inbox, turn_routes, library, agui, session):
         app.include_router(routes.router)
     app.include_router(session.public)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load

@@ -1,0 +1,81 @@
+"""Starts or resumes a run. What can be refused is refused before the stream begins."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from ag_ui import core as ag
+from fastapi import Depends
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import TypeAdapter, ValidationError
+
+from agentturn.console.access import User
+from agentturn.console.agui.inputs import content_of, history_of
+from agentturn.console.agui.interrupts import choice_of, place_of
+from agentturn.console.agui.run import Run
+from agentturn.console.inbox import check_role, decide
+from agentturn.console.problems import status_of
+from agentturn.console.routing import Caller, Console, Here, api_router
+from agentturn.console.starting import digest, start_once
+from agentturn.contract.base import explain
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.requests import Name
+from agentturn.contract.start import start_body
+
+router = api_router("AG-UI")
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput) -> Run:
+    try:
+        thread = _NAME.validate_python(given.thread_id)
+    except ValidationError as error:
+        raise AgentTurnError(f"threadId: {explain(error)}", code="invalid_input") from None
+    if given.resume:
+        return await _resume(console, user, thread, given)
+    latest = (await console.turns.turns(conversation_id=thread, limit=1)).items
+    last = given.messages[-1] if given.messages else None
+    if not isinstance(last, ag.UserMessage):
+        if latest and not latest[0].result:  # a front end that was reloaded finds its place again
+            return Run(console.turns, given, latest[0].turn_id)
+        reason = "End `messages` with a user message, or answer interrupts with `resume`."
+        raise AgentTurnError(reason, code="invalid_input")
+    turn_id = f"turn-{digest(user.name, thread, given.run_id)}"
+    if not latest or latest[0].turn_id != turn_id:  # else it is the same run, sent again
+        options: Any = {"conversation_id": thread, "streaming": True}
+        if isinstance(given.forwarded_props, dict) and "variables" in given.forwarded_props:
+            options["variables"] = given.forwarded_props["variables"]
+        if not latest and (history := history_of(given.messages[:-1])):
+            options["history"] = history
+        content: Any = content_of(last)
+        await start_once(console.turns, turn_id, start_body(agent, content, options))
+    return Run(console.turns, given, turn_id)
+
+
+async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentInput) -> Run:
+    turns, entries = console.turns, given.resume or []
+    places = [place_of(entry) for entry in entries]
+    requests = [await turns.request(request_id) for request_id, _ in places]
+    root = (await turns.tree(requests[0].root_id))[0]
+    if root.conversation_id != thread or any(r.root_id != root.turn_id for r in requests):
+        raise AgentTurnError("This thread has no such interrupt.", code="not_found")
+    # One that was decided elsewhere, such as in the inbox, needs no answer and so no role.
+    waiting = [(r, e) for r, e in zip(requests, entries, strict=True) if r.status == "open"]
+    choices = [(request, choice_of(entry, request)) for request, entry in waiting]
+    for request, _ in choices:
+        check_role(console, user, request)
+    outcomes = await asyncio.gather(
+        *(decide(console, user, request, choice, given.run_id) for request, choice in choices)
+    )
+    for outcome in outcomes:
+        if outcome.outcome == "refused" and status_of(outcome.code, 503) != 409:
+            raise AgentTurnError(outcome.reason or "", code=outcome.code or "")
+    after = min(cursor for _, cursor in places)
+    return Run(turns, given, root.turn_id, after, {request.request_id for request in requests})
+
+
+@router.post("/agui/{agent}", response_class=EventSourceResponse)
+async def run_agent(run: Annotated[Run, Depends(_run)]) -> AsyncIterator[ServerSentEvent]:
+    """Run an agent for an AG-UI front end."""
+    async for event in run.events():
+        yield ServerSentEvent(raw_data=event.model_dump_json(by_alias=True))

@@ -1,0 +1,74 @@
+"""Requests as interrupts, and the answers to them as decisions."""
+
+import re
+
+from ag_ui import core as ag
+from pydantic import ValidationError
+
+from agentturn.console.inbox import Choice
+from agentturn.contract.base import JsonObject, explain
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.records import RequestRecord
+
+_APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
+
+
+def interrupt(request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interrupt:
+    """Its id carries the cursor that the next run goes on from, so the server keeps nothing."""
+    call_id = request.request_id.rpartition("-")[0]
+    return ag.Interrupt(
+        id=f"{request.request_id}@{cursor}",
+        reason="tool_call" if request.kind == "approval" else "input_required",
+        message=request.message,
+        tool_call_id=call_id if call_id in calls else None,
+        response_schema=_schema(request),
+        expires_at=request.expires_at.isoformat() if request.expires_at else None,
+        metadata={"request": request.model_dump(mode="json")},
+    )
+
+
+def _schema(request: RequestRecord) -> JsonObject | None:
+    if request.kind == "approval":
+        properties = _APPROVED | {"editedArgs": {"type": "object"}}
+        return {"type": "object", "properties": properties, "required": ["approved"]}
+    if request.kind == "unknown_outcome":
+        return {"type": "object", "properties": _APPROVED | {"result": {"title": "What happened"}}}
+    return request.schema_
+
+
+def place_of(entry: ag.ResumeEntry) -> tuple[str, int]:
+    """The request's id and the cursor."""
+    if found := re.fullmatch(r"([!-~]{1,255})@([0-9]{1,18})", entry.interrupt_id):
+        return found[1], int(found[2])
+    raise AgentTurnError("interruptId must be the id of an interrupt.", code="invalid_input")
+
+
+def choice_of(entry: ag.ResumeEntry, request: RequestRecord) -> Choice:
+    if entry.status == "cancelled":
+        return Choice(action="reject")
+    payload = entry.payload
+    if request.kind == "question" and isinstance(payload, str):
+        payload = {"text": payload}
+    try:
+        if request.kind in ("form", "question"):
+            return Choice(action="submit", values=payload)
+        return _verdict(payload if isinstance(payload, dict) else {"approved": payload}, request)
+    except ValidationError as error:
+        reason = f"The payload is malformed: {explain(error)}"
+        raise AgentTurnError(reason, code="invalid_input") from None
+
+
+def _verdict(payload: JsonObject, request: RequestRecord) -> Choice:
+    if request.kind == "unknown_outcome" and payload.keys() == {"result"}:
+        return Choice(action="submit", values=payload)
+    approved, reason = payload.get("approved"), payload.get("reason")
+    # A misspelt edit must not approve the arguments that it meant to replace.
+    if not isinstance(approved, bool) or payload.keys() - {"approved", "editedArgs", "reason"}:
+        raise AgentTurnError(
+            "The payload takes `approved`, which is true or false, and may have `editedArgs` "
+            "and `reason`.",
+            code="invalid_input",
+        )
+    if approved:
+        return Choice(action="approve", arguments=payload.get("editedArgs"), comment=reason)
+    return Choice(action="reject", reason=reason)

@@ -1,0 +1,100 @@
+// Talks to the API. Addresses are relative, so the console works under any prefix.
+
+import { fill, notice } from "./dom.js";
+
+export const session = { name: "", roles: [], authentication: "open" };
+export const enc = encodeURIComponent;
+
+export class Problem extends Error {
+  constructor(status, body) {
+    super(body?.reason ?? `The server answered with the status ${status}.`);
+    Object.assign(this, { status, code: body?.code, errors: body?.errors ?? {} });
+  }
+}
+
+/** Whole numbers too large for JavaScript keep their digits: an id must be shown as it will run. */
+export function parse(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const isRounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+    return isRounded && context ? JSON.rawJSON(context.source) : value;
+  });
+}
+
+export async function send(method, path, body, key) {
+  const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  let response, text;
+  try {
+    response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) });
+    text = await response.text();
+  } catch {
+    throw new Problem(0, { reason: "The console cannot be reached. Check your connection." });
+  }
+  const answer =
+    text && response.headers.get("Content-Type")?.includes("json") ? parse(text) : null;
+  if (response.ok) return answer;
+  if (response.status === 401 && path !== "session") dispatchEvent(new Event("signed-out"));
+  throw new Problem(response.status, answer);
+}
+
+export function get(path, query = {}) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  return send("GET", search.size ? `${path}?${search}` : path);
+}
+
+export function newKey() {
+  const bytes = crypto.getRandomValues(new Uint8Array(8));
+  return [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Runs `work` now and every two seconds, one run at a time. Returns a way to run it sooner. */
+export function poll(signal, banner, work) {
+  let isRunning = false;
+  let isDue = false;
+  async function run() {
+    isDue = true;
+    if (isRunning) return;
+    isRunning = true;
+    while (isDue && !signal.aborted) {
+      isDue = false;
+      try {
+        await work();
+        fill(banner);
+      } catch (error) {
+        const said = `${error.message} This page keeps trying.`;
+        if (banner.textContent !== said) fill(banner, notice("bad", said));
+      }
+    }
+    isRunning = false;
+  }
+  const runIfSeen = () => document.hidden || run();
+  const timer = setInterval(runIfSeen, 2000);
+  document.addEventListener("visibilitychange", runIfSeen, { signal });
+  signal.addEventListener("abort", () => clearInterval(timer));
+  run();
+  return run;
+}
+
+/** Gives each event of a turn once, across lost connections, until it ends. */
+export function follow(signal, turnId, onEvent) {
+  let cursor = 0;
+  let source;
+  let isOver = false;
+  function connect() {
+    source?.close();
+    // A browser has six connections to a host, so hidden tabs give theirs back.
+    if (isOver || signal.aborted || document.hidden) return;
+    source = new EventSource(`api/turns/${enc(turnId)}/events?after=${cursor}`);
+    source.onmessage = ({ data }) => {
+      const event = parse(data);
+      cursor = event.cursor;
+      isOver = event.type === "turn_ended" && event.turn_id === turnId;
+      if (isOver) source.close();
+      onEvent(event);
+    };
+    // An EventSource gives up for good on an error status, such as a proxy's 502.
+    source.onerror = () => source.readyState === EventSource.CLOSED && setTimeout(connect, 2000);
+  }
+  document.addEventListener("visibilitychange", connect, { signal });
+  signal.addEventListener("abort", connect);
+  connect();
+}

@@ -1,0 +1,127 @@
+// Talking to an agent.
+
+import { enc, get, newKey, poll, send } from "./api.js";
+import { arrange, button, fill, h, keeper, notice, select } from "./dom.js";
+import { Thread } from "./thread.js";
+import { when } from "./words.js";
+
+export function chat({ signal, id: given }) {
+  const id = given || `chat-${newKey()}`;
+  const [picker, welcome, alert] = [h("div"), h("div.empty.welcome"), h("div")];
+  const input = h("textarea", {
+    rows: 1,
+    "aria-label": "Message",
+    placeholder: "Write a message",
+    onkeydown,
+  });
+  const submit = h("button.primary", "Send");
+  const stop = button("Stop", () =>
+    send("POST", `turns/${enc(active.turn_id)}/cancel`).catch(report),
+  );
+  let agents = [];
+  let agent, active;
+  let isChosen = false;
+  let key = newKey();
+
+  const report = (error) => fill(alert, notice("bad", error.message));
+
+  function drawPicker() {
+    const names = [...new Set([...agents.map(({ name }) => name), agent])].filter(Boolean);
+    agent ??= names[0];
+    const choose = (name) => ((agent = name), (isChosen = true), greet());
+    fill(
+      picker,
+      names.length > 0 &&
+        select(
+          "Agent",
+          names.map((name) => [name, name]),
+          agent,
+          choose,
+        ),
+    );
+    submit.disabled = !agent;
+    greet();
+  }
+
+  function greet() {
+    const description = agents.findLast(({ name }) => name === agent)?.description;
+    const text = agent
+      ? description || "Write a message to begin."
+      : "Start a worker, and its agents appear here.";
+    fill(welcome, h("h2", agent ? `Talk to ${agent}` : "No agents yet"), h("p", text));
+  }
+
+  const thread = new Thread(signal, id, (latest, open) => {
+    active = open;
+    stop.hidden = !open;
+    welcome.hidden = Boolean(latest || open || thread.element.firstChild);
+    if (latest && !isChosen && latest.agent !== agent) ((agent = latest.agent), drawPicker());
+  });
+  stickToEnd(signal, thread.element);
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const text = input.value;
+    if (!text.trim() || submit.disabled) return;
+    submit.disabled = true;
+    try {
+      const start = { agent, input: text, conversation_id: id, streaming: true, on_busy: "queue" };
+      const { turn_id } = await send("POST", "turns", start, key);
+      if (!signal.aborted) history.replaceState(null, "", `#/chat/${enc(id)}`);
+      if (input.value === text) input.value = "";
+      key = newKey();
+      welcome.hidden = true;
+      fill(alert);
+      thread.expect(turn_id, text);
+    } catch (error) {
+      if (error.code === "key_reused") key = newKey();
+      report(error);
+    }
+    submit.disabled = false;
+  }
+
+  function onkeydown(event) {
+    if (event.key === "Enter" && !event.shiftKey && !event.isComposing) onsubmit(event);
+  }
+
+  const list = h("nav.conversations", { "aria-label": "Conversations" });
+  const keep = keeper();
+  poll(signal, h("div"), async () => {
+    if (!agents.length) ((agents = await get("agents")), drawPicker());
+    const { items } = await get("conversations");
+    arrange(
+      list,
+      items.map((item) => keep(item.conversation_id, item, () => line(item, id))),
+    );
+  });
+
+  stop.hidden = true;
+  welcome.hidden = Boolean(given);
+  const toggle = button("History", () => page.classList.toggle("browsing"), ".history");
+  const fresh = h("a.button", { href: `#/chat?new=${newKey()}` }, "New chat");
+  const composer = h("form.composer", { onsubmit }, input, stop, submit);
+  const talk = h("section.talk", thread.banner, welcome, thread.element, alert, composer);
+  const page = h("div.chat", h("header", h("h1", "Chat"), picker, toggle, fresh), list, talk);
+  return page;
+}
+
+function line({ conversation_id, agent, preview, updated_at }, current) {
+  const link = {
+    href: `#/chat/${enc(conversation_id)}`,
+    "aria-current": conversation_id === current && "page",
+  };
+  return h("a.lines", link, h("span", preview), h("span.muted", agent, " · ", when(updated_at)));
+}
+
+/** Follows new text, unless the reader has scrolled up. */
+function stickToEnd(signal, element) {
+  let [height, frame] = [0, 0];
+  function scroll() {
+    if (element.scrollTop + element.clientHeight >= height - 40)
+      element.scrollTop = element.scrollHeight;
+    [height, frame] = [element.scrollHeight, 0];
+  }
+  const observer = new MutationObserver(() => (frame ||= requestAnimationFrame(scroll)));
+  observer.observe(element, { childList: true, subtree: true });
+  signal.addEventListener("abort", () => observer.disconnect());
+}

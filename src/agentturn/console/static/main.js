@@ -1,0 +1,70 @@
+// The frame around the pages, and the choice of page from the address.
+
+import { get, send, session } from "./api.js";
+import { chat } from "./chat.js";
+import { button, empty, fill, h, toast, toasts } from "./dom.js";
+import { inbox } from "./inbox.js";
+import { brand, login } from "./login.js";
+import { reference } from "./reference.js";
+import { turn } from "./turn.js";
+import { turns } from "./turns.js";
+
+const PAGES = new Map([
+  ["inbox", ["Inbox", inbox]],
+  ["turns", ["Turns", (view) => (view.id ? turn(view) : turns(view))]],
+  ["chat", ["Chat", chat]],
+  ["api", ["API", reference]],
+]);
+const main = h("main", { tabindex: -1 });
+const links = [...PAGES].map(([name, [label]]) => h("a", { href: `#/${name}` }, label));
+let leaving = new AbortController();
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+function route() {
+  if (!main.isConnected) return;
+  leaving.abort();
+  leaving = new AbortController();
+  const [, name, id, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/);
+  const missing = () => empty("No such page", "Choose one from the top of the window.");
+  const [title, page] = PAGES.get(name || "inbox") ?? ["Not found", missing];
+  for (const link of links) link.ariaCurrent = link.textContent === title ? "page" : null;
+  document.title = `${title} · AgentTurn`;
+  const focused = document.activeElement.id;
+  const query = Object.fromEntries(new URLSearchParams(search));
+  fill(main, page({ signal: leaving.signal, id: decoded(id), query }));
+  (document.getElementById(focused) ?? main).focus({ preventScroll: true });
+  scrollTo(0, 0);
+}
+
+async function start() {
+  leaving.abort();
+  try {
+    Object.assign(session, await get("session"));
+  } catch (problem) {
+    return fill(document.body, login(problem, start));
+  }
+  const signOut = () => send("DELETE", "session").then(start, (error) => toast(error.message));
+  const who = h(
+    "div.account",
+    h("span", session.name),
+    session.authentication === "tokens" && button("Sign out", signOut, ".link"),
+  );
+  fill(
+    document.body,
+    h("header.top", brand(), h("nav", { "aria-label": "Main" }, links), who),
+    main,
+    toasts,
+  );
+  route();
+}
+
+addEventListener("hashchange", route);
+addEventListener("signed-out", () => leaving.signal.aborted || start());
+start();

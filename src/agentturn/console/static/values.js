@@ -1,0 +1,66 @@
+// Shows JSON data and messages.
+
+import { h } from "./dom.js";
+import { titled } from "./words.js";
+
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+
+export function asText(value) {
+  return typeof value === "string" ? value : JSON.stringify(value, null, 2);
+}
+
+function shown(value) {
+  if (typeof value === "boolean") return value ? "Yes" : "No";
+  if (value === null || value === "") return h("span.muted", value === null ? "None" : "Empty");
+  const text = asText(value);
+  return text.includes("\n") || text.length > 400 ? h("pre", text) : text;
+}
+
+/** Named values as a table. Those that `edits` changes are shown before and after. */
+export function table(values, edits = {}) {
+  const before = new Map(Object.entries(values ?? {}));
+  const rows = Object.entries({ ...values, ...edits }).map(([name, value]) => {
+    const isEdited = before.has(name) && JSON.stringify(before.get(name)) !== JSON.stringify(value);
+    const old = isEdited && [h("del", shown(before.get(name))), " → "];
+    return h("div", h("dt", titled(name)), h("dd", old, shown(value)));
+  });
+  return rows.length > 0 && h("dl.values", rows);
+}
+
+export function textOf({ content }) {
+  if (typeof content === "string") return content;
+  return content.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+}
+
+/** A message's text and attachments. Nothing is fetched from an address that a message names. */
+export function contentOf(message) {
+  const parts = typeof message.content === "string" ? [] : message.content;
+  const media = parts.filter((part) => part.type !== "text");
+  return [textOf(message), media.map(attachment)];
+}
+
+function attachment({ type, media_type, data, name, url }) {
+  if (data && /^image\/(png|jpeg|gif|webp)$/.test(media_type)) {
+    return h("img.attachment", { src: `data:${media_type};base64,${data}`, alt: name ?? "Image" });
+  }
+  return h("span.attachment.muted", `${titled(type)}: ${name ?? url ?? media_type}`);
+}
+
+/** A `details` element whose body is made when it is first opened. */
+export function disclosure(style, summary, load) {
+  const body = h("div.body");
+  let isLoaded = false;
+  async function ontoggle() {
+    if (isLoaded || !element.open) return;
+    isLoaded = true;
+    try {
+      body.replaceChildren(h("div", await load()));
+    } catch (error) {
+      isLoaded = false;
+      body.replaceChildren(h("p.error", error.message));
+    }
+  }
+  const element = h(`details${style}`, { ontoggle }, h("summary", summary), body);
+  return element;
+}
