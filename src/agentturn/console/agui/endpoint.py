@@ -77,5 +77,5 @@ async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentI
 @router.post("/agui/{agent}", response_class=EventSourceResponse)
 async def run_agent(run: Annotated[Run, Depends(_run)]) -> AsyncIterator[ServerSentEvent]:
     """Run an agent for an AG-UI front end."""
-    async for event in run.events():
+    async for event in run.stream():
         yield ServerSentEvent(raw_data=event.model_dump_json(by_alias=True))

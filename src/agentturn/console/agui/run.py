@@ -28,7 +28,7 @@ class Run:
     _open: set[str] = field(default_factory=set)
     _calls: set[str] = field(default_factory=set)
 
-    async def events(self) -> AsyncIterator[ag.BaseEvent]:
+    async def stream(self) -> AsyncIterator[ag.BaseEvent]:
         yield ag.RunStartedEvent(thread_id=self.given.thread_id, run_id=self.given.run_id)
         speech = Speech(self.turns, self.given.messages)
         try:
