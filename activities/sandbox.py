@@ -29,7 +29,9 @@ Root = Annotated[Path, Depends(root_folder)]
 
 
 def inside(root: Path, path: str) -> Path:
-    if not (found := (root / path).resolve()).is_relative_to(root):
+    found = (root / path).resolve()
+    # At a symlink loop `resolve` gives up, and leaves the links after it unresolved.
+    if not found.is_relative_to(root) or found.resolve() != found:
         raise ToolError(f"{path} is outside the root folder.")
     return found
 

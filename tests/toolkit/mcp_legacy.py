@@ -33,6 +33,8 @@ for line in sys.stdin:
             answer["result"] = PAGES[params.get("cursor")]
         case "tools/call" if params["name"] == "freeze":
             time.sleep(600)
+        case "tools/call" if params["name"] == "3d":
+            answer["error"] = {"code": params["arguments"]["code"], "message": "No"}
         case "tools/call":
             facts = {"name": params["name"], "pid": os.getpid(), **params["arguments"]}
             answer["result"] = {"content": [], "structuredContent": facts | params["_meta"]}

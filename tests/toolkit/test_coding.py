@@ -75,7 +75,8 @@ async def test_file_tools_cannot_leave_the_root(root, work):
     (root / "folder").symlink_to(outside)
     (root / "file").symlink_to(outside / "note")
     (root / "dangling").symlink_to(outside / "new")
-    paths = "../root-other/note", str(outside / "note"), "folder/note", "file"
+    (root / "loop").symlink_to("loop")
+    paths = "../root-other/note", str(outside / "note"), "folder/note", "file", "loop/../file"
     *refusals, listed, through, found = await work(
         *(call("read", path=path) for path in paths),
         *(call("write", path=path, content="x") for path in (*paths, "dangling", "folder/a/b")),
@@ -86,8 +87,8 @@ async def test_file_tools_cannot_leave_the_root(root, work):
         call("glob", pattern="folder/*"),
         call("grep", pattern="private"),
     )
-    assert ["outside the root" in text for text in refusals] == [True] * 13
-    assert listed == through == found == "No matches."
+    assert ["outside the root" in text for text in refusals] == [True] * 15
+    assert (listed, through, found) == ("loop", "No matches.", "No matches.")
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"note": "private"}
 
 

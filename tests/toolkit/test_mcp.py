@@ -15,7 +15,7 @@ import pytest
 from agentturn import Agent, DefinitionError, Deny, Media, Policy, Retry
 from agentturn.mcp import HttpServer, StdioServer
 from agentturn.testing import ScriptedModel, call, serve
-from tests.support.site import events_of, until
+from tests.support.site import events_of
 
 SHOP = [sys.executable, Path(__file__).with_name("mcp_shop.py")]
 LEGACY = [sys.executable, Path(__file__).with_name("mcp_legacy.py")]
@@ -153,6 +153,15 @@ async def test_a_frozen_server_is_replaced(desk):
     before, after = (json.loads(message.text)["pid"] for message in told[::2])
     assert before != after and not psutil.pid_exists(before)
     assert "The tools: freeze, last." in told[3].text
+
+
+async def test_a_refusal_is_told_apart_from_a_failure_midway(desk):
+    source = StdioServer("old", LEGACY)
+    calls = call("_3d", code=-32602), call("_3d", code=-32603)
+    refused, failed = await desk.results(*calls, tools=[source])
+    await source.aclose()
+    assert refused.text == "The MCP server 'old' refused 3d. MCPError: No."
+    assert failed.text.endswith("The call may have run.")
 
 
 async def failure(desk, source):

@@ -13,7 +13,7 @@ from typing import Any
 
 import structlog
 from mcp import types
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentturn.agents.approval import Approval
 from agentturn.agents.context import ToolContext, TurnContext
@@ -26,6 +26,14 @@ from agentturn.contract.messages import Media, Text
 from agentturn.mcp.connection import Connection
 from agentturn.mcp.content import parts_of
 from agentturn.redaction import keep_secret, redact
+
+# The SDK reports a gateway's time-out, too, as an internal error.
+_INCONCLUSIVE = (
+    types.CONNECTION_CLOSED,
+    types.REQUEST_TIMEOUT,
+    types.INTERNAL_ERROR,
+    types.PARSE_ERROR,
+)
 
 _log = structlog.get_logger("agentturn")
 
@@ -156,19 +164,18 @@ class Server(ToolSource):
         try:
             async with asyncio.timeout(seconds):
                 result = await client.call_tool(name, arguments, None, report, meta=meta)  # type: ignore[arg-type]
-        except (TimeoutError, ConnectionClosedError) as error:
-            connection.tools = None
-            fault = f"gave no answer to {name} within {seconds:g} seconds."
-            if not isinstance(error, TimeoutError):
-                fault = f"was lost during {name}. {connection.explain(error)}"
-            raise OutcomeUnknown(f"{self._title} {fault} The call may have run.") from None
-        except MCPError as error:
-            connection.tools = None
-            raise ToolError(
-                f"{self._title} failed at {name}. {connection.explain(error)}"
-            ) from None
         except Exception as error:
-            fault = f"gave an unusable answer to {name}. {connection.explain(error)}"
+            why = connection.explain(error)
+            if isinstance(error, MCPError) and error.code not in _INCONCLUSIVE:
+                if isinstance(error, SessionNotFoundError):
+                    connection.close()
+                raise ToolError(f"{self._title} refused {name}. {why}") from None
+            connection.tools = None
+            fault = f"gave no usable answer to {name}. {why}"
+            if isinstance(error, TimeoutError):
+                fault = f"gave no answer to {name} within {seconds:g} seconds."
+            elif isinstance(error, ConnectionClosedError):
+                fault = f"was lost during {name}. {why}"
             raise OutcomeUnknown(f"{self._title} {fault} The call may have run.") from None
         finally:
             connection.calls -= 1
