@@ -1,0 +1,1 @@
+"""Runs turns while everything around them fails, then checks the promises from outside."""

@@ -1,0 +1,50 @@
+"""Runs turns while workers, Temporal, PostgreSQL and the model fail, and checks the promises."""
+
+import argparse
+import asyncio
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from agentturn.worker.logs import configure_logs
+from tests.chaos.round import play
+from tests.chaos.worker import GUARDS
+
+
+def table(heading, unit, counts):
+    rows = [f"| {name} | {count:,} |" for name, count in counts]
+    return "\n".join([f"| {heading} | {unit} |", "|---|---:|", *rows, ""])
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.chaos", description=__doc__)
+    parser.add_argument("--turns", type=int, default=500)
+    parser.add_argument("--faults", type=int, help="of processes; one for 20 turns by default")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--without", action="append", default=[], choices=GUARDS, help="a guard to remove"
+    )
+    parser.add_argument("--keep", action="store_true", help="every turn's events and history")
+    options = parser.parse_args()
+    configure_logs("text", "error")  # the clients' warnings are about the faults
+    if options.faults is None:
+        options.faults = max(options.turns // 20, 5)
+    directory = Path(tempfile.mkdtemp(prefix="agentturn-chaos-"))
+    print(f"Logs are in {directory}, and stay there if a check fails.", file=sys.stderr)
+    report = asyncio.run(
+        play(directory, **vars(options), progress=lambda line: print(line, file=sys.stderr))
+    )
+    broken = [violation for found in report.violations.values() for violation in found]
+    counts = [(name, len(found)) for name, found in report.violations.items()]
+    print(f"Seed {options.seed}, {report.seconds:.0f} s.\n")
+    print(table("Work", "Count", report.work.items()))
+    print(table("Fault", "Count", sorted(report.faults.items())))
+    print(table("Check", "Violations (target 0)", counts))
+    if broken:
+        sys.exit("\n".join(broken))
+    if not options.keep:
+        shutil.rmtree(directory)
+
+
+main()

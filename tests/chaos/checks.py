@@ -1,0 +1,161 @@
+"""The promises. Each check yields what is wrong with one root turn and its descendants."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tests.chaos.provider import Provider, label
+from tests.chaos.visit import Visit
+
+
+@dataclass
+class Evidence:
+    visit: Visit
+    provider: Provider
+    payments: dict
+    """The ledger's lines, by their `ref`."""
+    events: list
+    """As a viewer reads them afterwards."""
+    records: list
+    transcripts: dict
+    """By turn id, the recorded messages by their id."""
+
+    def of_type(self, kind):
+        return [event for event in self.events if event.type == kind]
+
+    def replies(self):
+        return {
+            key: message
+            for transcript in self.transcripts.values()
+            for key, message in transcript.items()
+            if message.role == "assistant" and "#" in message.text
+        }
+
+    def winners(self):
+        """The decisions that closed a request."""
+        closers = {event.request_id: event.by for event in self.of_type("request_closed")}
+        return [sent for sent in self.visit.sent if closers.get(sent.request.request_id) == sent.by]
+
+    def approvals(self, kind, ref):
+        return [
+            sent
+            for sent in self.winners()
+            if (sent.request.kind, sent.action) == (kind, "approve")
+            and sent.request.arguments["ref"] == ref
+        ]
+
+
+def ends(found):
+    visit = found.visit
+    allowed = ("completed", "cancelled") if visit.cancel_at else ("completed",)
+    if visit.result is None:
+        yield f"It gave no result: {visit.trouble or 'it was still open'}."
+    for record in found.records:
+        if record.status not in allowed:
+            reason = record.result.reason if record.result else ""
+            yield f"{record.turn_id} is {record.status}. {reason}"
+    if visit.result and found.records and visit.result != found.records[0].result:
+        yield f"Temporal has {visit.result}, and the journal {found.records[0].result}."
+
+
+def runs_once(found):
+    for ref, lines in found.payments.items():
+        if len(lines) > 1 + len(found.approvals("unknown_outcome", ref)):
+            yield f"{ref} was paid {len(lines)} times."
+
+
+def runs_as_approved(found):
+    for ref, lines in found.payments.items():
+        allowed = found.approvals("approval", ref)
+        for line in lines:
+            if not any(
+                sent.at < line["at"] and _amount(sent) == line["amount"] for sent in allowed
+            ):
+                yield f"{ref} paid {line['amount']}, which nobody had approved."
+
+
+def _amount(sent):
+    return (sent.request.arguments | sent.fields.get("arguments", {}))["amount"]
+
+
+def decisions_hold(found):
+    winners, result = found.winners(), found.visit.result
+    for sent in found.visit.sent:
+        if "accepted" in sent.told and sent not in winners:
+            yield f"{sent.by} was told that a losing {sent.action} was accepted: {sent.request}"
+        if "refused" in sent.told and sent in winners and not found.visit.cancel_at:
+            yield f"{sent.by} was told that a winning {sent.action} was refused: {sent.request}"
+    for sent in winners if result and result.status == "completed" else ():
+        if sent.action == "approve" and sent.request.arguments["ref"] not in found.payments:
+            yield f"{sent.request.arguments['ref']} was approved, and never paid."
+
+
+def asks_once(found):
+    replies = found.replies()
+    for seen_at, event in found.visit.seen:
+        if event.type == "model_completed" and event.message_id in replies:
+            name = label(replies[event.message_id].text)
+            if max(found.provider.asked[name]) > seen_at:
+                yield f"The reply {name} was asked for after a viewer had seen it recorded."
+    labels = [label(message.text) for message in replies.values()]
+    for name, message in zip(labels, replies.values(), strict=True):
+        if labels.count(name) > 1 or found.provider.shown[name] - {message.text}:
+            yield f"The step {name} has more than one reply."
+
+
+def transcripts_are_valid(found):
+    for turn_id, transcript in found.transcripts.items():
+        unanswered = []
+        for message in transcript.values():
+            if message.role == "tool" and message.call_id in unanswered:
+                unanswered.remove(message.call_id)
+            elif message.role == "tool":
+                yield f"{turn_id} has a result for no open call: {message}"
+            elif unanswered:
+                break
+            elif message.role == "assistant":
+                unanswered = [call.id for call in message.tool_calls]
+        if unanswered:
+            yield f"{turn_id} has calls without a result: {unanswered}"
+
+
+def streams_are_whole(found):
+    live = [event for _, event in found.visit.seen]
+    if [event.cursor for event in live] != list(range(1, len(live) + 1)):
+        yield "The viewer's cursors have a gap or a repeat."
+    if found.visit.result and live != found.events:
+        yield "A live viewer and a late one saw different events."
+    once = {
+        "turn_started": lambda event: event.turn_id,
+        "turn_ended": lambda event: event.turn_id,
+        "request_opened": lambda event: event.request.request_id,
+        "request_closed": lambda event: event.request_id,
+        "model_completed": lambda event: event.message_id,
+    }
+    keys = {kind: sorted(map(key, found.of_type(kind))) for kind, key in once.items()}
+    yield from (f"A {kind} came twice." for kind, ids in keys.items() if len(set(ids)) < len(ids))
+    for begun, over in (("turn_started", "turn_ended"), ("request_opened", "request_closed")):
+        if found.visit.result and keys[begun] != keys[over]:
+            yield f"Not every {begun} has its {over}."
+    yield from _texts_match(live, found.replies())
+
+
+def _texts_match(live, replies):
+    texts = defaultdict(str)
+    for event in live:
+        if event.type == "text_delta":
+            texts[event.turn_id] += event.text
+        elif event.type in ("retracted", "model_completed"):
+            text = texts.pop(event.turn_id, "")
+            if event.type == "model_completed" and text != replies[event.message_id].text:
+                yield f"The viewer read {text!r} for {replies[event.message_id].text!r}."
+
+
+CHECKS = {
+    "Every turn ends as it should": ends,
+    "No approved call ran twice": runs_once,
+    "No call ran unapproved, or with other arguments": runs_as_approved,
+    "Every decision that was accepted took effect": decisions_hold,
+    "No recorded reply was asked for again": asks_once,
+    "Every transcript is valid": transcripts_are_valid,
+    "No viewer saw a gap, a repeat or wrong text": streams_are_whole,
+}

@@ -1,0 +1,92 @@
+"""Temporal, PostgreSQL and three workers, and the ways to hurt them."""
+
+import asyncio
+import signal
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack, suppress
+
+from agentturn.embedded.process import LOOPBACK, free_ports
+from agentturn.embedded.server import temporal_server
+from tests.support.site import ROOT, kill
+
+WORKERS = 3
+FAULTS = [
+    "worker killed",
+    "worker frozen",
+    "worker restarted",
+    "Temporal killed",
+    "PostgreSQL killed",
+]
+
+
+class Cluster:
+    def __init__(self, postgres, directory):
+        self._postgres = postgres
+        self._directory = directory
+        self._temporal = AsyncExitStack()
+        self._workers = {}
+        self._keepers = []
+        [self._port] = free_ports(1)
+        self.address = f"{LOOPBACK}:{self._port}"
+        self.faults = Counter()
+
+    async def __aenter__(self):
+        await self._start_temporal()
+        return self
+
+    async def __aexit__(self, *_):
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await self._temporal.aclose()
+
+    async def _start_temporal(self):
+        server = temporal_server(self._directory / "temporal.db", port=self._port, ui=False)
+        await self._temporal.enter_async_context(server)
+
+    def start_workers(self, env):
+        self._keepers = [asyncio.create_task(self._keep(n, env)) for n in range(WORKERS)]
+
+    async def _keep(self, number, env):
+        """Starts a worker again whenever it ends, as a process supervisor would."""
+        with (self._directory / f"worker-{number}.log").open("ab") as log:
+            while True:
+                worker = self._workers[number] = await asyncio.create_subprocess_exec(
+                    *(sys.executable, "-u", "-m", "tests.chaos.worker"),
+                    cwd=ROOT,
+                    env=env,
+                    stdout=log,
+                    stderr=log,
+                )
+                try:
+                    await worker.wait()
+                finally:
+                    await kill(worker)
+
+    async def strike(self, fault, rng):
+        worker = self._workers[rng.randrange(WORKERS)]
+        self.faults[fault] += 1
+        match fault:
+            case "worker killed":
+                _send(worker, signal.SIGKILL)
+            case "worker restarted":
+                _send(worker, signal.SIGTERM)
+            case "worker frozen":  # for longer than its heartbeat time-out, and then it wakes
+                _send(worker, signal.SIGSTOP)
+                asyncio.get_running_loop().call_later(
+                    rng.uniform(4, 14), _send, worker, signal.SIGCONT
+                )
+            case "Temporal killed":
+                await self._temporal.aclose()
+                await asyncio.sleep(rng.uniform(0, 2))
+                await self._start_temporal()
+            case "PostgreSQL killed":
+                await self._postgres.stop()
+                await asyncio.sleep(rng.uniform(0, 2))
+                await self._postgres.start()
+
+
+def _send(worker, number):
+    with suppress(ProcessLookupError):
+        worker.send_signal(number)

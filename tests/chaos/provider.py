@@ -1,0 +1,74 @@
+"""The model of a round. A turn's input is its script, and no two replies are alike."""
+
+import asyncio
+import itertools
+import json
+import random
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from agentturn.events import TextDelta
+from agentturn.models.base import ModelError
+from agentturn.testing import call, reply
+
+
+def script(name, rng, *, child=False):
+    """What each of a turn's replies calls. A nested script is a child turn's."""
+    tools = ["pay", "pay", "look", "look", "ship"] + ([] if child else ["helper"])
+    steps = [rng.choices(tools, k=rng.choice([1, 1, 2, 3])) for _ in range(rng.randint(1, 2))]
+    for step, calls in enumerate(steps):
+        for index, tool in enumerate(calls):
+            if tool == "helper":
+                calls[index] = script(f"{name}.{step}.{index}", rng, child=True)
+    return {"name": name, "steps": steps}
+
+
+def label(text):
+    """The script and step that a reply's text belongs to."""
+    return text.partition("#")[0]
+
+
+class Provider:
+    def __init__(self, seed):
+        self._seed = seed
+        self._serials = itertools.count()
+        self.asked = defaultdict(list)  # by label, when each attempt that asked had begun
+        self.shown = defaultdict(set)  # by label, the replies that later requests carried
+        self.faults = Counter()
+
+    async def answer(self, request):
+        start = max(n for n, message in enumerate(request.messages) if message.role == "user")
+        wanted = json.loads(request.messages[start].text)
+        earlier = [m.text for m in request.messages[start:] if m.role == "assistant"]
+        for text in earlier:
+            self.shown[label(text)].add(text)
+        name = f"{wanted['name']}/{len(earlier)}"
+        self.asked[name].append(float(request.instructions))
+        rng = random.Random(f"{self._seed} {name} {len(self.asked[name])}")
+        fate = "stream cut" if wanted.get("cut") and len(self.asked[name]) == 1 else None
+        [fate] = [fate] if fate else rng.choices([None, "model error", "stream cut"], [8, 1, 1])
+        if fate:
+            self.faults[fate] += 1
+        if fate == "model error":
+            return ModelError("Overloaded.", retryable=True, retry_after=rng.choice([None, 0.2]))
+
+        ref = f"{name}#{next(self._serials)}"
+        words = [ref, *(f" word{n}" for n in range(rng.randint(3, 8)))]
+        for word in words:
+            if request.on_delta:
+                request.on_delta(TextDelta(text=word))
+            await asyncio.sleep(0.03)
+        if fate:
+            return ModelError("The stream broke.", retryable=True)
+        tools = [*wanted["steps"], []][len(earlier)]
+        whole = reply("".join(words), calls=[_call(t, f"{ref}-{n}") for n, t in enumerate(tools)])
+        return replace(whole, chunks=[])  # they have been sent
+
+
+def _call(tool, ref):
+    match tool:
+        case dict():
+            return call("helper", input=json.dumps(tool))
+        case "pay" | "fatal pay":
+            return call("pay", ref=ref.replace("/", "_"), amount=100, fatal=tool != "pay")
+    return call(tool, ref=ref)

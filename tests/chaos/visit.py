@@ -1,0 +1,128 @@
+"""One root turn as people meet it: they start it, watch it, and answer it more than once."""
+
+import asyncio
+import json
+import time
+from collections import Counter
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentturn import AgentTurnError
+from tests.chaos.cast import read_ledger
+
+
+@dataclass
+class Sent:
+    """A decision, and what its sender was told each time."""
+
+    request: object
+    by: str
+    action: str
+    fields: dict
+    at: float
+    told: list
+
+
+async def insist(attempt):
+    """Try again through an outage, as a caller would."""
+    while True:
+        try:
+            return await attempt()
+        except RPCError:
+            pass
+        except AgentTurnError as error:
+            if error.code not in ("temporal_unavailable", "journal_unavailable", "no_journal"):
+                raise
+        await asyncio.sleep(0.5)
+
+
+class Visit:
+    def __init__(self, site, turn_id, script, options, rng, cancel_at=None):
+        self.turn_id, self.script, self.cancel_at = turn_id, script, cancel_at
+        self._site, self._options, self._rng = site, options, rng
+        self.handle = site.turns.get(turn_id)
+        self.seen = []  # (when, event)
+        self.sent = []
+        self.faults = Counter()
+        self.result = None
+        self.trouble = None
+
+    async def run(self):
+        try:
+            await insist(self._start)
+            async with asyncio.TaskGroup() as self._people:
+                while not await insist(self._watch):
+                    self.faults["viewer reconnected"] += 1
+            self.result = await insist(self.handle.result)
+        except Exception as error:
+            self.trouble = repr(error)
+
+    async def _start(self):
+        try:
+            await self._site.turns.start(
+                "clerk", json.dumps(self.script), turn_id=self.turn_id, **self._options
+            )
+        except AgentTurnError as error:
+            if error.code != "turn_exists":  # an earlier try had got through
+                raise
+
+    async def _watch(self):
+        """Whether it saw the end. Now and then it drops its connection first."""
+        after = self.seen[-1][1].cursor if self.seen else 0
+        async with aclosing(self.handle.events(after)) as events:
+            async for event in events:
+                self.seen.append((time.time(), event))
+                if event.type == "request_opened":
+                    self._answer(event.request)
+                if event.cursor == self.cancel_at:
+                    self.faults["turn cancelled"] += 1
+                    self._people.create_task(insist(self.handle.cancel))
+                if event.type != "turn_ended" and self._rng.random() < 0.03:
+                    return False
+        return True
+
+    def _answer(self, request):
+        rng = self._rng
+        for by in rng.sample(["ann", "bob"], rng.randint(1, 2)):
+            action, fields = self._choice(request, by)
+            sent = Sent(request, by, action, fields, time.time(), [])
+            self.sent.append(sent)
+            for repeat in range(rng.randint(1, 2)):
+                send = self._signal if rng.random() < 0.3 else self._update
+                self.faults["decision repeated or raced"] += bool(repeat or self._is_second(sent))
+                self._people.create_task(self._later(rng.uniform(0, 0.3), send, sent))
+
+    def _is_second(self, sent):
+        return any(other.request == sent.request and other is not sent for other in self.sent)
+
+    def _choice(self, request, by):
+        if request.kind == "form":
+            return "submit", {"values": {"city": f"{by}ville"}}
+        if request.kind == "unknown_outcome":
+            paid = {line["ref"] for line in read_ledger(self._site.directory)}
+            found = request.arguments["ref"] in paid
+            return ("submit", {"values": {"result": "Paid."}}) if found else ("approve", {})
+        edit = {"arguments": {"amount": self._rng.randrange(1, 100)}}
+        choices = [("approve", {}), ("approve", edit), ("reject", {})]
+        return choices[0] if request.arguments["fatal"] else self._rng.choice(choices)
+
+    async def _later(self, seconds, send, sent):
+        await asyncio.sleep(seconds)
+        await insist(lambda: send(sent, f"{sent.by}-{sent.request.request_id}"))
+
+    async def _update(self, sent, command_id):
+        decide = getattr(self.handle, sent.action)
+        outcome = await decide(sent.request, by=sent.by, command_id=command_id, **sent.fields)
+        sent.told.append(outcome.outcome)
+
+    async def _signal(self, sent, command_id):
+        """To the root, as any Temporal client could."""
+        body = {"request_id": sent.request.request_id, "by": sent.by, "command_id": command_id}
+        workflow = self._site.temporal.get_workflow_handle(self.turn_id)
+        try:
+            await workflow.signal(sent.action, body | sent.fields)
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:  # the turn has ended
+                raise
