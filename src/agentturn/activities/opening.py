@@ -67,7 +67,6 @@ async def open_turn(runtime: Runtime, given: OpenInput) -> Opened:
         policy=turn.setup.policy,
         tuning=runtime.tuning,
         head=[head] if head else [],
-        behind=behind or waiting,
         waiting=waiting,
     )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,7 +21,7 @@ from agentturn.contract.protocol import Call, Ending, StepInput
 from agentturn.contract.turn import Plan, Usage
 from agentturn.journal.entries import Cut, Entry
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
-from agentturn.models.resolve import resolve_model
+from agentturn.models.resolve import load_model
 from agentturn.redaction import describe
 
 
@@ -81,11 +82,15 @@ class Step:
 
         Viewers see a `live` reply as it is written, if the turn streams.
         """
+        chosen = model or self.scene.agent.model
+        with suppress(AgentTurnError):  # middleware may answer with no provider configured
+            name = chosen if isinstance(chosen, str) else (await load_model(chosen)).name
+            request = replace(request, model=name)
         if live and self.scene.turn.setup.streaming:
             request = replace(request, on_delta=self._on_delta)
 
         async def call(request: ModelRequest) -> ModelReply:
-            reply = await self._call(resolve_model(model or self.scene.agent.model), request)
+            reply = await self._call(await load_model(chosen), request)
             self.cached_tokens += reply.cached_tokens
             tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
             self.spent += Usage(model_calls=1, **tokens)
