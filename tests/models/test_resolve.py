@@ -1,10 +1,11 @@
 import asyncio
 import subprocess
 import sys
+import threading
 
 import pytest
 
-from agentturn.models import ModelError, configured, resolve_model
+from agentturn.models import ModelError, configured, resolve, resolve_model
 from agentturn.testing import ScriptedModel, serve
 from tests.models.provider import DONE, ask
 
@@ -90,3 +91,17 @@ def test_importing_the_package_imports_no_sdk():
     sdks = "{'openai', 'anthropic', 'google.genai'}"
     code = f"import sys, agentturn.models, agentturn.testing; assert not {sdks} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_an_sdk_is_first_imported_off_the_event_loop(monkeypatch):
+    threads, real = [], resolve.import_module
+
+    def import_module(name):
+        threads.append(threading.current_thread())
+        return real(name)
+
+    monkeypatch.setattr(resolve, "import_module", import_module)
+    monkeypatch.setenv("OPENAI_API_KEY", "not-a-real-key")
+    first, second = [await resolve.load_model("openai:never-named-before") for _ in range(2)]
+    assert first is second
+    assert len(threads) == 1 and threads[0] is not threading.current_thread()

@@ -141,7 +141,9 @@ async def test_a_function_is_an_agent(desk):
     result = await desk.run(agent, "abc", variables={"offset": 1})
     assert (result.output, result.usage.model_calls) == (Point(4), 0)
     shout = desk.agent(function=lambda ctx, text: text.upper())
-    [told] = await desk.results(call(shout.name, input="hi"), tools=[shout.as_tool()])
+    [told] = await desk.results(
+        call(shout.name, input="hi"), tools=[shout.as_tool(read_only=False)]
+    )
     assert told.text == "HI"
 
 

@@ -1,5 +1,6 @@
 """What agents and teams have in common: each is something that a turn can run."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,6 +17,8 @@ from agentturn.contract.errors import DefinitionError
 from agentturn.contract.policy import Policy
 from agentturn.contract.turn import Output
 from agentturn.models.base import Model
+
+_serials = itertools.count()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +69,8 @@ class Definition(Generic[Output]):
     policy: Policy = field(default_factory=Policy)
     middleware: Sequence[Middleware] = ()
     memory: ChatMemory | None = None
+    _serial: int = field(default_factory=_serials.__next__, init=False, repr=False)
+    """The order in which definitions were made."""
 
     def __post_init__(self) -> None:
         if not NAME.fullmatch(self.name):
@@ -94,7 +99,10 @@ class Definition(Generic[Output]):
             """
             return Delegate(self.name, input, self.version)
 
-        defaults: ToolOptions = {"read_only": True, "local": True}
+        defaults: ToolOptions = {
+            "read_only": True,
+            "local": options.get("read_only", True) and not options.get("task_queue"),
+        }
         about = description or self.description or f"Hand a task to the agent {self.name}."
         made = tool(name=name or self.name, description=about, **(defaults | options))(delegate)
         return replace(made, _runs=self)

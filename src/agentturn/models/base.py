@@ -32,6 +32,8 @@ class ModelRequest:
     """The JSON Schema that a final answer must match. The runtime validates the answer."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Passed to the provider under its own names, except that `max_tokens` works everywhere."""
+    model: str = ""
+    """The name of the model that will be asked, for middleware to read."""
     on_delta: Callable[[Delta], None] | None = None
     """Set when the turn streams: call it with each piece as it arrives."""
 

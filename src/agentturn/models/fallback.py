@@ -6,7 +6,7 @@ import structlog
 
 from agentturn.contract.events import Delta, Retracted
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
-from agentturn.models.resolve import name_of, resolve_model
+from agentturn.models.resolve import load_model, name_of
 from agentturn.redaction import redact
 
 _log = structlog.get_logger(__name__)
@@ -41,8 +41,9 @@ class Fallback(Model):
 
 
 async def _attempt(model: str | Model, request: ModelRequest) -> ModelReply:
+    loaded = await load_model(model)
     if (forward := request.on_delta) is None:
-        return await resolve_model(model).reply(request)
+        return await loaded.reply(request)
     shown = False
 
     def on_delta(delta: Delta) -> None:
@@ -51,7 +52,7 @@ async def _attempt(model: str | Model, request: ModelRequest) -> ModelReply:
         forward(delta)
 
     try:
-        return await resolve_model(model).reply(replace(request, on_delta=on_delta))
+        return await loaded.reply(replace(request, on_delta=on_delta))
     except ModelError:
         if shown:
             forward(Retracted())

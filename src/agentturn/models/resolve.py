@@ -1,5 +1,6 @@
 """Turns a model's name, or the environment, into a `Model`."""
 
+import asyncio
 from functools import lru_cache
 from importlib import import_module
 
@@ -12,6 +13,7 @@ _ADAPTERS = {
     "anthropic": (ANTHROPIC, "anthropic", "Anthropic"),
     "google": (GOOGLE, "gemini", "Gemini"),
 }
+_loaded: set[str] = set()
 
 
 def resolve_model(model: str | Model | None) -> Model:
@@ -28,6 +30,15 @@ def resolve_model(model: str | Model | None) -> Model:
     prefix, rest = _split(name)
     _ADAPTERS[prefix][0].endpoint()
     return _adapter(prefix, rest)
+
+
+async def load_model(model: str | Model | None) -> Model:
+    """`resolve_model` for a worker. Importing an SDK takes seconds, and heartbeats must go on."""
+    if isinstance(model, Model) or str(model) in _loaded:
+        return resolve_model(model)
+    found = await asyncio.to_thread(resolve_model, model)
+    _loaded.add(str(model))
+    return found
 
 
 def configured() -> bool:

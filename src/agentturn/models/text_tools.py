@@ -17,7 +17,7 @@ from agentturn.contract.messages import (
 )
 from agentturn.models.base import Model, ModelReply, ModelRequest, ToolSpec
 from agentturn.models.draft import new_call_id
-from agentturn.models.resolve import name_of, resolve_model
+from agentturn.models.resolve import load_model, name_of
 from agentturn.models.schemas import instructions_with_schema
 from agentturn.models.transcript import Call, Step, attachments, walk
 
@@ -71,7 +71,7 @@ class TextTools(Model):
     def _write_result(self, call: Call) -> str: ...
 
     async def reply(self, request: ModelRequest) -> ModelReply:
-        model = resolve_model(self._model)
+        model = await load_model(self._model)
         if not request.tools and not any(isinstance(m, ToolMessage) for m in request.messages):
             return await model.reply(request)
         tools, emit = {tool.name: tool for tool in request.tools}, request.on_delta
