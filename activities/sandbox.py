@@ -9,8 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from agentturn import Ask, Depends, ToolContext, tool
-from agentturn.agents.failures import ToolError
+from agentturn import Ask, Depends, ToolContext, ToolError, tool
 
 MAX_OUTPUT = 30_000
 MAX_FILE_BYTES = 5_000_000

@@ -11,14 +11,15 @@ from agentturn import (
     DefinitionError,
     Depends,
     Hooks,
+    OutcomeUnknown,
     Retry,
     Tool,
     ToolContext,
+    ToolError,
     ToolGroup,
     tool,
     tools_of,
 )
-from agentturn.agents.failures import OutcomeUnknown, ToolError
 from agentturn.testing import ScriptedModel, call
 
 
