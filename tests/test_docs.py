@@ -28,7 +28,7 @@ async def test_the_examples_run(page, site):
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-c", RUNNER),
             cwd=site.directory,
-            env=site.env | provider.env,
+            env=site.env | provider.env | {"PYTHONPATH": str(ROOT)},
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
         )

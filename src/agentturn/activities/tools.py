@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import structlog
 from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.activities.call import RecordedCall
@@ -28,6 +29,7 @@ from agentturn.journal.transaction import Transaction
 T = TypeVar("T")
 _SHUTDOWN_GRACE_SECONDS = 20  # for a call that nobody could safely run again
 _PERSIST_SECONDS = 600
+_CALLED_OFF = (Status.CANCELED, Status.TERMINATED, Status.TIMED_OUT)
 
 log = structlog.get_logger("agentturn")
 
@@ -73,12 +75,18 @@ class _Attempt:
         return await self._journal.write(self._doubt, tool.call, "did not finish in time")
 
     async def _work(self, tool: ToolRun) -> CallOutcome:
+        if self._given.guarded and await _is_called_off(self._turn, self._run):
+            raise AgentTurnError(
+                "The turn is ending, so the call did not start.", code="turn_ended"
+            )
         cached = self._scene.runtime.transcripts.get(self._given.reply)
         begun = await self._journal.write(self._begin, tool, cached[-1] if cached else None)
         if isinstance(begun, CallOutcome):
             return begun
         call, state = begun
         ran = await tool.run(call, state)
+        if fate := ran.doubt:
+            return await _persist(lambda: self._journal.write(self._doubt, call, fate))
         # The tool has run, so its result is worth waiting for the journal.
         outcome, late = await _persist(lambda: self._journal.write(self._record, call, ran))
         if late:
@@ -89,7 +97,8 @@ class _Attempt:
         return outcome
 
     def _is_live(self, tx: Transaction) -> bool:
-        return not turns.is_closed(tx, self._turn, self._run)
+        now = turns.standing(tx, self._turn)
+        return now is not None and now.closed_run != self._run and now.status != "terminated"
 
     def _begin(
         self, tx: Transaction, tool: ToolRun, reply: entries.Entry | None
@@ -161,6 +170,19 @@ class _Attempt:
         if self._is_live(tx):
             events.emit(tx, turn, *news)
         return outcome, late
+
+
+async def _is_called_off(turn: turns.Turn, run: str) -> bool:
+    """Temporal knows of a cancel at once. The workflow may not, if its worker is frozen or gone."""
+    for turn_id in {turn.id, turn.root_id}:
+        handle = activity.client().get_workflow_handle(
+            turn_id, run_id=run if turn_id == turn.id else None
+        )
+        described = await handle.describe()
+        asked = described.raw_description.workflow_extended_info.cancel_requested
+        if asked or described.status in _CALLED_OFF:
+            return True
+    return False
 
 
 async def _persist(attempt: Callable[[], Awaitable[T]]) -> T | Any:

@@ -7,6 +7,8 @@ default values. So a field may be added, with a default, and none may change.
 from typing import Any
 
 from pydantic import BaseModel, Field
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.policy import Policy
@@ -34,9 +36,17 @@ UNKNOWN_AGENT = "unknown_agent"
 SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
 
 
+def raw_json(text: str) -> RawValue:
+    """Temporal's own converter sorts keys, which would shuffle a form's fields."""
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=text.encode()))
+
+
 class Internal(BaseModel):
     def dump(self) -> JsonObject:
         return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+
+    def raw(self) -> RawValue:
+        return raw_json(self.model_dump_json(exclude_defaults=True, by_alias=True))
 
 
 class Ending(Internal):
@@ -76,14 +86,14 @@ class OpenInput(Internal):
 
 class Opened(Internal):
     turn: str = ""
-    """The turn's address, `journal id:row`, which every later activity is given."""
+    """The turn's address, `journal id:row:run`, which every later activity is given."""
     version: str = ""
     model: str = ""
     policy: Policy = Policy()
     tuning: Tuning = Tuning()
     head: list[str] = Field(default_factory=list)
-    behind: str | None = None
-    """The turn that holds the conversation, if this one is queued."""
+    waiting: str | None = None
+    """Why it has no head yet."""
     ending: Ending | None = None
 
 
@@ -191,6 +201,7 @@ class CallInput(Internal):
     slot: str
     reply: str
     index: int
+    guarded: bool = False
     step: int = 0
     usage: Usage = Usage()
     patches: list[str] = Field(default_factory=list)
@@ -214,6 +225,8 @@ class CallInput(Internal):
 
 class CallOutcome(Internal):
     preview: str = ""
+    usage: Usage = Usage()
+    """What a child had spent without the workflow's knowing."""
     result: str | None = None
     patch: str | None = None
     final: bool = False

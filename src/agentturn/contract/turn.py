@@ -106,7 +106,7 @@ class PlanTask(Received):
     id: str
     title: str
     status: str = "pending"
-    """`pending`, `running`, `completed`, `failed` or `skipped`."""
+    """`pending`, `running`, `completed`, `failed`, `skipped` or `cancelled`."""
     agent: str | None = None
     depends_on: list[str] = Field(default_factory=list)
     turn_id: str | None = None

@@ -66,6 +66,7 @@ async def _settle(turn: Turn, index: int) -> None:
 
 def _apply(turn: Turn, index: int, outcome: CallOutcome) -> None:
     state, call = turn.state, turn.state.calls[index]
+    state.usage += outcome.usage
     call.result, call.asking = outcome.result, outcome.asking
     call.child = call.child or outcome.child
     if outcome.patch:

@@ -21,10 +21,11 @@ from agentturn.contract.protocol import (
     Ending,
     Lineage,
     Report,
+    raw_json,
 )
 from agentturn.contract.turn import WORKFLOW, TurnInput, TurnResult
 from agentturn.workflows import status
-from agentturn.workflows.children import take_report
+from agentturn.workflows.children import close_plan, take_report
 from agentturn.workflows.desk import Desk
 from agentturn.workflows.lifecycle import CARRIED, close_turn
 from agentturn.workflows.loop import run_loop
@@ -52,7 +53,7 @@ class AgentTurn:
 
     @workflow.run
     @lenient
-    async def run(self, sent: RawValue) -> JsonObject:
+    async def run(self, sent: RawValue) -> RawValue:
         # A cancel interrupts only this wait. The loop sees it as an ending, and tidies up.
         living = asyncio.create_task(self._live())
         try:
@@ -62,13 +63,14 @@ class AgentTurn:
                 raise
             result = await living
         if result.status == "completed":
-            return result.model_dump(mode="json")
+            return raw_json(result.model_dump_json())
         raise asyncio.CancelledError if result.status == "cancelled" else failure_of(result)
 
     async def _live(self) -> TurnResult:
         turn = self._turn
         ending = await run_loop(turn, self._desk, self._notices)
         result = turn.result = await close_turn(turn, self._notices, self._desk.lock, ending)
+        close_plan(turn)
         status.index(turn, result.status)
         status.show_details(turn)
         if turn.state.plan:
@@ -87,9 +89,9 @@ class AgentTurn:
         self._turn.touch()
 
     @workflow.query
-    def snapshot(self) -> JsonObject:
+    def snapshot(self) -> RawValue:
         """The status, what the turn waits for, its usage and its open requests."""
-        return status.snapshot(self._turn).model_dump(mode="json")
+        return raw_json(status.snapshot(self._turn).model_dump_json())
 
     @workflow.update
     @lenient

@@ -50,7 +50,7 @@ class Job:
 
 
 async def dispatch(job: Job, kind: type[Outcome], tuning: Tuning, stalls: int) -> Outcome:
-    given = job.given.dump()
+    given = job.given.raw()
     cancel = workflow.ActivityCancellationType
     on_cancel = cancel.TRY_CANCEL if job.droppable else cancel.WAIT_CANCELLATION_COMPLETED
     if job.local and not stalls:

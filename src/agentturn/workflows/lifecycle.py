@@ -1,6 +1,7 @@
 """How a turn opens, moves on to a new run, and closes."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 from temporalio import workflow
@@ -16,6 +17,7 @@ from agentturn.contract.protocol import (
     Ending,
     Opened,
     OpenInput,
+    raw_json,
 )
 from agentturn.contract.turn import TurnResult
 from agentturn.workflows import status
@@ -49,8 +51,8 @@ async def open_turn(turn: Turn) -> None:
     state.turn, state.head, state.start = opened.turn, opened.head, None
     state.version, state.model = opened.version, opened.model
     state.policy, state.tuning = opened.policy, opened.tuning
-    if opened.behind and turn.wakes == wakes:
-        turn.stall(MAIN, f"Queued behind the turn {opened.behind}.", stalls + 1)
+    if opened.waiting and turn.wakes == wakes:
+        turn.stall(MAIN, opened.waiting, stalls + 1)
     elif opened.head:
         state.shown = ("running", None)
         status.index(turn, "running")
@@ -77,7 +79,7 @@ async def renew_if_long(turn: Turn, notices: Notices) -> None:
     # The SDK applies a cancel after the signals that came with it, but together with timers.
     await workflow.sleep(0.001)
     if workflow.all_handlers_finished() and not turn.ending:
-        workflow.continue_as_new({CARRIED: state.dump()})
+        workflow.continue_as_new(raw_json(json.dumps({CARRIED: state.dump()}, ensure_ascii=False)))
     turn.touch()
 
 

@@ -6,11 +6,13 @@ from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import FailureError
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.events import Event, event_body
 from agentturn.contract.protocol import RECORD, REPORT_SIGNAL, Asking, Internal, RecordInput, Report
+from agentturn.contract.turn import Usage
 from agentturn.workflows import status
 from agentturn.workflows.dispatch import Job, Stalled
 from agentturn.workflows.turn import Turn
@@ -22,7 +24,7 @@ class Notices:
         self._events: list[JsonObject] = []
         self._batches = 0
         self._lock = asyncio.Lock()
-        self._reported = [request.request_id for request in status.own_requests(turn)]
+        self._reported = self._news()
 
     def add(self, event: Event) -> None:
         self._events.append(event_body(event))
@@ -62,12 +64,17 @@ class Notices:
         state.published += [asking.request.request_id for asking in new]
         state.shown = shown
 
+    def _news(self) -> tuple[list[str], list[Usage]]:
+        turn = self._turn
+        below = [turn.reports[child].usage for child in turn.children if child in turn.reports]
+        return [request.request_id for request in status.own_requests(turn)], below
+
     async def _report(self) -> None:
-        pending = status.own_requests(self._turn)
-        if (ids := [request.request_id for request in pending]) != self._reported:
-            self._reported = ids
-            report = Report(path=self._turn.path, pending=pending, usage=status.spent(self._turn))
-            await tell(self._turn.path[:-1], report)
+        turn = self._turn
+        if (news := self._news()) != self._reported:
+            self._reported = news
+            pending, usage = status.own_requests(turn), status.spent(turn)
+            await tell(turn.path[:-1], Report(path=turn.path, pending=pending, usage=usage))
 
 
 def _dated(asking: Asking) -> Asking:
@@ -78,9 +85,9 @@ def _dated(asking: Asking) -> Asking:
 
 
 async def tell(turn_ids: Sequence[str], report: Report) -> None:
-    await asyncio.gather(*(signal(turn_id, REPORT_SIGNAL, report.dump()) for turn_id in turn_ids))
+    await asyncio.gather(*(signal(turn_id, REPORT_SIGNAL, report.raw()) for turn_id in turn_ids))
 
 
-async def signal(turn_id: str, name: str, *body: JsonObject) -> None:
+async def signal(turn_id: str, name: str, *body: JsonObject | RawValue) -> None:
     with suppress(FailureError):  # it has ended, so it has no use for the news
         await workflow.get_external_workflow_handle(turn_id).signal(name, args=body)

@@ -84,6 +84,7 @@ class State(Internal):
             slot=self.slot,
             reply=self.head[0],
             index=index,
+            guarded=call.guarded,
             step=self.steps,
             usage=self.usage,
             patches=self.patches,
