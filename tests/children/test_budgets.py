@@ -1,7 +1,7 @@
 from agentturn import Agent, Policy, tool
 from agentturn.testing import ScriptedModel, call, reply
 from tests.children.cast import above, asker, following, statuses
-from tests.support.site import pending
+from tests.support.site import snapshot_where
 
 
 @tool(read_only=True, local=True)
@@ -68,6 +68,6 @@ async def test_a_deadline_cancels_a_waiting_child(site):
 async def test_a_waiting_root_counts_what_its_descendants_have_spent(site):
     turns = await site.host(above("root", above("middle", asker("leaf", "Well?"))))
     handle = await turns.start("root", "Go")
-    await pending(handle)
 
-    assert (await handle.snapshot()).usage.model_calls == 3
+    snapshot = await snapshot_where(handle, lambda now: now.usage.model_calls >= 3)
+    assert snapshot.usage.model_calls == 3

@@ -46,6 +46,16 @@ async def test_children_run_in_parallel_and_add_up(site):
     assert own == [event for event in merged if event.agent in ("middle", "left")]
 
 
+async def test_children_that_are_not_read_only_take_turns(site):
+    child = saying("child", "Done.")
+    model = following([call("child", input="One"), call("child", input="Two")])
+    turns = await site.host(Agent(name="root", model=model, tools=[child.as_tool(read_only=False)]))
+    handle = await turns.start("root", "Go")
+
+    lives = [e.type for e in await events_of(handle) if e.parent_id and e.type.startswith("turn_")]
+    assert lives == ["turn_started", "turn_ended"] * 2
+
+
 async def test_a_tool_delegates_with_variables_and_a_shape(site):
     class Verdict(BaseModel):
         fair: bool

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 
 from agentturn import Agent, tool
-from agentturn.testing import call
+from agentturn.testing import ScriptedModel, call
 from tests.children.cast import above, asker, following, statuses
-from tests.support.site import events_of, pending, until
+from tests.support.site import events_of, pending, snapshot_where, until
 
 
 @pytest.fixture
@@ -63,6 +63,7 @@ async def test_a_parent_goes_on_after_its_child_is_cancelled(site, family):
 @pytest.mark.parametrize("victim", ["grandchild", "leaf"])
 async def test_a_parent_goes_on_after_its_child_is_terminated(site, family, victim):
     await family["child"].pause()
+    await snapshot_where(family["root"], lambda now: now.usage.model_calls == 4)
     await site.temporal.get_workflow_handle(family[victim].id).terminate()
 
     await pending(family["root"], 0)
@@ -72,6 +73,23 @@ async def test_a_parent_goes_on_after_its_child_is_terminated(site, family, vict
     result = await family["root"].result()
     assert f"{victim} ended as terminated" in result.output
     assert result.usage.model_calls == {"grandchild": 6, "leaf": 7}[victim]
+
+
+async def test_what_a_terminated_child_had_spent_still_counts(site):
+    stuck = asyncio.Event()
+
+    async def hang(request):
+        stuck.set()
+        await asyncio.Event().wait()
+
+    child = Agent(name="child", model=ScriptedModel(call("no_such_tool"), hang))
+    turns = await site.host(above("root", child))
+    handle = await turns.start("root", "Go")
+    await stuck.wait()
+    _, record = await turns.tree(handle.id)
+    await site.temporal.get_workflow_handle(record.turn_id).terminate()
+
+    assert (await handle.result()).usage.model_calls == 3
 
 
 async def test_terminating_a_root_cancels_its_descendants(site, family):
