@@ -134,7 +134,7 @@ def play_the_support_desk(request: ModelRequest) -> Any:
         if wants_refund:
             return call("request_form", form="refund_details")
         text = "I am only a script. Ask me about the orders 1041 to 1044, or for a refund."
-    elif last.is_error:
+    elif not re.search(r'^\{"|Refunded \$', last.text):
         text = f"I could not do that. {last.text}"
     elif last.name == "request_form":
         return call("find_order", order_id=re.findall(r"\d+", last.text)[0])
@@ -146,7 +146,7 @@ def play_the_support_desk(request: ModelRequest) -> Any:
             order
         )
     else:
-        text = f"{last.text.splitlines()[-1]} It will show within five working days."
+        text = f"{last.text[last.text.rindex('Refunded') :]} It will show within five working days."
     return reply(chunks=re.findall(r"\S+\s*", text))
 
 

@@ -1,5 +1,6 @@
 """Puts a turn's request to the person at the terminal."""
 
+import asyncio
 import getpass
 
 from rich.console import Console
@@ -33,8 +34,11 @@ def show_request(request: RequestRecord, to: Console = err) -> None:
     say((f"{title}: ", "bold yellow"), (indented(request.message), "bold"), to=to)
     if request.kind not in ("form", "question"):
         say((f"  {request.tool}", "cyan"), to=to)
-        for name, value in (request.arguments or {}).items():  # whole: it is what gets approved
-            say((f"    {one_line(name)}: ", "dim"), indented(as_text(value), 8), to=to)
+        arguments = request.arguments or {}
+        for name in dict.fromkeys([*fields_of(request.schema_), *arguments]):
+            if name in arguments:  # shown whole, since it is what gets approved
+                text = indented(as_text(arguments[name]), 8)
+                say((f"    {one_line(name)}: ", "dim"), text, to=to)
     if request.role:
         say(("  for the role ", "dim"), one_line(request.role), to=to)
     if request.expires_at:
@@ -55,9 +59,8 @@ class Dialogue:
         keyboard.forget()
         while True:
             action, fields = await self._answer()
-            outcome = await self._turns.decide(
-                self._request.request_id, action, by=self._by, **fields
-            )
+            sending = self._turns.decide(self._request.request_id, action, by=self._by, **fields)
+            outcome = await asyncio.shield(sending)  # an answer that is given is not withdrawn
             if outcome.outcome == "accepted":
                 return
             if outcome.outcome == "queued":

@@ -34,9 +34,11 @@ class Field:
 def fields_of(schema: JsonObject | None) -> dict[str, Field]:
     root = schema or {}
     whole = _plain(root, root)
+    # Temporal's JSON sorts keys, so only `required` still has the order of declaration.
+    required, parts = dict.fromkeys(whole.get("required", ())), whole.get("properties", {})
     return {
-        name: Field(name, _plain(part, root), name in whole.get("required", ()))
-        for name, part in whole.get("properties", {}).items()
+        name: Field(name, _plain(parts.get(name), root), name in required)
+        for name in required | parts
     }
 
 
