@@ -6,8 +6,9 @@ from contextlib import closing
 
 import pytest
 from structlog.testing import capture_logs
+from temporalio.worker import Worker
 
-from agentturn import Agent, AgentTurnError, tool
+from agentturn import Agent, AgentTurnError, AgentTurnPlugin, tool
 from agentturn.testing import ScriptedModel, call
 from tests.support.site import events_of, pending, snapshot_where, until
 
@@ -24,10 +25,15 @@ async def test_turns_say_that_the_journal_is_down_and_then_go_on(site, postgres,
     turns = await site.host(desk)
     parked = await turns.start("desk", "A1")
     [request] = await pending(parked)
-    viewer = asyncio.create_task(events_of(parked))
+    viewer = parked.events()
+    first = await anext(viewer)
+
+    async def rest():
+        return [event async for event in viewer]
 
     await postgres.stop()
     try:
+        watching = asyncio.create_task(rest())
         deciding = asyncio.create_task(parked.approve(request, by="maria"))
         new = await turns.start("desk", "A2")
         for handle in (parked, new):
@@ -41,7 +47,7 @@ async def test_turns_say_that_the_journal_is_down_and_then_go_on(site, postgres,
     assert (await deciding).outcome in ("accepted", "queued")
     assert (await parked.result()).output == "Refunded A1"
     assert refunds == ["A1"]
-    assert await viewer == await events_of(parked)
+    assert [first, *await watching] == await events_of(parked)
     await pending(new)
     await new.cancel()
     await new.result()
@@ -70,8 +76,10 @@ async def test_an_approved_calls_result_waits_for_the_journal(site, postgres):
 
 @on_postgres
 async def test_a_worker_does_not_start_without_its_journal(site, postgres, desk):
+    plugin = AgentTurnPlugin([desk], database_url=postgres.url("absent"))
+
     with pytest.raises(AgentTurnError, match='database "absent" does not exist'):
-        await site.host(desk, database_url=postgres.url("absent"))
+        await Worker(site.temporal, task_queue=site.queue, plugins=[plugin]).run()
 
 
 @on_sqlite
