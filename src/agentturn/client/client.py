@@ -14,6 +14,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
+from agentturn.agents.team_protocol import Report
 from agentturn.client import deciding
 from agentturn.client.calls import explained
 from agentturn.client.handle import TurnHandle
@@ -34,6 +35,7 @@ from agentturn.contract.start import Input, StartOptions, checked_turn_id, start
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
 from agentturn.journal import catalogue, conversations, entries, requests, retention, tables, turns
 from agentturn.settings import Settings
+from agentturn.teams import trace
 
 
 class TurnClient:
@@ -182,6 +184,10 @@ class TurnClient:
                     family[record.turn_id] = record
             if not await self._reconcile(list(family.values())):
                 return list(family.values())
+
+    async def trace(self, turn_id: str) -> list[Report]:
+        """What a team's members were asked and what came of it, in order. Empty for an agent."""
+        return await self._records.read(trace.of_turn, turn_id)
 
     async def _reconcile(self, records: Sequence[TurnRecord]) -> bool:
         return await self._any_ended(r.turn_id for r in records if r.status not in TERMINAL)

@@ -43,7 +43,7 @@ class RequestRecord(Request):
     root_id: str
     agent: str
     preview: str
-    """The start of its turn's input."""
+    """The start of its root turn's input."""
     status: str
     """`open`, `approved`, `rejected`, `submitted`, `expired`, `settled` or `cancelled`."""
     decision: Decision | None = None

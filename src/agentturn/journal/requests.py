@@ -1,7 +1,7 @@
 """Requests to people, and their answers."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import func, insert, or_, select, update
 
@@ -45,21 +45,25 @@ def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
     known = find(tx, request.request_id)
     if known and (known.record.status == "open" or known.closed_run == run):
         return
+    # Temporal sorts keys, so the journal's own copy of a schema is the one with fields in order.
+    written = entries.find(tx, f"{request.request_id}.schema")
     whole = request.model_copy(
         update={
-            name: entries.resolved(tx, getattr(request, name)) for name in ("arguments", "schema_")
+            "arguments": entries.resolved(tx, request.arguments),
+            "schema_": written.value if written else entries.resolved(tx, request.schema_),
         }
     )
+    root = turns.at(tx, turn.root_key) or turn
     row = {"status": "open", "role": request.role, "closed_run": None, "closed_at": None}
     asked = asking.model_copy(update={"request": whole})
-    body = tx.encode(_Body(asking=asked, preview=turn.setup.preview).dump())
+    body = tx.encode(_Body(asking=asked, preview=root.setup.preview).dump())
     if known:
         tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
     else:
         about = {"id": request.request_id, "kind": request.kind}
         owner = {"turn": turn.key, "root_id": turn.root_id, "agent": turn.agent}
         tx.execute(insert(requests), row | body | about | owner | {"opened_at": tx.now})
-        root = replace(turn, key=turn.root_key)  # a descendant's card shows on the root's timeline
+        # A descendant's card shows on the root's timeline.
         entries.add(tx, root, Entry(id=request.request_id, kind="card"))
     events.emit(tx, turn, RequestOpened(request=request))
 

@@ -63,6 +63,7 @@ export function poll(signal, banner, work) {
         const said = `${error.message} This page keeps trying.`;
         if (banner.textContent !== said) fill(banner, notice("bad", said));
       }
+      await new Promise((resolve) => setTimeout(resolve, 150)); // however fast events come
     }
     isRunning = false;
   }

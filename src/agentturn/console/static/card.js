@@ -62,7 +62,9 @@ function heading({ kind, status, agent, opened_at, expires_at, role }) {
   );
 }
 
-function call({ tool, arguments: values, decision }) {
+function call({ tool, schema, arguments: given, decision }) {
+  const declared = Object.keys(schema?.properties ?? {}).filter((name) => name in (given ?? {}));
+  const values = { ...Object.fromEntries(declared.map((name) => [name, null])), ...given };
   return h("div.call", h("div.tool", h("code", tool)), table(values, decision?.arguments ?? {}));
 }
 

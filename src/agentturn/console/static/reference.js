@@ -40,6 +40,7 @@ function operation(
   const body = [json(requestBody), ...(json(requestBody)?.anyOf ?? [])].find(
     (schema) => schema?.$ref,
   );
+  description = description?.replaceAll("`", "");
   const summary = [h("code", `${method.toUpperCase()} ${path}`), h("span.muted", description)];
   return disclosure(".step", summary, () => [
     h("p", description),

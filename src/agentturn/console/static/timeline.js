@@ -15,6 +15,7 @@ export class Timeline {
   #onRequest;
   #replies = new Map(); // by turn, the reply that is being written
   #calls = new Map();
+  #launches = new Map(); // the same calls, by the child that they start
   #requests = new Map();
   #lastText = "";
 
@@ -46,7 +47,6 @@ export class Timeline {
         (whole) => fill(text, contentOf(whole)),
         () => {},
       );
-    return text;
   }
 
   /** The events have only the start of the input. */
@@ -60,6 +60,8 @@ export class Timeline {
 
   on_turn_started(event) {
     if (event.turn_id === this.#turnId) return this.#said(event, "Input");
+    const call = this.#launches.get(event.turn_id);
+    if (call) ((call.since = event.at), fill(call.about, "Running…"));
     const link = h("a", { href: `#/turns/${enc(event.turn_id)}` }, event.agent);
     this.#note(event, "plain", link, " started on ", h("q", event.preview));
   }
@@ -120,7 +122,8 @@ export class Timeline {
   }
 
   on_tool_called(event) {
-    const call = { since: null, about: h("span.muted", "Not started"), result: h("div") };
+    this.on_retracted(event); // a step that only launches children has no reply
+    const call = { since: null, about: h("span.muted", "Waiting…"), result: h("div") };
     const summary = [h("code", event.tool), call.about];
     const load = async () => {
       call.isOpened = true;
@@ -134,6 +137,7 @@ export class Timeline {
     };
     call.item = this.#add(event, "plain", disclosure(".step", summary, load));
     this.#calls.set(event.call_id, call);
+    this.#launches.set(event.arguments.turn_id, call);
   }
 
   async #showResult(call) {

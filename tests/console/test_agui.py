@@ -1,0 +1,115 @@
+import json
+import uuid
+
+import pytest
+from ag_ui.core import Event
+from pydantic import TypeAdapter
+
+from tests.console.desk import calls, refund_of, refunds
+
+EVENT = TypeAdapter(Event)
+
+
+@pytest.fixture
+def thread():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def post(office, thread):
+    def send(*texts, client=None, agent="desk", **fields):
+        roles = ["user", "assistant"] * len(texts)
+        messages = [{"id": t, "role": r, "content": t} for t, r in zip(texts, roles, strict=False)]
+        body = {"threadId": thread, "runId": uuid.uuid4().hex, "messages": messages} | fields
+        return (client or office.maria).post(f"/api/agui/{agent}", json=body)
+
+    return send
+
+
+@pytest.fixture
+def run(post):
+    async def events(*texts, **fields):
+        answer = await post(*texts, **fields)
+        assert answer.status_code == 200, answer.text
+        lines = answer.text.splitlines()
+        return [EVENT.validate_json(line[6:]) for line in lines if line.startswith("data: ")]
+
+    return events
+
+
+def of(events, kind):
+    return [event for event in events if event.type == kind]
+
+
+def said(events):
+    return "".join(event.delta for event in of(events, "TEXT_MESSAGE_CONTENT"))
+
+
+def answer(interrupt, payload):
+    return {"interruptId": interrupt.id, "status": "resolved", "payload": payload}
+
+
+async def test_a_thread_is_a_conversation_that_may_begin_with_the_clients_history(run):
+    first = await run("one", "An answer.", "two", runId="r1")
+    assert (first[0].type, first[-1].outcome.type) == ("RUN_STARTED", "success")
+    assert said(first) == "Message 3: two"
+    assert said(await run("one", "An answer.", "two", runId="r1")) == "Message 3: two"
+    assert said(await run("three")) == "Message 5: three"
+
+
+async def test_approvals_are_interrupts(run, post, office):
+    batch = calls(*[("refund", {"order": order, "amount": 100}) for order in ("g1", "g2")])
+    events = await run(batch)
+    first, second = events[-1].outcome.interrupts
+    started = [event.tool_call_id for event in of(events, "TOOL_CALL_START")]
+    assert [first.tool_call_id, second.tool_call_id] == started
+    assert [i.id for i in (await run())[-1].outcome.interrupts] == [first.id, second.id]
+
+    yes = [answer(first, {"approved": True})]
+    assert (await post(resume=yes, client=office.lee)).status_code == 403
+    assert (await post(resume=yes, threadId="another")).status_code == 404
+    for payload in (
+        None,
+        {"approved": "no"},
+        {"approved": True, "edited_args": {"amount": 1}},
+        {"approved": True, "editedArgs": {"amount": "lots"}},
+    ):
+        assert (await post(resume=[answer(first, payload)])).status_code == 422
+
+    edit = answer(first, {"approved": True, "editedArgs": {"amount": 40}})
+    events = await run(resume=[edit, {"interruptId": second.id, "status": "cancelled"}])
+
+    assert (refunds["g1"], refunds["g2"]) == ([40], [])
+    assert sorted(event.tool_call_id for event in of(events, "TOOL_CALL_RESULT")) == started
+    assert (of(events, "TOOL_CALL_START"), events[-1].outcome.type) == ([], "success")
+
+
+async def test_a_childs_request_that_is_decided_in_the_inbox(run, office):
+    events = await run(calls(("desk", {"input": refund_of("g3")})), agent="boss", client=office.lee)
+    [interrupt] = events[-1].outcome.interrupts
+    await office.turns.decide(interrupt.metadata["request"]["request_id"], "approve", by="omar")
+
+    events = await run(resume=[answer(interrupt, False)], agent="boss", client=office.lee)
+    assert "Refunded 100 for g3." in said(events)
+
+
+async def test_a_question_and_large_arguments(run):
+    question = "Why? " * 1000
+    events = await run(calls(("ask_user", {"question": question})))
+    assert json.loads(of(events, "TOOL_CALL_ARGS")[0].delta) == {"question": question}
+    [interrupt] = events[-1].outcome.interrupts
+    assert said(await run(resume=[answer(interrupt, "Because.")])) == "Heard: Because."
+
+
+async def test_a_failed_attempt_is_taken_back(run):
+    events = await run("flaky g4")
+    [snapshot] = of(events, "MESSAGES_SNAPSHOT")
+    assert [message.content for message in snapshot.messages] == ["flaky g4"]
+    assert said(events[events.index(snapshot) :]) == "Message 1: flaky g4"
+
+
+async def test_a_busy_thread_is_a_run_error(run, post):
+    assert (await post()).status_code == 422
+    await run(refund_of("g5"))
+    error = (await run("hello"))[-1]
+    assert (error.type, error.code) == ("RUN_ERROR", "conversation_busy")
