@@ -73,11 +73,11 @@ class Postgres:
 
 
 @asynccontextmanager
-async def postgres_server():
+async def postgres_server(password=None):
     cache = site_cache_path("agentturn", ensure_exists=True) if RUN_AS else None
     prefix = await conda_package("postgresql", ">=17,<19", cache=cache)
     with tempfile.TemporaryDirectory(prefix="postgres-") as directory:
-        postgres = Postgres(prefix / "bin", Path(directory), secrets.token_hex(12))
+        postgres = Postgres(prefix / "bin", Path(directory), password or secrets.token_hex(12))
         await asyncio.to_thread(postgres._initialise)
         try:
             await postgres.start()

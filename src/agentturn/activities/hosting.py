@@ -6,12 +6,13 @@ from typing import Any
 
 import structlog
 from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from agentturn.activities import deciding, opening, recording, settling, stepping, tools
 from agentturn.activities.runtime import Runtime
 from agentturn.contract import protocol
-from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.redaction import describe, redact
 
@@ -39,8 +40,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
 def _hosted(
     runtime: Runtime, name: str, kind: type[protocol.Internal], work: Work
 ) -> Callable[..., Any]:
-    # Plain JSON in and out, so that any data converter will do.
-    async def run(given) -> JsonObject:  # type: ignore[no-untyped-def]
+    # JSON text in and out, so that any data converter will do, and keys keep their order.
+    async def run(given: RawValue) -> RawValue:
         info, loop = activity.info(), asyncio.get_running_loop()
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(turn_id=info.workflow_id)
@@ -56,7 +57,7 @@ def _hosted(
 
         pulse = loop.call_later(interval, beat)
         try:
-            return (await work(runtime, kind.model_validate(given))).dump()
+            return (await work(runtime, kind.model_validate_json(given.payload.data))).raw()
         except Exception as error:
             raise _safe(error, name) from None
         finally:
