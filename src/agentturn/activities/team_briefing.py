@@ -18,8 +18,7 @@ _ALL_MEDIA = {"image", "audio", "file"}
 
 def modes_of(agent: Definition[Any]) -> set[str]:
     """The kinds of input that it takes. A team takes whatever a member does."""
-    declared = agent.profile.input_modes
-    modes = {declared} if isinstance(declared, str) else set(declared)
+    modes = set(agent.profile.input_modes)
     if isinstance(agent, Team):
         return modes.union(*map(modes_of, agent.members))
     return modes | _ALL_MEDIA if isinstance(agent, Agent) and agent.media_model else modes

@@ -53,7 +53,7 @@ async def _consult(run: StepRun) -> Sequence[Assignment] | Finish:
         raise AgentTurnError(f"{name} raised {describe(error)}", code="protocol_error") from None
     if isinstance(decision, Finish):
         return decision
-    assignments = decision if isinstance(decision, list | tuple) else [decision]
+    assignments: Sequence[Any] = decision if isinstance(decision, list | tuple) else [decision]
     if assignments and all(isinstance(item, Assignment) for item in assignments):
         return assignments
     raise AgentTurnError(
@@ -107,7 +107,7 @@ async def _prepare(
     run: StepRun, assignment: Assignment, interceptors: Sequence[Interceptor]
 ) -> tuple[trace.Assigned, Delegate | None]:
     run.member(assignment.member)
-    skipped = None
+    data, skipped = assignment.data, None  # the protocol counts on its data, whatever is replaced
     try:
         for layer in interceptors:
             assignment = await layer.before_member(run, assignment) or assignment
@@ -116,7 +116,7 @@ async def _prepare(
     item = trace.Assigned(
         member=assignment.member,
         task=as_text(as_json(assignment.task, "An assignment's task")).strip(),
-        data=as_json(assignment.data, "An assignment's data"),
+        data=as_json(data, "An assignment's data"),
         skipped=skipped,
     )
     return item, None if skipped else _delegate(run, assignment, item)

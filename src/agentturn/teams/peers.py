@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agentturn.agents.team_protocol import Assignment, Decision, Finish, TeamProtocol, TeamRun
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
-from agentturn.teams.schemas import list_of, one_of, or_null, record, text
+from agentturn.teams.schemas import list_of, one_of, record, text
 from agentturn.teams.supervised import TASK
 
 
@@ -37,12 +37,14 @@ class HandOff(TeamProtocol):
         if not others:
             return Assignment(member, memo)
         onward = record(to=one_of(others), memo=text("What they need to know, and to do."))
-        about = {"description": "Pass the work to a colleague. Null if your answer is final."}
+        # Not `anyOf`, whose validation error would not say which names are allowed.
+        onward["type"] = ["object", "null"]
+        onward["description"] = "Pass the work to a colleague. Null if your answer is final."
         return Assignment(
             member,
             memo,
             context={"colleagues": others, "reports": run.recent},
-            extras={"hand_off": or_null(onward) | about},
+            extras={"hand_off": onward},
         )
 
 
