@@ -61,9 +61,9 @@ async def test_forms_and_questions_are_submitted_and_a_turn_is_cancelled(hosted)
 
 async def test_a_pipe_gets_only_the_answer_and_no_escape(hosted):
     shell, _ = hosted
-    hostile = json.dumps({"fail": {"text": "\x1b]0;owned\x07\r[bold]\u202e"}})
+    hostile = json.dumps({"fail": {"text": "\x1b]0;owned\x07\r[bold]\t\u202e"}})
     done = await shell.run("run", "desk", "-", input=f"\ufeff{hostile}")
-    assert (done.code, done.out) == (0, "#3 ValueError: \\x1b]0;owned\\x07\\r[bold]\\u202e\n")
+    assert (done.code, done.out) == (0, "#3 ValueError: \\x1b]0;owned\\x07\\r[bold]\t\\u202e\n")
     assert "→ fail(" in done.err
     assert not set(done.err) & set("\x1b\x07\r\u202e")
 

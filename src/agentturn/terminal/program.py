@@ -1,6 +1,7 @@
 """The life of a command: its errors, signals and exit code."""
 
 import asyncio
+import io
 import os
 import signal
 import sys
@@ -43,6 +44,8 @@ def run_main(main: Awaitable[Ending], *, stop_seconds: float = 30) -> NoReturn:
     has `stop_seconds` to finish. A second signal ends the process at once.
     """
     received: list[int] = []
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an answer may hold what its encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     async def run() -> int:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()

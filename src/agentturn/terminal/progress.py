@@ -5,7 +5,7 @@ from typing import Any
 from agentturn.contract import events
 from agentturn.contract.base import Reference
 from agentturn.contract.turn import TurnResult
-from agentturn.terminal.screen import as_text, call_text, indented, one_line, out, say
+from agentturn.terminal.screen import as_text, call_text, indented, one_line, out, say, write
 
 _TASK_MARKS = {"completed": "✓", "failed": "✗", "running": "→", "skipped": "-"}
 
@@ -35,7 +35,7 @@ class Progress:
             case events.TextDelta(text=text) if text:
                 self._reply.append(text)
                 if self._live:
-                    say(text, to=out, end="")
+                    write(text)
                     self._line_open = not text.endswith("\n")
             case events.Retracted() if self._reply:
                 self._reply.clear()
@@ -50,14 +50,14 @@ class Progress:
 
     def end_line(self) -> None:
         if self._line_open:
-            say(to=out)
+            write("\n")
         self._line_open = False
 
     def end(self, result: TurnResult[Any]) -> None:
         self.end_line()
         answer = "" if result.output is None else as_text(result.output, indent=2)
         if answer and not (self._live and answer.strip() == "".join(self._reply).strip()):
-            say(answer, to=out)
+            write(answer.removesuffix("\n") + "\n")
         if result.status != "completed":
             say((f"{words(result.status).capitalize()}: ", "bold red"), result.reason or "")
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from rich.console import Console
+from rich.segment import Segment, Segments
 from rich.text import Text
 
 from agentturn.contract.base import preview
@@ -30,6 +31,11 @@ def say(*parts: str | tuple[str, str], to: Console = err, end: str = "\n") -> No
     """Each part is text, or text and its style."""
     styled = [(part, "") if isinstance(part, str) else part for part in parts]
     to.print(Text.assemble(*((printable(text), style) for text, style in styled)), end=end)
+
+
+def write(text: str) -> None:
+    """An answer, with its tabs and spaces as they are."""
+    out.print(Segments([Segment(printable(text))]), end="")
 
 
 def as_text(value: Any, indent: int | None = None) -> str:

@@ -23,7 +23,7 @@ def _defined_in(target: str) -> list[Hosted]:
         raise DefinitionError(
             f"{target} defines no agent. Assign an Agent or a Team to a name at its top level."
         )
-    return sorted(found, key=lambda agent: getattr(agent, "_serial", 0))
+    return sorted(found, key=lambda agent: agent._serial)
 
 
 def _modules(module: ModuleType) -> Iterator[ModuleType]:
