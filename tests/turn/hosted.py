@@ -67,7 +67,7 @@ class FreezeBeforeTool(Interceptor):
 
 class _Freezing(ActivityInboundInterceptor):
     async def execute_activity(self, input):
-        if activity.info().activity_type != "agentturn.tool":
+        if activity.info().activity_type != "agentturn.tool" or activity.info().attempt > 1:
             return await super().execute_activity(input)
         note("frozen")
         os.kill(os.getpid(), signal.SIGSTOP)

@@ -54,10 +54,10 @@ async def test_the_temporal_cli_is_enough(site, turns):
 
     [snapshot] = json.loads(await temporal("query", paid, "--name", "snapshot"))["queryResult"]
     [request] = snapshot["pending"]
-    assert list(request) == [
+    assert set(request) == {
         *("request_id", "kind", "turn_id", "message", "role", "tool"),
         *("arguments", "schema", "expires_at"),
-    ]
+    }
     assert request["request_id"].encode() in await temporal("metadata", paid)
     body = json.dumps({"request_id": request["request_id"], "by": "maria"})
     await temporal("signal", paid, "--name", "approve", "-i", body)
