@@ -1,5 +1,6 @@
 import asyncio
 
+import pytest
 from pydantic import BaseModel
 
 from agentturn import Agent, Delegate, Policy, tool
@@ -119,6 +120,17 @@ async def test_a_childs_failure_is_a_tool_error(site):
     assert [result.is_error for result in results(root.model.requests[1])] == [True, False]
     assert "broken ended as failed" in lenient.output and "no luck" in lenient.output
     assert strict.status == "failed" and "no luck" in strict.reason
+
+
+@pytest.mark.parametrize(
+    ("returned", "code"), [("three", "invalid_output"), (Delegate("other", "Hi"), "function_error")]
+)
+async def test_a_function_with_an_unusable_answer_runs_once(site, returned, code):
+    runs = []
+    agent = Agent(name="count", output=int, function=lambda ctx, _: runs.append(1) or returned)
+    result = await (await site.host(agent)).run(agent, "Go")
+
+    assert (result.code, len(runs)) == (code, 1)
 
 
 async def test_an_empty_task_goes_back_to_the_model(site):

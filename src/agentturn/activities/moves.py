@@ -30,6 +30,8 @@ def answer(step: Step, output: Any, message: AssistantMessage | None = None) -> 
             output = fitted(output, step.output_shape)
         except Invalid as error:
             fault = f"The answer does not match its JSON Schema: {error}."
+            if getattr(step.scene.agent, "function", None):  # it would only answer the same again
+                return Move(message=message, ending=Ending(code="invalid_output", reason=fault))
             return repair(
                 step, message, fault, "Answer again, with matching JSON and nothing else."
             )

@@ -6,7 +6,7 @@ from agentturn.activities.values import as_text
 from agentturn.contract.base import preview
 from agentturn.contract.messages import ToolMessage
 from agentturn.contract.protocol import CallInput, CallOutcome, Child, Ending
-from agentturn.contract.turn import TurnResult
+from agentturn.contract.turn import TurnResult, Usage
 from agentturn.journal import claims, closing, entries, events, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
@@ -69,6 +69,7 @@ def _from_child(
     entry, outcome = call.result(
         entry_id, as_text(output) if completed else failure, is_error=not completed
     )
+    outcome.usage = Usage(**{n: max(c - getattr(seen.usage, n), 0) for n, c in result.usage})
     if call.offstage:
         ran = record and record.ended_at and record.ended_at - record.started_at
         entry.value = result.model_dump(exclude={"output"}) | {
