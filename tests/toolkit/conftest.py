@@ -6,7 +6,7 @@ import pytest
 
 from agentturn import Agent
 from agentturn.testing import ScriptedModel
-from tests.support.site import Site
+from tests.support.site import Site, snapshot_where
 
 
 class Desk:
@@ -26,7 +26,11 @@ class Desk:
 
     async def approve(self, parked, **options):
         handle = self.turns.get(parked.turn_id)
-        await handle.approve(parked.pending[0], by="maria", **options)
+        request = parked.pending[0]
+        await handle.approve(request, by="maria", **options)  # a busy worker leaves it queued
+        await snapshot_where(
+            handle, lambda now: all(r.request_id != request.request_id for r in now.pending)
+        )
         return await handle.wait()
 
     async def results(self, *calls, **fields):
