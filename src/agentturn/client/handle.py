@@ -12,6 +12,7 @@ from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
     WorkflowFailureError,
+    WorkflowHandle,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
@@ -201,16 +202,8 @@ class TurnHandle(Generic[Output]):
         body: JsonObject = decision.model_dump(mode="json", exclude_none=True)
         try:
             with explained(turn_id):
-                with suppress(TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-                    try:
-                        async with asyncio.timeout(_DECIDE_SECONDS):
-                            answer = await workflow.execute_update("decide", body)
-                        return DecisionOutcome.model_validate(answer)
-                    except WorkflowUpdateFailedError:
-                        pass  # the workflow closed under it
-                    except RPCError as error:
-                        if error.status == RPCStatusCode.NOT_FOUND:
-                            raise
+                if outcome := await _update(workflow, body):
+                    return outcome
                 # The update may still apply. Under one command_id, the two cannot both count.
                 await workflow.signal(body.pop("action"), body)
         except AgentTurnError as error:
@@ -256,3 +249,21 @@ class TurnHandle(Generic[Output]):
         """End the turn and its descendants. It does nothing to a turn that has ended."""
         with explained(self.id):
             await self._workflow.cancel(reason=reason)
+
+
+async def _update(workflow: WorkflowHandle[Any, Any], body: JsonObject) -> DecisionOutcome | None:
+    """`None` if no worker answered in time, or the workflow closed under it."""
+    # In a task of its own, because the SDK turns a cancellation into an error of the update's.
+    update = asyncio.create_task(workflow.execute_update("decide", body))
+    update.add_done_callback(lambda _: update.cancelled() or update.exception())
+    try:
+        await asyncio.wait([update], timeout=_DECIDE_SECONDS)
+        return DecisionOutcome.model_validate(update.result()) if update.done() else None
+    except (WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
+        return None
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            raise
+        return None
+    finally:
+        update.cancel()
