@@ -9,7 +9,7 @@ from fastapi import FastAPI
 from playwright.async_api import async_playwright, expect
 
 from agentturn.console.serving import serving
-from tests.console.desk import calls, gates, refund_of, refunds
+from tests.console.desk import AGENTS, calls, gates, refund_of, refunds
 from tests.support.browser import chromium_path
 
 expect.set_options(timeout=40_000)
@@ -118,6 +118,8 @@ async def test_a_form_is_drawn_from_its_schema_with_errors_by_the_field(page, of
     request = await office.parked(calls(("request_form", {"form": "pickup", "message": "When?"})))
     await page.goto("#/inbox?kind=form")
     card = card_of(page, "When?")
+    order = ["Day", "Slot", "Parcels", "Fragile", "Street", "Postcode", "Note"]
+    await expect(card.locator("label")).to_contain_text(order)
     await card.get_by_label("Postcode").fill("abc")
     await card.get_by_label("Fragile").check()
     await press(card, "Submit")
@@ -238,6 +240,18 @@ async def test_hostile_text_stays_text(page, office):
     await check(f"#/chat/{quote(handle.id, safe='')}")
     with pytest.raises(Exception, match="TrustedHTML"):
         await page.evaluate("document.body.innerHTML = '<b>'")
+
+
+async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, open_office):
+    async with open_office(site) as office:
+        async with site.worker(*AGENTS):
+            await office.parked(refund_of("p8"))
+        await page.request.post(f"{office.url}/api/session", data={"token": "maria-token"})
+        await page.goto(office.url)
+        await press(page, "Approve")
+        await expect(card_of(page, "Refund p8?")).to_contain_text("maria chose to approve this")
+        await site.host(*AGENTS)
+        await expect(page.get_by_role("heading", name="Nothing is waiting")).to_be_visible()
 
 
 async def test_the_reference_and_a_missing_turn(page):

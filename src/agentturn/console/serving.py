@@ -69,7 +69,7 @@ def _listen(host: str, port: int) -> socket.socket:
         if error.errno == errno.EADDRINUSE:
             reason = f"The port {port} is in use. Stop what listens there, or choose another."
             raise AgentTurnError(reason, code="port_in_use") from None
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         reason = f"The console cannot listen on {host}:{port}: {cause}. Choose another address."
         raise AgentTurnError(reason, code="invalid_settings") from None
     # Connections inherit it. Without it, each answer's body waits 40 ms behind its headers.

@@ -45,12 +45,10 @@ def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
     known = find(tx, request.request_id)
     if known and (known.record.status == "open" or known.closed_run == run):
         return
-    # Temporal sorts keys, so the journal's own copy of a schema is the one with fields in order.
-    written = entries.find(tx, f"{request.request_id}.schema")
     whole = request.model_copy(
         update={
             "arguments": entries.resolved(tx, request.arguments),
-            "schema_": written.value if written else entries.resolved(tx, request.schema_),
+            "schema_": entries.resolved(tx, request.schema_),
         }
     )
     root = turns.at(tx, turn.root_key) or turn

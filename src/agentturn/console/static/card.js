@@ -62,9 +62,7 @@ function heading({ kind, status, agent, opened_at, expires_at, role }) {
   );
 }
 
-function call({ tool, schema, arguments: given, decision }) {
-  const declared = Object.keys(schema?.properties ?? {}).filter((name) => name in (given ?? {}));
-  const values = { ...Object.fromEntries(declared.map((name) => [name, null])), ...given };
+function call({ tool, arguments: values, decision }) {
   return h("div.call", h("div.tool", h("code", tool)), table(values, decision?.arguments ?? {}));
 }
 
