@@ -76,7 +76,7 @@ async def test_a_chat_at_a_terminal_edits_fills_in_and_yields_to_another_decider
     await chat.answer(r"\[e\] edit: ", "E")
     await chat.answer(r"order \[007\]: ", "")
     await chat.answer(r"amount \(number\) \[100.*: ", "40")
-    await chat.expect(r"Approved by maria(?s:.*)#3 .*Refunded 40 of 007")
+    await chat.expect(r"Approved by maria(?s:.*)#3 .*\nRefunded 40 of 007")
 
     await chat.answer("> ", FORM)
     await chat.answer("decline: ", "")
