@@ -4,6 +4,7 @@ from agentturn.teams import HandOff, Parallel, Sequential
 from agentturn.testing import ScriptedModel, call, serve
 from tests.support.site import kill, messages_of, pending, until
 from tests.teams.cast import context, finish, hand, member, route, scripted, told
+from tests.teams.hosted import AGENTS
 
 PHOTO = Media.from_bytes(b"not really", "image/png", "dent.png")
 
@@ -120,7 +121,7 @@ async def test_a_team_is_a_tool_and_what_members_write_stays_data(site):
     assert "\nThe team's request" not in told(reader)
 
 
-async def test_no_finished_member_runs_again_after_the_worker_is_killed(site):
+async def test_no_finished_member_runs_again_after_the_worker_is_killed(site, monkeypatch):
     runs = site.directory / "runs"
     worker = await site.spawn("tests.teams.hosted", HANG="slow")
     handle = await site.turns.start("line", "Go")
@@ -132,7 +133,8 @@ async def test_no_finished_member_runs_again_after_the_worker_is_killed(site):
 
     await until(quick_is_done)
     await kill(worker)
-    await site.spawn("tests.teams.hosted")
+    monkeypatch.setenv("SITE", str(site.directory))
+    await site.host(*AGENTS)
 
     assert (await handle.result()).output == ["quick is done", "slow is done"]
     assert sorted(runs.read_text().split()) == ["first", "quick", "slow", "slow"]
