@@ -22,7 +22,8 @@ async def worker_command(site, module, env):
         )
     try:
         await until(
-            lambda: b"worker ready" in file.read_bytes()[start:] or process.returncode is not None
+            lambda: b"worker ready" in file.read_bytes()[start:] or process.returncode is not None,
+            seconds=120,
         )
         yield process
         if process.returncode is None:

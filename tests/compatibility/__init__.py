@@ -1,0 +1,1 @@
+"""What earlier releases left behind, which every later one must be able to go on from."""

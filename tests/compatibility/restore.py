@@ -1,0 +1,70 @@
+"""Puts a saved history into a fresh Temporal, by answering for the worker that wrote it."""
+
+from temporalio.api.command.v1 import Command
+from temporalio.api.enums.v1 import CommandType
+from temporalio.api.workflowservice import v1 as api
+
+
+async def restore(temporal, history, queue):
+    service, who = temporal.workflow_service, {"namespace": temporal.namespace}
+    polling = who | {"task_queue": {"name": queue}}
+    events = [(event, _attributes(event)) for event in history.events]
+    await service.start_workflow_execution(
+        api.StartWorkflowExecutionRequest(
+            workflow_id=history.workflow_id,
+            workflow_type=events[0][1].workflow_type,
+            input=events[0][1].input,
+            request_id=history.run_id,
+            **polling,
+        )
+    )
+    for event, attributes in events:
+        if event.HasField("workflow_task_completed_event_attributes"):
+            task = await service.poll_workflow_task_queue(
+                api.PollWorkflowTaskQueueRequest(**polling)
+            )
+            caused = [
+                (later, its)
+                for later, its in events
+                if getattr(its, "workflow_task_completed_event_id", 0) == event.event_id
+            ]
+            await service.respond_workflow_task_completed(
+                api.RespondWorkflowTaskCompletedRequest(
+                    task_token=task.task_token,
+                    commands=[_command(*pair, queue) for pair in caused],
+                    sdk_metadata=attributes.sdk_metadata,
+                    **who,
+                )
+            )
+        elif event.HasField("activity_task_completed_event_attributes"):
+            task = await service.poll_activity_task_queue(
+                api.PollActivityTaskQueueRequest(**polling)
+            )
+            await service.respond_activity_task_completed(
+                api.RespondActivityTaskCompletedRequest(
+                    task_token=task.task_token, result=attributes.result, **who
+                )
+            )
+    restored = await temporal.get_workflow_handle(history.workflow_id).fetch_history()
+    assert [e.event_type for e in restored.events] == [e.event_type for e in history.events]
+
+
+def _attributes(event):
+    return getattr(event, event.WhichOneof("attributes"))
+
+
+def _command(event, saved, queue):
+    if event.HasField("marker_recorded_event_attributes"):
+        return Command(
+            command_type=CommandType.COMMAND_TYPE_RECORD_MARKER,
+            record_marker_command_attributes={
+                "marker_name": saved.marker_name,
+                "details": dict(saved.details),
+            },
+        )
+    kept = ("activity_id", "activity_type", "input", "start_to_close_timeout")
+    return Command(
+        command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK,
+        schedule_activity_task_command_attributes={"task_queue": {"name": queue}}
+        | {name: getattr(saved, name) for name in kept},
+    )
