@@ -2,8 +2,9 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
+# Where Python may not cache bytecode, every process would compile its imports again.
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
-	--constraints constraints.txt --editable .
+	--constraints constraints.txt --editable . $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
 # The demo needs another provider's SDK only when that provider is configured, and so for otel.
 DEMO_EXTRAS := local console \
