@@ -34,11 +34,8 @@ def show_request(request: RequestRecord, to: Console = err) -> None:
     say((f"{title}: ", "bold yellow"), (indented(request.message), "bold"), to=to)
     if request.kind not in ("form", "question"):
         say((f"  {request.tool}", "cyan"), to=to)
-        arguments = request.arguments or {}
-        for name in dict.fromkeys([*fields_of(request.schema_), *arguments]):
-            if name in arguments:  # shown whole, since it is what gets approved
-                text = indented(as_text(arguments[name]), 8)
-                say((f"    {one_line(name)}: ", "dim"), text, to=to)
+        for name, value in (request.arguments or {}).items():  # whole: it is what gets approved
+            say((f"    {one_line(name)}: ", "dim"), indented(as_text(value), 8), to=to)
     if request.role:
         say(("  for the role ", "dim"), one_line(request.role), to=to)
     if request.expires_at:

@@ -34,11 +34,10 @@ class Field:
 def fields_of(schema: JsonObject | None) -> dict[str, Field]:
     root = schema or {}
     whole = _plain(root, root)
-    # Temporal's JSON sorts keys, so only `required` still has the order of declaration.
     required, parts = dict.fromkeys(whole.get("required", ())), whole.get("properties", {})
     return {
         name: Field(name, _plain(parts.get(name), root), name in required)
-        for name in required | parts
+        for name in parts | required
     }
 
 
