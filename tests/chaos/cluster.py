@@ -56,6 +56,7 @@ class Cluster:
                     *(sys.executable, "-u", "-m", "tests.chaos.worker"),
                     cwd=ROOT,
                     env=env,
+                    stdin=asyncio.subprocess.PIPE,
                     stdout=log,
                     stderr=log,
                 )

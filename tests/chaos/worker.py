@@ -1,8 +1,10 @@
 """A worker of a round. With CHAOS_WITHOUT it lacks one guard, which the checks must notice."""
 
 import asyncio
+import json
 import os
 import signal
+import threading
 from datetime import timedelta
 
 from temporalio import activity
@@ -54,7 +56,8 @@ class DiesBeforeReporting(ActivityInboundInterceptor):
 
     async def execute_activity(self, input):
         outcome, info = await super().execute_activity(input), activity.info()
-        if info.activity_type == STEP and info.workflow_id.endswith("-fatal") and "head" in outcome:
+        is_trapped = info.activity_type == STEP and info.workflow_id.endswith("-fatal")
+        if is_trapped and "head" in json.loads(outcome.payload.data):
             await asyncio.sleep(0.2)  # so that its viewer sees the reply first
             die_once(info.workflow_id)
         return outcome
@@ -63,6 +66,11 @@ class DiesBeforeReporting(ActivityInboundInterceptor):
 class Traps(Interceptor):
     def intercept_activity(self, next):
         return DiesBeforeReporting(next)
+
+
+def end_with_the_round():
+    os.read(0, 1)  # the round holds the other end, however it ends
+    os._exit(1)
 
 
 async def main():
@@ -82,4 +90,5 @@ async def main():
 
 
 if __name__ == "__main__":
+    threading.Thread(target=end_with_the_round, daemon=True).start()
     asyncio.run(main())
