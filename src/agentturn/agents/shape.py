@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, validators
+from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from referencing import Registry
 
@@ -57,13 +57,18 @@ class Shape:
 
     def _faults(self, value: Any) -> list[tuple[str, str]]:
         faults = []
-        for error in self._validator.iter_errors(value):
+        for error in map(_most_telling, self._validator.iter_errors(value)):
             if error.validator == "required":
                 missing = [name for name in error.validator_value if name not in error.instance]  # type: ignore[union-attr,operator]
-                faults += [(_path([*error.path, name]), "Field required") for name in missing]
+                faults += [(_path([*error.absolute_path, name]), "Field required") for name in missing]
             else:
-                faults.append((_path(error.path), error.message))
+                faults.append((_path(error.absolute_path), error.message))
         return faults
+
+
+def _most_telling(error: exceptions.ValidationError) -> exceptions.ValidationError:
+    """Within `anyOf`, the fault of the likeliest branch."""
+    return exceptions.best_match([error]) or error
 
 
 def _path(steps: Any) -> str:
