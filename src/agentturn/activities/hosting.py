@@ -52,7 +52,8 @@ def _hosted(
 
         def beat() -> None:
             nonlocal pulse
-            activity.heartbeat()
+            if not info.is_local:
+                activity.heartbeat()
             pulse = loop.call_later(interval, beat)
 
         pulse = loop.call_later(interval, beat)

@@ -1,8 +1,9 @@
 """Sets up OTLP export, for a process that has no OpenTelemetry set-up of its own."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from opentelemetry import metrics, trace
 from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
@@ -10,10 +11,12 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace import Event, ReadableSpan, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
+from opentelemetry.util.types import Attributes
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.redaction import redact
 
 
 @contextmanager
@@ -27,7 +30,7 @@ def exporting() -> Iterator[None]:
     with ExitStack() as stack:
         if traces_wanted:
             tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
-            tracers.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+            tracers.add_span_processor(BatchSpanProcessor(_RedactingExporter()))
             trace.set_tracer_provider(tracers)
             stack.callback(tracers.shutdown)
         if metrics_wanted:
@@ -36,6 +39,40 @@ def exporting() -> Iterator[None]:
             metrics.set_meter_provider(meters)
             stack.callback(meters.shutdown)
         yield
+
+
+class _RedactingExporter(OTLPSpanExporter):
+    """Libraries such as the MCP SDK make spans too, and put a server's error text in them."""
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        return super().export([_redacted(span) for span in spans])
+
+
+def _redacted(span: ReadableSpan) -> ReadableSpan:
+    said = span.status.description
+    return ReadableSpan(
+        name=redact(span.name),
+        context=span.context,
+        parent=span.parent,
+        resource=span.resource,
+        attributes=_without_secrets(span.attributes),
+        events=[Event(e.name, _without_secrets(e.attributes), e.timestamp) for e in span.events],
+        links=span.links,
+        kind=span.kind,
+        status=trace.Status(span.status.status_code, redact(said) if said else None),
+        start_time=span.start_time,
+        end_time=span.end_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )
+
+
+def _without_secrets(attributes: Attributes) -> Attributes:
+    def clean(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(clean, value))
+        return redact(value) if isinstance(value, str) else value
+
+    return {name: clean(value) for name, value in (attributes or {}).items()}
 
 
 def _is_wanted(signal: str) -> bool:

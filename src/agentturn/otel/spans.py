@@ -13,6 +13,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import Tracer
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
 
 _own_span_of: ContextVar[str | None] = ContextVar("own_span_of", default=None)
@@ -39,7 +40,8 @@ def start(name: str, root_id: str, under: str | None, **options: Any) -> Span:
         tracer.id_generator = _Ids()  # on this tracer alone: the application's keep their own
         if under:
             trace_id = _derived(root_id, 16)
-            sampled = tracer.sampler.should_sample(parent, trace_id, name).decision.is_sampled()
+            decision = tracer.sampler.should_sample(parent, trace_id, name).decision
+            sampled = decision is Decision.RECORD_AND_SAMPLE
             flags = TraceFlags(TraceFlags.SAMPLED if sampled else TraceFlags.DEFAULT)
             above = SpanContext(trace_id, _derived(under, 8), is_remote=True, trace_flags=flags)
             parent = trace.set_span_in_context(NonRecordingSpan(above), parent)
