@@ -47,9 +47,7 @@ async def decide(runtime: Runtime, given: DecideInput) -> Verdict:
     turn, decision = await runtime.turn(given.turn), given.decision
     answer, written = Answer(status=given.status), []
     if decision:
-        answer = Answer(
-            status=_STATUS[decision.action], by=decision.by, command_id=decision.command_id
-        )
+        answer = Answer(status=_STATUS[decision.action], by=decision.by)
     try:
         if decision and (decision.arguments or decision.values is not None):
             known = await runtime.journal.read(_known, given.request_id)

@@ -25,7 +25,7 @@ def _settle(tx: Transaction, turn: Turn, given: CallInput) -> CallOutcome:
         return CallOutcome.model_validate(first.outcome)
     if given.child and given.child_result:
         entry, outcome = _from_child(tx, turn, call, entry_id, given.child, given.child_result)
-    elif (own := call.outcome(tx, entry_id)) and own.result:
+    elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not given.skipped)):
         return own  # it arrived late, and knows better than any answer about it
     elif given.skipped:
         text = "This call did not run, because an earlier one had finished the task."
@@ -44,6 +44,8 @@ def _settle(tx: Transaction, turn: Turn, given: CallInput) -> CallOutcome:
 
 def _from_answer(answer: StoredRequest) -> tuple[str, bool]:
     request, decision = answer.record, answer.record.decision
+    if decision is None and request.kind == "unknown_outcome":
+        return "The call started, but whether it took effect is unknown.", True
     if decision is None:
         return f"The call was rejected, and did not run: its request {request.status}.", True
     if decision.values is not None:

@@ -11,6 +11,7 @@ from agentturn.activities import moves
 from agentturn.activities.agent_step import agent_move
 from agentturn.activities.remembering import remember
 from agentturn.activities.runtime import Runtime, Scene, current_run
+from agentturn.activities.signals import say_under_way
 from agentturn.activities.step import Move, Step, model_name
 from agentturn.activities.step_record import announce, assemble
 from agentturn.activities.stream import Stream
@@ -57,6 +58,8 @@ class _Attempt:
         begun = await self._journal.write(self._begin)
         if isinstance(begun, StepOutcome):
             return begun
+        if self._given.stalled:
+            say_under_way(self._scene)
         transcript, question, state = begun
         given, stream = self._given, Stream(self._scene, self._is_speaker)
         ctx = self._scene.context(given.head, given.step, given.usage, copy.deepcopy(state))

@@ -63,7 +63,7 @@ class ToolRun:
         self._tool: Tool | None = None
         self._arguments: dict[str, Any] = {}
         self._approved: Any = None
-        self._has_run = False
+        self._has_run = self._has_acted = False
         self.call: RecordedCall | None = None
         self.at_most_once = False
         self.cancelled = threading.Event()
@@ -81,7 +81,7 @@ class ToolRun:
                 ran = self._returned(call, done.output, final=True)
             self._keep_state(ran, state, ctx.state)
         except FormRequired as needed:
-            ran = self._ask(call, needed)
+            ran = await self._ask(call, needed)
         except Exception as error:
             ran = await self._failed(call, error)
             if ran.result:
@@ -134,7 +134,12 @@ class ToolRun:
             async with AsyncExitStack() as stack:
                 injector = Injector(ctx, self._scene.runtime.overrides, stack)
                 injected = await injector.fill(tool._injections)
-                return await invoke(tool._function, **{**arguments, **injected})
+                self._has_acted = True
+                try:
+                    return await invoke(tool._function, **{**arguments, **injected})
+                except FormRequired:
+                    self._has_acted = False  # its own word that it has done nothing yet
+                    raise
 
         layers = [layer.around_tool for layer in self._scene.middleware]
         if layers and call.planned.guarded:
@@ -187,7 +192,10 @@ class ToolRun:
         ran.outcome.patch = f"{self._given.result_id}.state"
         ran.entries.append(Entry(id=ran.outcome.patch, kind="value", value=patch))
 
-    def _ask(self, call: RecordedCall, needed: FormRequired) -> Ran:
+    async def _ask(self, call: RecordedCall, needed: FormRequired) -> Ran:
+        if self.at_most_once and self._has_acted:
+            fault = "The tool ran. A form was then asked for, which would have run it again."
+            return await self._failed(call, _Final(fault, code="middleware_error"))
         asking, large = new_request(
             call.next_request_id,
             SHOWN_BYTES,

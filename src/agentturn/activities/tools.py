@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from agentturn.activities.call import RecordedCall
 from agentturn.activities.runtime import Runtime, Scene, current_run
 from agentturn.activities.screening import new_request
+from agentturn.activities.signals import say_under_way
 from agentturn.activities.tool_body import Ran, ToolRun
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -83,6 +84,8 @@ class _Attempt:
         begun = await self._journal.write(self._begin, tool, cached[-1] if cached else None)
         if isinstance(begun, CallOutcome):
             return begun
+        if self._given.stalled:
+            say_under_way(self._scene, self._given.index)
         call, state = begun
         ran = await tool.run(call, state)
         if fate := ran.doubt:

@@ -34,6 +34,8 @@ class Ask:
     expires_in: timedelta | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.role, str | None):
+            raise DefinitionError("role must be text.")
         expiry = self.expires_in
         if expiry is not None and not (
             isinstance(expiry, timedelta) and 0 < expiry.total_seconds() <= YEARS_100
@@ -46,9 +48,22 @@ Approval: TypeAlias = bool | Ruling | Callable[[TurnContext, Call], MaybeAwaitab
 
 
 async def rule(ctx: TurnContext, call: Call, *approvals: Approval) -> Ruling:
-    """The strictest of several policies' rulings. Among equals, the first."""
+    """The strictest of several policies' rulings, so that none of them loses a condition."""
     rulings = [await _consult(approval, ctx, call) for approval in approvals]
-    return max(rulings, key=lambda ruling: (isinstance(ruling, Deny), isinstance(ruling, Ask)))
+    asks = [ruling for ruling in rulings if isinstance(ruling, Ask)]
+    if (denial := next((r for r in rulings if isinstance(r, Deny)), None)) or not asks:
+        return denial or Allow()
+    if len(roles := sorted({ask.role for ask in asks if ask.role})) > 1:
+        raise AgentTurnError(
+            f"The tool's and the agent's policies for {call.tool!r} ask for different roles: "
+            f"{' and '.join(roles)}. Name the role in only one of them.",
+            code="policy_error",
+        )
+    return Ask(
+        next(filter(None, (ask.message for ask in asks)), None),
+        role=next(iter(roles), None),
+        expires_in=min(filter(None, (ask.expires_in for ask in asks)), default=None),
+    )
 
 
 async def _consult(approval: Approval, ctx: TurnContext, call: Call) -> Ruling:

@@ -20,8 +20,8 @@ class StopTurn(Exception):
     """Raise it to fail the turn at once, with this reason and code."""
 
     def __init__(self, reason: str, *, code: str = "stopped") -> None:
-        super().__init__(reason)
-        self.code = code
+        super().__init__(str(reason).encode(errors="replace").decode())
+        self.code = str(code)
 
 
 @dataclass(frozen=True)

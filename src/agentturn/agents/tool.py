@@ -16,7 +16,7 @@ from agentturn.agents.shape import Shape
 from agentturn.agents.signature import read_signature
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
-from agentturn.contract.policy import Retry
+from agentturn.contract.policy import YEARS_100, Retry
 from agentturn.models.base import ToolSpec
 
 if TYPE_CHECKING:
@@ -79,8 +79,10 @@ class Tool:
             ),
             "local=True needs read_only=True and no task_queue": self.local
             and (not self.read_only or self.task_queue),
-            "timeout must be a positive timedelta": not isinstance(self.timeout, timedelta)
-            or self.timeout <= timedelta(0),
+            "timeout must be a positive timedelta, of 100 years at most": not (
+                isinstance(self.timeout, timedelta)
+                and 0 < self.timeout.total_seconds() <= YEARS_100
+            ),
             "retry must be a Retry, such as Retry(retries=3)": not isinstance(
                 self.retry, Retry | None
             ),

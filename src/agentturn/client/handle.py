@@ -13,6 +13,7 @@ from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
+    WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
     WorkflowUpdateRPCTimeoutOrCancelledError,
 )
@@ -129,6 +130,9 @@ class TurnHandle(Generic[Output]):
         with explained(self.id):
             try:
                 answer = await self._workflow.query("snapshot", rpc_timeout=_QUERY_TIMEOUT)
+            except WorkflowQueryFailedError as error:
+                fault = f"The turn {self.id} cannot give its snapshot: {error}"
+                raise AgentTurnError(fault, code="snapshot_failed") from None
             except RPCError as error:
                 if not is_unanswered(error):
                     raise

@@ -6,7 +6,7 @@ class AgentTurnError(Exception):
 
     def __init__(self, message: str, *, code: str = "error") -> None:
         super().__init__(message)
-        self.code = code
+        self.code = str(code)
 
 
 class DefinitionError(AgentTurnError):

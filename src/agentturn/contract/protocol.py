@@ -26,6 +26,7 @@ CLOSE = "agentturn.close"
 
 REPORT_SIGNAL = "agentturn.report"
 LATE_RESULT_SIGNAL = "agentturn.late_result"
+UNDER_WAY_SIGNAL = "agentturn.under_way"
 WAKE_SIGNAL = "agentturn.wake"
 
 LINEAGE = "$lineage"
@@ -110,7 +111,6 @@ class Answer(Internal):
 
     status: str
     by: str | None = None
-    command_id: str | None = None
     follow_up: Asking | None = None
     """A second approval, when edited arguments need another role."""
     message: str | None = None
@@ -173,6 +173,7 @@ class StepInput(Internal):
     usage: Usage = Usage()
     retries: int = 0
     repairs: int = 0
+    stalled: bool = False
     final: str | None = None
     """The entry of a tool result that is the turn's answer."""
 
@@ -202,6 +203,8 @@ class CallInput(Internal):
     reply: str
     index: int
     guarded: bool = False
+    stalled: bool = False
+    """An earlier try stalled, so the workflow wants to hear when this one is under way."""
     step: int = 0
     usage: Usage = Usage()
     patches: list[str] = Field(default_factory=list)

@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, Received, Sent, explain
@@ -39,6 +39,13 @@ class TurnInput(Sent):
     metadata: JsonObject = Field(default_factory=dict)
     policy: JsonObject = Field(default_factory=dict)
     """Fields of `Policy` that differ for this turn."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, sent: object) -> object:
+        if not isinstance(sent, dict):
+            return sent
+        return {name: value for name, value in sent.items() if value is not None}
 
     @field_validator("input")
     @classmethod

@@ -47,9 +47,10 @@ class Process:
         return self._guard.returncode is None
 
     def last_words(self) -> str:
-        """The end of what the process printed. Read it once the process has failed."""
+        """The start and end of what it printed. Read it once the process has failed."""
         self._output.seek(0)
-        return self._output.read()[-2000:].decode(errors="replace").strip()
+        said = self._output.read().decode(errors="replace").strip()
+        return said if len(said) <= 3000 else f"{said[:1000]}\n...\n{said[-2000:]}"
 
 
 @asynccontextmanager

@@ -72,16 +72,22 @@ async def temporal_server(
             database = Path(database).expanduser().resolve()
             await stack.enter_async_context(_sole_use(database))
             command += ["--db-filename", str(database), "--sqlite-pragma", "journal_mode=wal"]
-        spare = free_ports(2)
-        ports = [port or spare[0], ui_port or spare[1]] if ui else [port or spare[0]]
-        _check_free(ports)
-        command += ["--port", str(ports[0])]
-        command += ["--ui-port", str(ports[1])] if ui else ["--headless"]
-        # Stopped by a kill: an orderly stop takes two seconds, and has nothing left to save.
-        process = await stack.enter_async_context(tethered(command))
-        ui_url = f"http://{LOOPBACK}:{ports[1]}" if ui else None
-        server = TemporalServer(f"{LOOPBACK}:{ports[0]}", ui_url, process.pid)
-        await _become_ready(server, process)
+        for tries_left in (2, 1, 0):  # another process can take a free port before the server does
+            spare = free_ports(2)
+            ports = [port or spare[0], ui_port or spare[1]] if ui else [port or spare[0]]
+            _check_free(ports)
+            listening = ["--port", str(ports[0])]
+            listening += ["--ui-port", str(ports[1])] if ui else ["--headless"]
+            # Stopped by a kill: an orderly stop takes two seconds, and has nothing left to save.
+            process = await stack.enter_async_context(tethered([*command, *listening]))
+            ui_url = f"http://{LOOPBACK}:{ports[1]}" if ui else None
+            server = TemporalServer(f"{LOOPBACK}:{ports[0]}", ui_url, process.pid)
+            try:
+                await _become_ready(server, process)
+                break
+            except AgentTurnError:
+                if process.running or not tries_left:
+                    raise
         yield server
 
 

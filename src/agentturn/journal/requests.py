@@ -111,7 +111,9 @@ def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
         reason = f"This turn has no open request {decision.request_id!r}. See its snapshot."
         return Verdict(refusal=refused("unknown_request", reason))
     answer = known.answer
-    if decision.command_id and decision.command_id == answer.command_id:
+    winner = known.record.decision
+    same = winner and (winner.command_id, winner.action) == (decision.command_id, decision.action)
+    if decision.command_id and same:
         return Verdict(answer=answer)
     if answer.by:
         reason = f"The request was already {answer.status} by {answer.by}."

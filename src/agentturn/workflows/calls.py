@@ -68,7 +68,8 @@ def _apply(turn: Turn, index: int, outcome: CallOutcome) -> None:
     state, call = turn.state, turn.state.calls[index]
     state.usage += outcome.usage
     call.result, call.asking = outcome.result, outcome.asking
-    call.child = call.child or outcome.child
+    if outcome.child:
+        call.child, call.overruled = outcome.child, False
     if outcome.patch:
         state.patches.append(outcome.patch)
     if outcome.final:

@@ -17,6 +17,7 @@ from agentturn.contract.protocol import (
     PLAN_MEMO,
     REPORT_SIGNAL,
     RESULT_MEMO,
+    UNDER_WAY_SIGNAL,
     WAKE_SIGNAL,
     Ending,
     Lineage,
@@ -32,7 +33,7 @@ from agentturn.workflows.loop import run_loop
 from agentturn.workflows.notices import Notices, tell
 from agentturn.workflows.parsing import Malformed, lenient, read_object
 from agentturn.workflows.results import failure_of
-from agentturn.workflows.state import State
+from agentturn.workflows.state import MAIN, State
 from agentturn.workflows.turn import Turn
 
 
@@ -91,7 +92,7 @@ class AgentTurn:
     @workflow.query
     def snapshot(self) -> RawValue:
         """The status, what the turn waits for, its usage and its open requests."""
-        return raw_json(status.snapshot(self._turn).model_dump_json())
+        return raw_json(status.within_a_payload(status.snapshot(self._turn)).model_dump_json())
 
     @workflow.update
     @lenient
@@ -145,6 +146,8 @@ class AgentTurn:
             elif name == LATE_RESULT_SIGNAL:
                 turn.state.late.append(str(read_object(body, None).get("call_id")))
                 turn.touch()
+            elif name == UNDER_WAY_SIGNAL:
+                turn.under_way(read_object(body, None).get("index", MAIN))
             elif name != WAKE_SIGNAL:
                 raise Malformed(name)
             elif not turn.state.head:

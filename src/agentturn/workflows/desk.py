@@ -22,10 +22,10 @@ from agentturn.contract.requests import (
     refused,
 )
 from agentturn.workflows import status
-from agentturn.workflows.dispatch import Job, Stalled
+from agentturn.workflows.dispatch import Job, Stalled, dispatch
 from agentturn.workflows.notices import Notices, signal
 from agentturn.workflows.parsing import Malformed, read_object
-from agentturn.workflows.state import MAIN
+from agentturn.workflows.state import EDITS, MAIN
 from agentturn.workflows.turn import Turn
 
 _MAX_QUESTIONS = 10
@@ -45,6 +45,8 @@ class Desk:
         """A signal names its `action`, and is passed on to a descendant. An update is not."""
         try:
             body = read_object(sent, MAX_COMMAND_BYTES)
+            if action and body.get("action", action) != action:
+                raise Malformed(f"the signal is {action}, but its action says otherwise")
             decision = Decision.model_validate(body | ({"action": action} if action else {}))
         except (Malformed, ValidationError) as error:
             return await self._refuse(action or "decide", _malformed(error))
@@ -62,6 +64,7 @@ class Desk:
         if verdict.refusal:
             return await self._refuse(decision.action, verdict.refusal, decision)
         await self._notices.publish()
+        self._turn.touch()
         return DecisionOutcome(outcome="accepted", decided_by=decision.by)
 
     async def _judge(self, decision: Decision) -> Verdict:
@@ -73,6 +76,23 @@ class Desk:
             verdict = await self._look_up(decision)
             if self._find(wanted) is None:  # after a reset, a signal can outrun its request
                 return verdict
+        stalls = 0
+        try:
+            while True:
+                try:
+                    return await self._judge_own(decision)
+                except Stalled as stall:  # an edit needs the agent, and must not hold up others
+                    if self._turn.ending:
+                        raise
+                    self._turn.stall(EDITS, str(stall), stalls := stalls + 1)
+                    await self._turn.rest(stalls)
+        finally:
+            if stalls:
+                self._state.timers.pop(EDITS, None)
+                self._turn.touch()
+
+    async def _judge_own(self, decision: Decision) -> Verdict:
+        wanted = decision.request_id
         async with self.lock:
             await self._notices.publish()
             await self._close_what_is_due()
@@ -116,7 +136,10 @@ class Desk:
         )
         summary = f"Close the {asking.request.kind}: {decision.action if decision else closing}"
         job = Job(activity=DECIDE, given=given, summary=summary, local=not edited)
-        verdict = await self._turn.insist(job, Verdict)
+        if edited:
+            verdict = await dispatch(job, Verdict, self._state.tuning, 0)
+        else:
+            verdict = await self._turn.insist(job, Verdict)
         if verdict.answer:
             self._apply(key, asking.request, verdict.answer)
         return verdict
@@ -156,8 +179,9 @@ class Desk:
             )
 
     async def _close_what_is_due(self) -> None:
-        for key, asking in self._state.askings().items():
-            if closing := self._due(key, asking):
+        for key in list(self._state.askings()):
+            asking = self._state.askings().get(key)  # a child's spending can withdraw one meanwhile
+            if asking and (closing := self._due(key, asking)):
                 await self._close(key, closing)
 
     def _due(self, key: int, asking: Asking) -> str | None:
@@ -227,6 +251,7 @@ class Desk:
                 )
             )
             await self._notices.publish()
+        self._turn.touch()  # a new run may have been waiting for this command to finish
         return refusal
 
 

@@ -73,7 +73,7 @@ async def renew_if_long(turn: Turn, notices: Notices) -> None:
     is_long = (
         length >= (limit or state.tuning.history_events) or info.is_continue_as_new_suggested()
     )
-    if not is_long or turn.busy or turn.ending:
+    if not is_long or turn.busy or turn.ending or not workflow.all_handlers_finished():
         return
     await notices.publish()
     # The SDK applies a cancel after the signals that came with it, but together with timers.

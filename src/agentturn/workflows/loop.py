@@ -63,6 +63,7 @@ async def take_step(turn: Turn) -> None:
         retries=state.retries,
         repairs=state.repairs,
         final=state.final,
+        stalled=MAIN in state.timers,
     )
     job = Job(
         activity=STEP,

@@ -13,6 +13,7 @@ from agentturn.contract.turn import Plan, Usage
 # Work, timers and requests are kept under the index of their call, or under one of these.
 MAIN = -1  # opening the turn, or its step
 BOOKS = -2  # writing to the journal
+EDITS = -3  # checking edited arguments
 
 
 class Timer(Internal):
@@ -22,6 +23,8 @@ class Timer(Internal):
     reason: str
     stalls: int = 0
     """Tries in a row that found no worker, no journal or no such version. They spend no retry."""
+    is_over: bool = False
+    """The latest try has been taken up, and is under way."""
 
 
 class State(Internal):
@@ -85,12 +88,16 @@ class State(Internal):
             reply=self.head[0],
             index=index,
             guarded=call.guarded,
+            stalled=index in self.timers,
             step=self.steps,
             usage=self.usage,
             patches=self.patches,
             answers=call.answers,
             retries=call.retries,
         )
+
+    def stall(self) -> str | None:
+        return next((t.reason for t in self.timers.values() if t.stalls and not t.is_over), None)
 
     def may_step(self) -> bool:
         return not (self.question or self.questions) and (not self.hold or self.credits > 0)

@@ -3,14 +3,18 @@
 import json
 from collections.abc import Sequence
 
+from pydantic_core import to_json
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from agentturn.contract.base import preview
+from agentturn.contract.limits import KB, PREVIEW_CHARS
 from agentturn.contract.protocol import SEARCH_ATTRIBUTES
 from agentturn.contract.requests import ACTIONS, Request
 from agentturn.contract.turn import Snapshot, Usage
 from agentturn.workflows.turn import Turn
+
+_SNAPSHOT_BYTES = 768 * KB
 
 
 def own_requests(turn: Turn) -> list[Request]:
@@ -31,7 +35,7 @@ def spent(turn: Turn) -> Usage:
 def standing(turn: Turn, requests: Sequence[Request]) -> tuple[str, str | None]:
     """The status, and the reason for it."""
     state = turn.state
-    stall = next((timer.reason for timer in state.timers.values() if timer.stalls), None)
+    stall = state.stall()
     if not state.head:
         return "ready", stall
     if turn.ending:
@@ -53,7 +57,7 @@ def standing(turn: Turn, requests: Sequence[Request]) -> tuple[str, str | None]:
 
 def is_working(turn: Turn) -> bool:
     status, _ = standing(turn, own_requests(turn))
-    if any(timer.stalls for timer in turn.state.timers.values()):
+    if turn.state.stall():
         return False
     if status == "waiting_for_child":
         return not descendants_requests(turn)
@@ -71,6 +75,22 @@ def snapshot(turn: Turn) -> Snapshot:
         pending=[*requests, *descendants_requests(turn)],
         plan=turn.state.plan,
     )
+
+
+def within_a_payload(now: Snapshot) -> Snapshot:
+    """Many descendants' requests can outgrow a query's answer. The journal has each one whole."""
+    room, pending = _SNAPSHOT_BYTES, []
+    for request in now.pending:
+        for name in ("arguments", "schema_"):
+            size = len(data := to_json(getattr(request, name)))
+            if size <= max(room, PREVIEW_CHARS):
+                room -= size
+                continue
+            start = preview(data[:1000].decode(errors="ignore"))
+            reference = {"$journal": request.request_id, "bytes": size, "preview": start}
+            request = request.model_copy(update={name: reference})
+        pending.append(request)
+    return now.model_copy(update={"pending": pending})
 
 
 def show_details(turn: Turn) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
@@ -96,7 +97,15 @@ class Turn:
                 self.stall(BOOKS, str(stall), self.stalls(BOOKS) + 1)
                 if self.ending and not to_the_end:
                     raise
-                await workflow.sleep(pause_after(self.stalls(BOOKS)))
+                await self.rest(self.stalls(BOOKS))
+
+    async def rest(self, stalls: int) -> None:
+        """The pause after a stall, which a `resume` or the turn's ending cuts short."""
+        before = self.wakes, self.ending
+        with suppress(TimeoutError):
+            await workflow.wait_condition(
+                lambda: (self.wakes, self.ending) != before, timeout=pause_after(stalls)
+            )
 
     def stalls(self, key: int) -> int:
         return self.state.timers[key].stalls if key in self.state.timers else 0
@@ -104,6 +113,11 @@ class Turn:
     def stall(self, key: int, reason: str, stalls: int) -> None:
         at = workflow.now() + timedelta(seconds=pause_after(stalls))
         self.state.timers[key] = Timer(at=at, reason=reason, stalls=stalls)
+
+    def under_way(self, key: object) -> None:
+        if isinstance(key, int) and key in self.busy and key in self.state.timers:
+            self.state.timers[key].is_over = True
+            self.touch()
 
     def back_off(self, key: int, backoff: Backoff) -> None:
         at = workflow.now() + timedelta(seconds=backoff.seconds)
