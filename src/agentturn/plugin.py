@@ -23,7 +23,7 @@ from agentturn.agents.middleware import Middleware
 from agentturn.contract.errors import DefinitionError
 from agentturn.contract.protocol import SEARCH_ATTRIBUTES, Tuning
 from agentturn.contract.records import AgentRecord
-from agentturn.journal import catalogue
+from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
 from agentturn.settings import Settings
 from agentturn.workflows.definition import AgentTurn
@@ -139,10 +139,10 @@ async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> As
         stack.push_async_callback(runtime.journal.close)
         await runtime.journal.open(migrate=True)
         await runtime.journal.write(catalogue.announce, [_record(a) for a in runtime.registry])
+        await abandoned.bind(runtime.journal, client)
         runtime.tuning.searchable = await _has_search_attributes(client)
-        for source in {
-            id(s): s for a in runtime.registry for s in getattr(a, "_sources", ())
-        }.values():
+        sources = {id(s): s for agent in runtime.registry for s in getattr(agent, "_sources", ())}
+        for source in sources.values():
             stack.push_async_callback(source.aclose)
         await stack.enter_async_context(listeners.running())
         yield

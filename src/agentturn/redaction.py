@@ -20,10 +20,12 @@ def redact(text: str) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "[redacted]")
-    return _URL_PASSWORD.sub(r"\1:[redacted]@", text)
+    return _URL_PASSWORD.sub(r"\1:[redacted]@", text).encode(errors="replace").decode()
 
 
 def describe(error: BaseException) -> str:
     """An exception as one message that is safe to store."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")
-    return redact(text).encode(errors="replace").decode()
+    try:
+        return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
+    except Exception:  # a broken __str__ must not turn a recorded failure into endless retries
+        return type(error).__name__

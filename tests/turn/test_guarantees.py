@@ -5,8 +5,20 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
+from temporalio.client import Client
 
-from agentturn import Agent, Ask, Delegate, Form, Middleware, StopTurn, ToolContext, tool
+from agentturn import (
+    Agent,
+    Ask,
+    Delegate,
+    Form,
+    Middleware,
+    StopTurn,
+    ToolContext,
+    TurnClient,
+    tool,
+)
+from agentturn.embedded.server import temporal_server
 from agentturn.testing import ScriptedModel, call
 from tests.support.site import events_of, pending, snapshot_where, until
 
@@ -162,3 +174,16 @@ async def test_nulls_are_left_out_and_a_signal_cannot_say_two_things(site, pay, 
 
     assert await pending(handle) == [request]
     assert paid == []
+
+
+async def test_a_client_on_another_temporal_ends_no_turn(site, pay):
+    turns = await site.host(
+        Agent(name="a", model=ScriptedModel(call("pay", amount=1)), tools=[pay])
+    )
+    await turns.run("a", "Pay")
+
+    async with temporal_server(ui=False) as other:
+        async with TurnClient(await Client.connect(other.address), database_url=site.url) as lost:
+            assert len((await lost.inbox()).items) == 1
+
+    assert len((await turns.inbox()).items) == 1

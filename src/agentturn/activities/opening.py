@@ -15,7 +15,8 @@ from agentturn.contract.events import TurnStarted
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.protocol import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.turn import TurnInput
-from agentturn.journal import closing, conversations, entries, events, transcripts, turns
+from agentturn.journal import conversations, entries, events, transcripts, turns
+from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import Setup, Turn
@@ -73,9 +74,7 @@ async def open_turn(runtime: Runtime, given: OpenInput) -> Opened:
 
 async def _clear(runtime: Runtime, turn_id: str) -> bool:
     """End a turn that holds a conversation although its workflow is gone."""
-    if gone := await closing.is_gone(activity.client(), turn_id):
-        await runtime.journal.write(closing.close_terminated, turn_id)
-    return gone
+    return await end_if_abandoned(runtime.journal, activity.client(), turn_id)
 
 
 async def _admit(

@@ -20,7 +20,7 @@ class StopTurn(Exception):
     """Raise it to fail the turn at once, with this reason and code."""
 
     def __init__(self, reason: str, *, code: str = "stopped") -> None:
-        super().__init__(str(reason).encode(errors="replace").decode())
+        super().__init__(reason)
         self.code = str(code)
 
 

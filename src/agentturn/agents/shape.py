@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -59,8 +59,11 @@ class Shape:
         faults = []
         for error in map(_most_telling, self._validator.iter_errors(value)):
             if error.validator == "required":
-                missing = [name for name in error.validator_value if name not in error.instance]  # type: ignore[union-attr,operator]
-                faults += [(_path([*error.absolute_path, name]), "Field required") for name in missing]
+                wanted, given = cast(Any, error.validator_value), cast(Any, error.instance)
+                missing = [name for name in wanted if name not in given]
+                faults += [
+                    (_path([*error.absolute_path, name]), "Field required") for name in missing
+                ]
             else:
                 faults.append((_path(error.absolute_path), error.message))
         return faults

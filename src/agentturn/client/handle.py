@@ -98,12 +98,22 @@ class TurnHandle(Generic[Output]):
             asking.cancel()
 
     async def _until_stopped(self) -> Snapshot | None:
-        pause = 0.25  # each query costs a worker a little, and most turns end without a person
+        """A query takes a worker's time, so only a workflow that has come to rest is asked."""
+        pause, asked_at = 0.25, None
         while True:
             await asyncio.sleep(pause)
             pause = min(pause * 2, 1)
             try:
-                now = await self._query()
+                with explained(self.id):
+                    described = await self._workflow.describe()
+                raw, at = described.raw_description, (described.run_id, described.history_length)
+                if (
+                    raw.pending_activities
+                    or raw.HasField("pending_workflow_task")
+                    or at == asked_at
+                ):
+                    continue
+                now, asked_at = await self._query(), at
             except AgentTurnError as error:
                 if error.code == "not_found":
                     return None

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from agentturn.journal import closing
+from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.journal import Journal
 from agentturn.journal.transaction import Transaction
 
@@ -59,11 +59,9 @@ class Records:
         return any(await asyncio.gather(*map(self._reconcile, due)))
 
     async def _reconcile(self, turn_id: str) -> bool:
+        journal = await self.journal()
         try:
             async with asyncio.timeout(_CHECK_SECONDS):
-                gone = await closing.is_gone(self._temporal, turn_id)
+                return await end_if_abandoned(journal, self._temporal, turn_id)
         except (RPCError, TimeoutError):  # the journal can be read while Temporal is down
             return False
-        if gone:
-            await self.write(closing.close_terminated, turn_id)
-        return gone

@@ -1,8 +1,5 @@
 """Ending a turn: every call gets a result, every request closes, the conversation is freed."""
 
-from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.service import RPCError, RPCStatusCode
-
 from agentturn.contract.base import preview
 from agentturn.contract.events import Retracted, ToolResult, TurnEnded
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
@@ -12,6 +9,8 @@ from agentturn.journal import claims, conversations, entries, events, requests, 
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import Turn
+
+TERMINATED = Ending(status="terminated", code="terminated", reason="Its workflow was terminated.")
 
 
 def close(tx: Transaction, turn: Turn, given: CloseInput, run: str | None) -> Closed:
@@ -121,26 +120,13 @@ def result_event(call_id: str, entry_id: str, message: ToolMessage) -> ToolResul
     )
 
 
-def close_terminated(tx: Transaction, turn_id: str) -> None:
+def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED) -> None:
     """End a turn whose workflow was stopped from outside, from what the journal has of it."""
     if (turn := turns.find(tx, turn_id)) is None:
         return
     conversations.lock(tx, turn.conversation_id)
     turn.lock(tx)
-    ending = Ending(status="terminated", code="terminated", reason="Its workflow was terminated.")
     if link := entries.last_link(tx, turn):
         close(tx, turn, _after(link, ending, link.spent or Usage()), None)
     else:
         close(tx, turn, CloseInput(turn="", slot=turn.question, head=[], ending=ending), None)
-
-
-async def is_gone(client: Client, turn_id: str) -> bool:
-    """Whether Temporal has no running workflow for a turn."""
-    try:
-        description = await client.get_workflow_handle(turn_id).describe()
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            return True
-        raise
-    live = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
-    return description.status not in live

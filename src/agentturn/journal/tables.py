@@ -37,7 +37,9 @@ def _content() -> list[Column[Any]]:
     return [Column("encoding", Text, nullable=False), Column("body", LargeBinary, nullable=False)]
 
 
-identity = Table("agentturn_identity", metadata, Column("id", Text, primary_key=True))
+identity = Table(
+    "agentturn_identity", metadata, Column("id", Text, primary_key=True), Column("namespace", Text)
+)
 
 agents = Table(
     "agentturn_agents",

@@ -32,7 +32,11 @@ def _keyed() -> list[sa.Column[Any]]:
 
 
 def upgrade() -> None:
-    identity = op.create_table("agentturn_identity", sa.Column("id", sa.Text, primary_key=True))
+    identity = op.create_table(
+        "agentturn_identity",
+        sa.Column("id", sa.Text, primary_key=True),
+        *_optional(namespace=sa.Text),
+    )
     op.bulk_insert(identity, [{"id": secrets.token_hex(4)}])
     op.create_table(
         "agentturn_agents",

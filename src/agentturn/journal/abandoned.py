@@ -1,0 +1,48 @@
+"""Ends the turns whose workflows were stopped from outside, and so could not say so."""
+
+from sqlalchemy import select, update
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.client import Client
+from temporalio.client import WorkflowExecutionStatus as Status
+from temporalio.service import RPCError, RPCStatusCode
+
+from agentturn.contract.protocol import Ending
+from agentturn.journal.closing import TERMINATED, close_terminated
+from agentturn.journal.journal import Journal
+from agentturn.journal.tables import identity
+from agentturn.journal.transaction import Transaction
+
+_CANCELLED = Ending(status="cancelled", code="cancelled", reason="The turn was cancelled.")
+
+
+async def bind(journal: Journal, client: Client) -> None:
+    """A worker notes which Temporal namespace runs this journal's turns."""
+    change = update(identity).values(namespace=await _namespace(client))
+    await journal.write(lambda tx: tx.execute(change).close())
+
+
+async def end_if_abandoned(journal: Journal, client: Client, turn_id: str) -> bool:
+    try:
+        status = (await client.get_workflow_handle(turn_id).describe()).status
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        status = None
+    if status in (Status.RUNNING, Status.CONTINUED_AS_NEW):
+        return False
+    # A client with the wrong address or namespace finds no turn at all, and must end none.
+    if await _namespace(client) != await journal.read(_bound):
+        return False
+    ending = _CANCELLED if status == Status.CANCELED else TERMINATED
+    await journal.write(close_terminated, turn_id, ending)
+    return True
+
+
+def _bound(tx: Transaction) -> str | None:
+    return tx.execute(select(identity.c.namespace)).scalar()
+
+
+async def _namespace(client: Client) -> str:
+    """Its id, which unlike its name differs from server to server."""
+    request = DescribeNamespaceRequest(namespace=client.namespace)
+    return (await client.workflow_service.describe_namespace(request, retry=True)).namespace_info.id
