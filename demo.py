@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 from agentturn import AgentTurnError, Request, RunResult, ToolMessage, TurnClient
 from agentturn.connection import connect
-from agentturn.console import create_app
-from agentturn.console.serving import serving
+from agentturn.console import create_app, serving
 from agentturn.embedded.process import tethered
 from agentturn.embedded.server import temporal_server
-from agentturn.models import ModelError, ModelRequest, configured, resolve_model
+from agentturn.models import ModelError, ModelRequest
+from agentturn.models.resolve import configured, resolve_model
 from agentturn.terminal import chat, follow, run_main
 from agentturn.testing import ScriptedModel, call, reply, serve
 

@@ -84,7 +84,9 @@ def find_order(order_id: str) -> Order:
 
 
 def ask_a_person(ctx: TurnContext, call: Call) -> Ask:
-    return Ask("Refund ${amount:.2f} of order {order_id}?".format_map(call.arguments))
+    return Ask(
+        "Refund ${amount:.2f} of order {order_id}?".format_map(call.arguments), role="manager"
+    )
 
 
 @tool(approval=ask_a_person, idempotent=True)

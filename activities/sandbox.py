@@ -84,7 +84,7 @@ async def execute(ctx: ToolContext, root: Path, seconds: float, *command: str) -
     return bounded(output.decode(errors="replace")), ending
 
 
-@tool(approval=Ask("Run this command? It is not confined to the root folder."))
+@tool(approval=Ask("Run this command? It is not confined to the root folder.", role="developer"))
 async def bash(
     ctx: ToolContext, root: Root, command: str, seconds: Annotated[float, Field(gt=0, le=540)] = 120
 ) -> str:
@@ -109,6 +109,8 @@ def write(root: Root, path: str, content: str) -> str:
     """Create or replace a file, and any folders above it."""
     if (file := inside(root, path)).exists() and not file.is_file():
         raise ToolError(f"{path} exists, and is not a file.")
+    if ".git" in map(str.lower, file.relative_to(root).parts):  # its hooks would run unapproved
+        raise ToolError(f"{path} belongs to git. Use bash to change it.")
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(content.encode())
     return f"Wrote {path}."

@@ -17,8 +17,7 @@ import httpx2
 from temporalio.client import Client
 
 from agentturn import Request, TurnClient
-from agentturn.console import User, create_app
-from agentturn.console.serving import serving
+from agentturn.console import User, create_app, serving
 from agentturn.contract.protocol import Asking
 from agentturn.embedded.server import temporal_server
 from agentturn.journal import requests, turns

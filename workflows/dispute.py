@@ -27,9 +27,6 @@ class Settlement:
     refunded: float
     letter: str
 
-    def __str__(self) -> str:
-        return f"Refunded ${self.refunded:.2f}. The letter to the customer:\n\n{self.letter}"
-
 
 @workflow.defn
 class DisputeWorkflow:

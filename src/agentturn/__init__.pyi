@@ -41,11 +41,16 @@ from .contract.messages import ToolMessage as ToolMessage
 from .contract.messages import UserMessage as UserMessage
 from .contract.policy import Policy as Policy
 from .contract.policy import Retry as Retry
+from .contract.records import AgentRecord as AgentRecord
+from .contract.records import ConversationRecord as ConversationRecord
 from .contract.records import MessageRecord as MessageRecord
+from .contract.records import Page as Page
 from .contract.records import RequestRecord as RequestRecord
 from .contract.records import TurnRecord as TurnRecord
 from .contract.requests import DecisionOutcome as DecisionOutcome
 from .contract.requests import Request as Request
+from .contract.turn import Plan as Plan
+from .contract.turn import PlanTask as PlanTask
 from .contract.turn import RunResult as RunResult
 from .contract.turn import Snapshot as Snapshot
 from .contract.turn import TurnResult as TurnResult

@@ -23,7 +23,7 @@ class Settings(BaseSettings):
 class WorkerSettings(Settings):
     max_model_calls: PositiveInt | None = None
     max_tool_calls: PositiveInt | None = None
-    max_cached_workflows: int = Field(default=1000, ge=0)
+    max_cached_workflows: PositiveInt = 1000
     drain_seconds: float = Field(default=20, ge=0, le=86_400)
     health_host: str = "127.0.0.1"
     health_port: int | None = Field(default=None, ge=0, le=65_535)

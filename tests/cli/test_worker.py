@@ -136,3 +136,17 @@ async def test_a_turn_that_run_leaves_in_a_directory_goes_on_in_dev(shell):
     assert (await shell.run("watch", "left")).out == "#3 Refunded 100 of 007.\n"
     dev.process.send_signal(signal.SIGINT)
     assert await dev.ended() == 0
+
+
+async def test_a_worker_on_another_temporal_takes_a_journal_only_once_it_is_released(shell):
+    await shell.run("run", "desk.py", REFUND, "--directory", "kept", "--id", "stranded")
+    shell.env["AGENTTURN_DATABASE_URL"] = "sqlite:///kept/journal.db"
+
+    refused = await shell.run("worker", "desk.py")
+    assert (refused.code, "agentturn release-journal" in refused.err) == (2, True)
+    assert "refund" in (await shell.run("inbox")).out
+
+    assert (await shell.run("release-journal")).code == 0
+    await (await shell.start("worker", "desk.py")).expect("worker ready")
+    assert "refund" not in (await shell.run("inbox")).out
+    assert "terminated" in (await shell.run("show", "stranded")).out

@@ -57,6 +57,7 @@ async def test_a_saved_journal_opens_and_its_parked_turn_finishes(file, tmp_path
     saved = read(file)
     with closing(sqlite3.connect(tmp_path / "journal.db")) as journal:
         journal.executescript("\n".join(saved["journal"]))
+        journal.executescript("UPDATE agentturn_identity SET namespace = NULL")  # a new Temporal
     cast.refunds.clear()
     async with temporal_server(ui=False) as server:  # its own, since every release has these ids
         temporal = await Client.connect(server.address)

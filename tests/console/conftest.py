@@ -4,8 +4,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx2
 import pytest
 
-from agentturn.console import create_app
-from agentturn.console.serving import serving
+from agentturn.console import create_app, serving
 from tests.console.desk import AGENTS, TOKENS
 from tests.support.site import Site, until
 

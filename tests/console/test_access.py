@@ -7,8 +7,7 @@ import pytest
 from fastapi import FastAPI
 
 from agentturn import AgentTurnError
-from agentturn.console import User, create_app
-from agentturn.console.serving import serving
+from agentturn.console import User, create_app, serving
 from tests.console.desk import refund_of
 
 FOREIGN = {"Origin": "https://elsewhere.example"}

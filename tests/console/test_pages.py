@@ -8,7 +8,7 @@ import pytest
 from fastapi import FastAPI
 from playwright.async_api import async_playwright, expect
 
-from agentturn.console.serving import serving
+from agentturn.console import serving
 from tests.console.desk import AGENTS, calls, gates, refund_of, refunds
 from tests.support.browser import chromium_path
 

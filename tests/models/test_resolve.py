@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from agentturn.models import ModelError, configured, resolve, resolve_model
+from agentturn.models import ModelError, resolve
+from agentturn.models.resolve import configured, resolve_model
 from agentturn.testing import ScriptedModel, serve
 from tests.models.provider import DONE, ask
 

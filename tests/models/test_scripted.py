@@ -4,7 +4,8 @@ import openai
 import pytest
 
 from agentturn.contract.messages import AssistantMessage, Media, Text, ToolCall, UserMessage
-from agentturn.models import ModelError, OpenAIChat, OpenAIResponses, resolve_model
+from agentturn.models import ModelError, OpenAIChat, OpenAIResponses
+from agentturn.models.resolve import resolve_model
 from agentturn.testing import ScriptedModel, call, reply, serve
 from tests.models.provider import QUESTION, SCHEMA, WEATHER, answered, ask, joined
 

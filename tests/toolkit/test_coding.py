@@ -92,6 +92,20 @@ async def test_file_tools_cannot_leave_the_root(root, work):
     assert {path.name: path.read_text() for path in outside.iterdir()} == {"note": "private"}
 
 
+async def test_file_tools_leave_git_alone(root, work):
+    (root / ".git").mkdir()
+    (root / ".git" / "config").write_text("[core]")
+    (root / "alias").symlink_to(".git")
+    *refusals, wrote = await work(
+        call("write", path=".git/hooks/pre-commit", content="x"),
+        call("write", path="alias/config", content="x"),
+        call("edit", path=".git/config", old="core", new="x"),
+        call("write", path=".gitignore", content="x"),
+    )
+    assert ["belongs to git" in text for text in refusals] == [True] * 3
+    assert (wrote, (root / ".git" / "config").read_text()) == ("Wrote .gitignore.", "[core]")
+
+
 async def test_metadata_picks_a_folder_only_inside_the_root(root, work, monkeypatch):
     writing = call("write", path="a", content="x")
     await work(writing, metadata={"root": "team/one"})

@@ -182,8 +182,10 @@ async def test_a_client_on_another_temporal_ends_no_turn(site, pay):
     )
     await turns.run("a", "Pay")
 
-    async with temporal_server(ui=False) as other:
-        async with TurnClient(await Client.connect(other.address), database_url=site.url) as lost:
-            assert len((await lost.inbox()).items) == 1
+    async with (
+        temporal_server(ui=False) as other,
+        TurnClient(await Client.connect(other.address), database_url=site.url) as lost,
+    ):
+        assert len((await lost.inbox()).items) == 1
 
     assert len((await turns.inbox()).items) == 1

@@ -17,6 +17,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.redaction import describe, redact
 
 Work = Callable[[Runtime, Any], Awaitable[protocol.Internal]]
+ACTIVITY_SLOTS = 100  # Temporal's default
 HEARTBEAT_SECONDS = 1.0  # a cancel reaches an activity with the reply to a heartbeat
 
 log = structlog.get_logger("agentturn")

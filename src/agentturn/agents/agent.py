@@ -30,7 +30,7 @@ class Agent(Definition[Output]):
     ask_user: bool = False
     """Whether the model may ask a person a question, and wait for the answer."""
     require_done: bool = False
-    """Plain text does not end the turn: only a tool that raises `TaskComplete` does."""
+    """Plain text does not end the turn: only a `final` tool or `TaskComplete` does."""
     planning: Planning | None = None
     """Lets the model split its work into tasks, which run as child turns."""
     format_error: Callable[[Call, Exception], MaybeAwaitable[str]] | None = None

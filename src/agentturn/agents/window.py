@@ -26,7 +26,7 @@ class Compressor(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
-    """With no limit set, the view shrinks only when the provider says that it is too long."""
+    """With no limit set, nothing is cut until the provider says that the view is too long."""
 
     max_turns: int | None = None
     """The current turn included."""

@@ -261,6 +261,14 @@ def prune(
 
 
 @app.command(rich_help_panel=UPKEEP)
+def release_journal() -> None:
+    """Let a new Temporal take over the journal. Its open turns then count as terminated."""
+    from agentturn.cli import upkeep
+
+    _run(upkeep.release_journal(), False)
+
+
+@app.command(rich_help_panel=UPKEEP)
 def register_search_attributes(as_json: o.Json = False) -> None:
     """Let Temporal search turns by agent, status and conversation."""
     from agentturn.cli import upkeep

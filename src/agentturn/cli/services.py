@@ -74,8 +74,7 @@ def _prepare_for_console() -> WorkerSettings:
 def _console(
     turns: TurnClient, host: str, port: int, temporal_ui_url: str | None
 ) -> AbstractAsyncContextManager[str]:
-    from agentturn.console import create_app
-    from agentturn.console.serving import serving
+    from agentturn.console import create_app, serving
 
     return serving(create_app(turns, temporal_ui_url=temporal_ui_url), host, port)
 

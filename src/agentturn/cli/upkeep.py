@@ -16,6 +16,9 @@ from agentturn.client.calls import explained
 from agentturn.connection import connect, temporal_client
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.protocol import SEARCH_ATTRIBUTES
+from agentturn.journal import abandoned
+from agentturn.journal.journal import Journal
+from agentturn.settings import Settings
 from agentturn.terminal.screen import out, say
 
 _KEYWORD = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
@@ -33,6 +36,14 @@ async def prune(older_than: str, as_json: bool) -> None:
     async with connect() as turns:
         count = await turns.prune(timedelta(**{_UNITS[age[2]]: float(age[1])}))
     print_json({"pruned": count}) if as_json else say(f"Turns deleted: {count:,}.", to=out)
+
+
+async def release_journal() -> None:
+    journal = Journal(Settings().database_url)
+    await journal.open(migrate=False)
+    await journal.write(abandoned.release)
+    await journal.close()
+    say(f"The next worker to start takes over the journal at {journal.where}.", to=out)
 
 
 async def register_search_attributes(as_json: bool) -> None:

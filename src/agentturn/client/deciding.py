@@ -38,8 +38,7 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     """What the journal says will become of a decision, if it can tell."""
     request = known.record
     if known.answer:
-        accepted = DecisionOutcome(outcome="accepted", decided_by=known.answer.by)
-        return requests.verdict_on(known, decision).refusal or accepted
+        return requests.outcome_on(known, decision)
     if request.expires_at and request.expires_at <= datetime.now(UTC):
         return refused("expired", "The request has expired, so its call will be rejected.")
     if (first := request.queued) is None:

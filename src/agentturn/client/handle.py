@@ -231,8 +231,7 @@ class TurnHandle(Generic[Output]):
         with suppress(AgentTurnError):  # without the journal, only who decided is unknown
             known = await self._records.read(requests.find, decision.request_id)
         if known and known.answer:
-            accepted = DecisionOutcome(outcome="accepted", decided_by=known.answer.by)
-            return requests.verdict_on(known, decision).refusal or accepted
+            return requests.outcome_on(known, decision)
         if known is None and error.code == "not_found":
             raise error
         return refused("turn_ended", "The turn has ended.")

@@ -2,5 +2,6 @@
 
 from agentturn.console.access import User
 from agentturn.console.app import create_app
+from agentturn.console.server import serving
 
-__all__ = ["User", "create_app"]
+__all__ = ["User", "create_app", "serving"]

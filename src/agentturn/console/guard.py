@@ -45,7 +45,8 @@ class Guard:
             reason = f"With no authentication the console serves only localhost. Set {VARIABLE}."
             return problem("foreign_host", reason)
         # A browser adds cookies to another site's request, but never a bearer token.
-        is_ambient = request.method not in ("GET", "HEAD") and bearer(request) is None
+        by_token_alone = bearer(request) is not None and not request.cookies
+        is_ambient = request.method not in ("GET", "HEAD") and not by_token_alone
         if (self._is_open or is_ambient) and _is_foreign(request):
             reason = "A page from another origin may call the console only with a bearer token."
             return problem("foreign_origin", reason)

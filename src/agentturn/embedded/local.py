@@ -11,6 +11,7 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from agentturn.activities.hosting import ACTIVITY_SLOTS
 from agentturn.activities.registry import Hosted
 from agentturn.agents.agent import Agent
 from agentturn.agents.tool import Tool
@@ -60,6 +61,7 @@ async def local(
                 workflows=workflows,
                 activities=activities,
                 plugins=[plugin],
+                activity_executor=ThreadPoolExecutor(ACTIVITY_SLOTS),
             )
         )
         yield turns

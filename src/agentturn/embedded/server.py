@@ -20,8 +20,6 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.embedded.install import temporal_cli
 from agentturn.embedded.process import LOOPBACK, Process, free_ports, tethered
 
-__all__ = ["TemporalServer", "temporal_cli", "temporal_server"]
-
 RETENTION = timedelta(days=30)
 START_SECONDS = 60
 # How long the server of a parent that was just killed may take to let go of its database.

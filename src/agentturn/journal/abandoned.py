@@ -6,19 +6,35 @@ from temporalio.client import Client
 from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.protocol import Ending
 from agentturn.journal.closing import TERMINATED, close_terminated
 from agentturn.journal.journal import Journal
-from agentturn.journal.tables import identity
+from agentturn.journal.tables import identity, turns
 from agentturn.journal.transaction import Transaction
 
+_AN_OPEN_TURN = select(turns.c.key).where(turns.c.ended_at.is_(None)).limit(1)
 _CANCELLED = Ending(status="cancelled", code="cancelled", reason="The turn was cancelled.")
 
 
 async def bind(journal: Journal, client: Client) -> None:
     """A worker notes which Temporal namespace runs this journal's turns."""
-    change = update(identity).values(namespace=await _namespace(client))
-    await journal.write(lambda tx: tx.execute(change).close())
+    await journal.write(_bind, await _namespace(client), journal.where)
+
+
+def _bind(tx: Transaction, namespace: str, where: str) -> None:
+    if _bound(tx) not in (None, namespace) and tx.execute(_AN_OPEN_TURN).first():
+        raise AgentTurnError(
+            f"The journal at {where} has open turns on another Temporal server or namespace, "
+            "which would look terminated from here. Check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and "
+            "AGENTTURN_DATABASE_URL. If that Temporal is gone, run `agentturn release-journal`.",
+            code="wrong_journal",
+        )
+    tx.execute(update(identity).values(namespace=namespace))
+
+
+def release(tx: Transaction) -> None:
+    tx.execute(update(identity).values(namespace=None))
 
 
 async def end_if_abandoned(journal: Journal, client: Client, turn_id: str) -> bool:

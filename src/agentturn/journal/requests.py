@@ -8,7 +8,7 @@ from sqlalchemy import func, insert, or_, select, update
 from agentturn.contract.events import CommandRefused, RequestClosed, RequestOpened
 from agentturn.contract.protocol import Answer, Asking, Internal, Verdict
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Decision, refused
+from agentturn.contract.requests import Decision, DecisionOutcome, refused
 from agentturn.journal import entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
@@ -123,6 +123,12 @@ def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
         "settled": "The call's own result has arrived, so there is nothing to decide.",
     }.get(answer.status, "The request was withdrawn, as the turn no longer needs an answer.")
     return Verdict(answer=answer, refusal=refused(answer.status, reason))
+
+
+def outcome_on(known: StoredRequest, decision: Decision) -> DecisionOutcome:
+    """The same, as a client is told it."""
+    by = known.answer.by if known.answer else None
+    return verdict_on(known, decision).refusal or DecisionOutcome(outcome="accepted", decided_by=by)
 
 
 def find(tx: Transaction, request_id: str) -> StoredRequest | None:

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest, ToolSpec
 from agentturn.models.fallback import Fallback
 from agentturn.models.react import ReAct
-from agentturn.models.resolve import configured, resolve_model
 from agentturn.models.xml_tools import XmlTools
 
 if TYPE_CHECKING:
@@ -36,6 +35,4 @@ __all__ = [
     "ReAct",
     "ToolSpec",
     "XmlTools",
-    "configured",
-    "resolve_model",
 ]

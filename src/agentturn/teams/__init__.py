@@ -2,7 +2,6 @@
 
 from agentturn.agents.team_protocol import (
     Assignment,
-    Decision,
     Finish,
     Interceptor,
     Report,
@@ -19,7 +18,6 @@ __all__ = [
     "Assignment",
     "Blackboard",
     "ContractNet",
-    "Decision",
     "Finish",
     "HandOff",
     "Hierarchical",

@@ -18,7 +18,7 @@ _MENDABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
 _CHOICES = {
     "approval": {"y": "yes", "n": "no", "e": "edit"},
     "form": {"f": "fill in", "d": "decline"},
-    "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no, it failed"},
+    "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no (it failed)"},
 }
 
 
@@ -31,7 +31,7 @@ def user_name() -> str:
 
 def show_request(request: RequestRecord, to: Console = err) -> None:
     title = _TITLES.get(request.kind, request.kind.replace("_", " ").capitalize())
-    say((f"{title}: ", "bold yellow"), (indented(request.message), "bold"), to=to)
+    say((f"{title}: ", "bold yellow"), (indented(request.message, 10), "bold"), to=to)
     if request.kind not in ("form", "question"):
         say((f"  {request.tool}", "cyan"), to=to)
         for name, value in (request.arguments or {}).items():  # whole: it is what gets approved

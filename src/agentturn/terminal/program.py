@@ -29,9 +29,22 @@ class Exit(IntEnum):
 
 
 _EXITS = {
-    Exit.BAD_INPUT: ("invalid_input", "invalid_definition", "invalid_database_url"),
+    Exit.BAD_INPUT: (
+        "invalid_input",
+        "invalid_definition",
+        "invalid_database_url",
+        "invalid_settings",
+        "wrong_journal",
+    ),
     Exit.NOT_FOUND: ("not_found",),
-    Exit.UNAVAILABLE: ("temporal_unavailable", "journal_unavailable", "no_journal", "no_worker"),
+    Exit.UNAVAILABLE: (
+        "temporal_unavailable",
+        "journal_unavailable",
+        "no_journal",
+        "no_worker",
+        "journal_too_new",
+        "codec_missing",
+    ),
 }
 
 Ending = TurnResult[Any] | int | None

@@ -14,7 +14,8 @@ from agentturn.contract.base import preview
 
 # Control characters, those that reorder or hide text, and surrogates, which cannot be encoded.
 _UNSAFE = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069"
+    "\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
 )
 
 out = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)

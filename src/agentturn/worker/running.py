@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import structlog
 from temporalio.worker import Worker
 
+from agentturn.activities.hosting import ACTIVITY_SLOTS
 from agentturn.activities.registry import Hosted
 from agentturn.client.client import TurnClient
 from agentturn.connection import temporal_client
@@ -27,7 +28,6 @@ from agentturn.worker.logs import configure_logs
 _STICKY = timedelta(seconds=3)
 # After the drain, an approved call that is still running gets 20 s more.
 _LAST_SECONDS = 25
-_ACTIVITY_THREADS = 100  # as many as Temporal's activity slots
 
 log = structlog.get_logger("agentturn")
 
@@ -93,7 +93,7 @@ async def working(
             workflows=workflows,
             activities=activities,
             plugins=[AgentTurnPlugin(agents, **options)],
-            activity_executor=ThreadPoolExecutor(_ACTIVITY_THREADS),
+            activity_executor=ThreadPoolExecutor(ACTIVITY_SLOTS),
             max_cached_workflows=settings.max_cached_workflows,
             sticky_queue_schedule_to_start_timeout=_STICKY,
             graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),

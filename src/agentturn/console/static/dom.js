@@ -1,10 +1,11 @@
 // Builds the page from elements and text nodes. Nothing here parses markup.
 
 // Characters that draw nothing, or reorder their neighbours, could disguise what is approved.
-const UNSEEN = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
+const UNSEEN =
+  /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
 
 export function visible(text) {
-  const code = (found) => found.charCodeAt(0).toString(16).padStart(4, "0");
+  const code = (found) => found.codePointAt(0).toString(16).padStart(4, "0");
   return String(text).replace(UNSEEN, (found) => `\\u${code(found)}`);
 }
 
