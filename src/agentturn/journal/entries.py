@@ -6,19 +6,21 @@ from typing import Any, Literal
 
 from pydantic import Field, field_serializer
 from pydantic_core import to_json
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, select
 
 from agentturn.contract.base import JsonObject, Reference, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.protocol import Internal
 from agentturn.contract.turn import Usage
+from agentturn.journal.prepared import Prepared, inserting
 from agentturn.journal.tables import entries
 from agentturn.journal.transaction import AnyRow, Transaction
 from agentturn.journal.turns import Turn
 
-_INSERT = insert(entries)
-_ONE = select(entries).where(entries.c.id == bindparam("id"))
+_INSERT = inserting(entries, "id", "turn", "kind", "listed", "at", "encoding", "body")
+_ONE = Prepared(select(entries).where(entries.c.id == bindparam("id")))
+_FEW = 3  # so many prepared reads cost less than one that is not
 _MANY = select(entries).where(entries.c.id.in_(bindparam("ids", expanding=True)))
 
 
@@ -86,8 +88,7 @@ def add(tx: Transaction, turn: Turn, *new: Entry) -> None:
     ]
     for entry, row in zip(new, rows, strict=True):
         entry.turn, entry.size = turn.key, len(row["body"])
-    if rows:
-        tx.execute(_INSERT, rows)
+    tx.apply(_INSERT, *rows)
 
 
 def add_missing(tx: Transaction, turn: Turn, *new: Entry) -> list[Entry]:
@@ -100,7 +101,7 @@ def add_missing(tx: Transaction, turn: Turn, *new: Entry) -> list[Entry]:
 
 
 def find(tx: Transaction, entry_id: str) -> Entry | None:
-    row = tx.execute(_ONE, {"id": entry_id}).first()
+    row = tx.first(_ONE, id=entry_id)
     return parse(tx, row) if row else None
 
 
@@ -120,6 +121,8 @@ def get(tx: Transaction, entry_id: str) -> Entry:
 
 def many(tx: Transaction, ids: Collection[str]) -> dict[str, Entry]:
     wanted = list(ids)
+    if len(wanted) <= _FEW:
+        return {i: entry for i in wanted if (entry := find(tx, i))}
     found: dict[str, Entry] = {}
     for start in range(0, len(wanted), 500):
         rows = tx.execute(_MANY, {"ids": wanted[start : start + 500]}).all()

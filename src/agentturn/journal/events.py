@@ -1,16 +1,19 @@
 """The event stream of a root turn and its descendants."""
 
-from sqlalchemy import bindparam, func, insert, select
+from sqlalchemy import bindparam, func, select
 
 from agentturn.contract.events import Event, event_body, parse_event
+from agentturn.journal.prepared import Prepared, inserting
 from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import Turn
 from agentturn.journal.watch import CHANNEL
 
 BATCH = 500
-_INSERT = insert(events)
-_LAST = select(func.max(events.c.cursor)).where(events.c.root == bindparam("root"))
+_INSERT = inserting(events, "root", "cursor", "turn", "at", "encoding", "body")
+_LAST = Prepared(
+    select(func.max(events.c.cursor).label("cursor")).where(events.c.root == bindparam("root"))
+)
 _NOTIFY = select(func.pg_notify(CHANNEL, bindparam("root")))
 _AFTER = (
     select(events, turns.c.id, turns.c.parent_id, turns.c.agent, turns.c.version)
@@ -25,10 +28,10 @@ def emit(tx: Transaction, turn: Turn, *new: Event) -> None:
     if not new:
         return
     turn.lock(tx)
-    last = tx.execute(_LAST, {"root": turn.root_key}).scalar() or 0
+    last = tx.first(_LAST, root=turn.root_key)
     row = {"root": turn.root_key, "turn": turn.key, "at": tx.now}
-    numbered = list(enumerate(new, last + 1))
-    tx.execute(_INSERT, [row | {"cursor": n} | tx.encode(event_body(e)) for n, e in numbered])
+    numbered = list(enumerate(new, ((last and last.cursor) or 0) + 1))
+    tx.apply(_INSERT, *(row | {"cursor": n} | tx.encode(event_body(e)) for n, e in numbered))
     if tx.postgres:
         tx.execute(_NOTIFY, {"root": str(turn.root_key)})
     envelope = {

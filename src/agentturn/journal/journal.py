@@ -85,15 +85,17 @@ class Journal:
             committing = False
             try:
                 with self._engine.begin() as connection:
-                    if self._sqlite:
-                        connection.exec_driver_sql(begin)
                     tx = Transaction(connection, self._codec, loop)
+                    if self._sqlite:
+                        tx.cursor.execute(begin)
                     result = work(tx)
                     committing = True
             except DBAPIError as error:
                 if again and error.connection_invalidated and not committing:
                     return transact(again=False)  # the pool's connection had gone stale
                 raise JournalDown(self.where, error.orig) from None
+            except self._engine.dialect.loaded_dbapi.Error as error:  # of a prepared statement
+                raise JournalDown(self.where, error) from None
             except CodecFailed as error:
                 raise JournalDown(self.where, error, "the codec and its keys") from None
             if tx.emitted and self._on_events:

@@ -23,14 +23,17 @@ Key = BigInteger().with_variant(Integer(), "sqlite")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
-class Text(TypeDecorator[str]):
+def storable(text: str) -> str:
     """PostgreSQL's text cannot hold a NUL, and neither database's a lone surrogate."""
+    return _UNSTORABLE.sub("\ufffd", text)
 
+
+class Text(TypeDecorator[str]):
     impl = types.Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and _UNSTORABLE.sub("\ufffd", value)
+        return value and storable(value)
 
 
 def _content() -> list[Column[Any]]:

@@ -5,6 +5,7 @@ import hashlib
 import time
 from collections.abc import Coroutine
 from datetime import UTC, datetime
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -12,11 +13,14 @@ from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
+from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.journal.prepared import Prepared
+from agentturn.journal.tables import storable
 from agentturn.redaction import describe
 
-AnyRow = Row[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]] | SimpleNamespace
 
 _CODEC_SECONDS = 30
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
@@ -32,12 +36,23 @@ class Transaction:
     ) -> None:
         self.connection = connection
         self.execute = connection.execute
+        self.cursor = connection.connection.cursor()
         self.postgres = connection.dialect.name == "postgresql"
         self.now = time.time()
         self.emitted: list[Event] = []
+        self._dialect = connection.dialect.name
         self._codec = codec
         self._loop = loop
         self._held: set[str] = set()
+
+    def first(self, query: Prepared, /, **values: Any) -> AnyRow | None:
+        self.cursor.execute(query.sql[self._dialect], _storable(values))
+        rows = self.cursor.fetchall()
+        return SimpleNamespace(**dict(zip(query.columns, rows[0], strict=True))) if rows else None
+
+    def apply(self, statement: Prepared, *rows: JsonObject) -> None:
+        if rows:
+            self.cursor.executemany(statement.sql[self._dialect], list(map(_storable, rows)))
 
     def lock(self, name: str) -> None:
         """Keep other writers of `name` out until the commit. SQLite has one writer anyway."""
@@ -75,6 +90,10 @@ class Transaction:
         except Exception as error:
             raise CodecFailed(f"its payload codec raised {describe(error)}") from None
         return payload
+
+
+def _storable(row: JsonObject) -> JsonObject:
+    return {name: storable(v) if isinstance(v, str) else v for name, v in row.items()}
 
 
 def moment(seconds: float) -> datetime:

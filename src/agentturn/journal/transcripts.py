@@ -49,7 +49,7 @@ def _groups(
         wanted = ids[1:] if cached else ids
         if missing := [i for i in wanted if i not in fetched]:
             fetched = {i: fetched[i] for i in wanted if i in fetched} | entries.many(tx, missing)
-            if ahead and ids[0] in fetched:
+            if ahead and ids[0] in fetched and fetched[ids[0]].after:
                 fetched |= entries.before(tx, fetched[ids[0]], ahead)
             ahead = min(ahead * 4 or 4, 1024)
         group = [*(cached or ()), *(fetched[i] for i in wanted if i in fetched)]

@@ -1,6 +1,7 @@
 """Turns: who runs them, with what settings, and how they ended."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from pydantic import Field
@@ -12,13 +13,14 @@ from agentturn.contract.protocol import Internal
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import TurnResult
 from agentturn.journal.paging import page
+from agentturn.journal.prepared import Prepared
 from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 
-_STANDING = select(turns.c.status, turns.c.closed_run, turns.c.speaker).where(
-    turns.c.key == bindparam("turn")
-)
-_UPDATE = update(turns).where(turns.c.key == bindparam("turn"))
+_THIS = turns.c.key == bindparam("turn")
+_STANDING = Prepared(select(turns.c.status, turns.c.closed_run, turns.c.speaker).where(_THIS))
+_BY_ID = Prepared(select(turns).where(turns.c.id == bindparam("id")))
+_CREATE = insert(turns).returning(turns)
 
 
 class Setup(Internal):
@@ -63,11 +65,11 @@ class Turn:
 
 def create(tx: Transaction, setup: Setup, **columns: Any) -> Turn:
     row = {"status": "ready", "started_at": tx.now, **columns, **tx.encode(setup.dump())}
-    return _turn(tx, tx.execute(insert(turns).returning(turns), row).one())
+    return _turn(tx, tx.execute(_CREATE, row).one())
 
 
 def find(tx: Transaction, turn_id: str) -> Turn | None:
-    row = tx.execute(select(turns).where(turns.c.id == turn_id)).first()
+    row = tx.first(_BY_ID, id=turn_id)
     return _turn(tx, row) if row else None
 
 
@@ -94,7 +96,7 @@ def _turn(tx: Transaction, row: AnyRow) -> Turn:
 
 def standing(tx: Transaction, turn: Turn) -> AnyRow | None:
     """Its `status`, `closed_run` and `speaker`. `None` once it has been deleted."""
-    return tx.execute(_STANDING, {"turn": turn.key}).first()
+    return tx.first(_STANDING, turn=turn.key)
 
 
 def is_closed(tx: Transaction, turn: Turn, run: str) -> bool:
@@ -104,7 +106,12 @@ def is_closed(tx: Transaction, turn: Turn, run: str) -> bool:
 
 
 def change(tx: Transaction, turn: Turn, **columns: Any) -> None:
-    tx.execute(_UPDATE, {"turn": turn.key, **columns})
+    tx.apply(_changing(*columns), {"turn": turn.key, **columns})
+
+
+@cache
+def _changing(*names: str) -> Prepared:
+    return Prepared(update(turns).where(_THIS).values({name: bindparam(name) for name in names}))
 
 
 def final_head(tx: Transaction, turn: Turn) -> str | None:
@@ -112,7 +119,7 @@ def final_head(tx: Transaction, turn: Turn) -> str | None:
 
 
 def record_of(tx: Transaction, turn_id: str) -> TurnRecord | None:
-    row = tx.execute(select(turns).where(turns.c.id == turn_id)).first()
+    row = tx.first(_BY_ID, id=turn_id)
     return _record(tx, row) if row else None
 
 
