@@ -1,4 +1,7 @@
-"""Responses recorded from real providers, played to the real SDKs."""
+"""Responses recorded from real providers, played to the real SDKs.
+
+They are other people's data, kept outside the repository. Without them these tests are skipped.
+"""
 
 import json
 from pathlib import Path
