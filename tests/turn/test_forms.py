@@ -1,3 +1,5 @@
+from datetime import date, datetime, time
+
 from pydantic import BaseModel, field_validator
 
 from agentturn import Agent, Form, ToolContext, tool
@@ -128,3 +130,19 @@ async def test_resume_withdraws_a_question(site):
 
     assert (await handle.result()).output == "Done."
     assert [event.status for event in await events_of(handle, "request_closed")] == ["cancelled"]
+
+
+async def test_a_date_that_could_mean_two_days_is_refused_with_the_way_to_write_it(site):
+    class Slot(BaseModel):
+        day: date
+        opens: time
+        booked: datetime
+
+    model = ScriptedModel(call("request_form", form="slot"))
+    turns = await site.host(Agent(name="book", model=model, forms=[Form("slot", Slot)]))
+    parked = await turns.run("book", "Book it")
+    typed = {"day": "01/02/2027", "opens": "2pm", "booked": "1.2.2027 14:30"}
+    refused = await turns.get(parked.turn_id).submit(parked.pending[0], typed, by="sam")
+
+    written = [refused.errors[name].rpartition("written as ")[2] for name in typed]
+    assert written == ["2027-01-31", "14:30", "2027-01-31T14:30"]

@@ -6,10 +6,17 @@ from typing import Any, cast
 
 from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 from referencing import Registry
 
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import DefinitionError
+
+_FORMS = {
+    "date_from_datetime_parsing": "date, written as 2027-01-31",
+    "datetime_from_date_parsing": "date and time, written as 2027-01-31T14:30",
+    "time_parsing": "time, written as 14:30",
+}
 
 
 class Invalid(ValueError):
@@ -53,7 +60,7 @@ class Shape:
         try:
             return self._adapter.validate_json(json.dumps(value))
         except ValidationError as error:
-            raise Invalid({_path(e["loc"]): e["msg"] for e in error.errors()}) from None
+            raise Invalid({_path(e["loc"]): _message(e) for e in error.errors()}) from None
 
     def _faults(self, value: Any) -> list[tuple[str, str]]:
         faults = []
@@ -72,6 +79,12 @@ class Shape:
 def _most_telling(error: exceptions.ValidationError) -> exceptions.ValidationError:
     """Within `anyOf`, the fault of the likeliest branch."""
     return exceptions.best_match([error]) or error
+
+
+def _message(fault: ErrorDetails) -> str:
+    """Pydantic says which character of a date it could not read, and not how to write one."""
+    form = _FORMS.get(fault["type"])
+    return f"Input should be a valid {form}" if form else fault["msg"]
 
 
 def _path(steps: Any) -> str:

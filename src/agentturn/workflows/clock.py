@@ -50,7 +50,8 @@ class Clock:
         await workflow.wait_condition(lambda: turn.changes != seen or bool(turn.ending))
 
     async def _ring(self, due: datetime) -> None:
-        await workflow.sleep(max((due - workflow.now()).total_seconds(), 0.001))
+        seconds = max((due - workflow.now()).total_seconds(), 0.001)
+        await workflow.sleep(seconds, summary="The next retry, expiry or time limit")
         self._alarms.discard(due)
         self._turn.touch()
 
