@@ -17,10 +17,11 @@ DEMO_EXTRAS := local console \
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
 
-# The tests mostly wait, so three processes keep two cores busy.
+# The tests often wait, so four processes keep two cores busy. They start many more, which share
+# their bytecode.
 test: lint
 	$(BIN)/python -m tests.support.browser
-	$(BIN)/pytest -n 3
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from temporalio.client import Client
 
@@ -15,6 +17,10 @@ PROVIDER_VARIABLES = (
     "GEMINI_API_KEY",
     "GOOGLE_GEMINI_BASE_URL",
 )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the SDKs' classes
 
 
 @pytest.fixture(autouse=True)
