@@ -14,17 +14,19 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from agentturn.activities.hosting import HEARTBEAT_SECONDS, activities
+from agentturn.activities.hosting import ACTIVITY_SLOTS, HEARTBEAT_SECONDS, activities
 from agentturn.activities.listeners import Listener, Listeners
 from agentturn.activities.registry import Hosted, Loader, Registry
 from agentturn.activities.runtime import Gate, Runtime
 from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
 from agentturn.contract.errors import DefinitionError
+from agentturn.contract.limits import MB
 from agentturn.contract.protocol import SEARCH_ATTRIBUTES, Tuning
 from agentturn.contract.records import AgentRecord
 from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
+from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
 from agentturn.workflows.definition import AgentTurn
 
@@ -74,7 +76,7 @@ class AgentTurnPlugin(SimplePlugin):
         registry = Registry(agents, loader)
         url = database_url or Settings().database_url
 
-        def build(client: Client) -> tuple[Runtime, Listeners]:
+        def build(client: Client, cached_turns: int) -> tuple[Runtime, Listeners]:
             codec = client.data_converter.payload_codec
             journal = Journal(url, codec, lambda events: audience.tell(events))
             layers, hearers = list(middleware), list(listeners)
@@ -95,6 +97,7 @@ class AgentTurnPlugin(SimplePlugin):
                 ),
                 steps=Gate(max_model_calls, "max_model_calls"),
                 tools=Gate(max_tool_calls, "max_tool_calls"),
+                transcripts=TranscriptCache(64 * MB, max(cached_turns, ACTIVITY_SLOTS)),
             )
             return runtime, audience
 
@@ -104,7 +107,7 @@ class AgentTurnPlugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
-        parts = self._build(config["client"])
+        parts = self._build(config["client"], config["max_cached_workflows"])
         own = activities(parts[0])
         self._hosted[own[0]] = parts  # one plugin may serve several workers
         config["activities"] = [*config.get("activities", ()), *own]

@@ -63,7 +63,7 @@ class Conversation:
             compact_tool_turns=pick([True, False]),
             compressor=pick([None, Collector()]),
         )
-        self.cache = transcripts.TranscriptCache(10**8)
+        self.cache = transcripts.TranscriptCache(10**8, 1000)
         names = dict.fromkeys(["id", "root_id", "agent", "version", "first_run"], str(seed))
         self.turn = turns.create(tx, turns.Setup(preview="", inputs=[]), **names)
 

@@ -16,7 +16,6 @@ from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.limits import MB
 from agentturn.contract.messages import Message
 from agentturn.contract.protocol import Tuning
 from agentturn.contract.turn import Usage
@@ -61,7 +60,7 @@ class Runtime:
     tuning: Tuning
     steps: Gate
     tools: Gate
-    transcripts: TranscriptCache = field(default_factory=lambda: TranscriptCache(64 * MB))
+    transcripts: TranscriptCache
     _turns: OrderedDict[int, Turn] = field(default_factory=OrderedDict)
     _background: set[asyncio.Task[Any]] = field(default_factory=set)
 

@@ -58,11 +58,11 @@ def _groups(
 
 
 class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
-    """The transcripts that this worker last used, by their last link, bounded by bytes."""
+    """The transcripts that this worker last used, by their last link."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def __init__(self, max_bytes: int, max_count: int) -> None:
         super().__init__()
-        self._max_bytes = max_bytes
+        self._max_bytes, self._max_count = max_bytes, max_count
         self._sizes: dict[str, int] = {}
         self._bytes = 0
 
@@ -73,7 +73,7 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
         self[link.id] = [*transcript, link]
         self._sizes[link.id] = sum(entry.size + 1024 for entry in self[link.id])
         self._bytes += self._sizes[link.id]
-        while self._bytes > self._max_bytes:
+        while self._bytes > self._max_bytes or len(self) > self._max_count:
             self.forget(next(iter(self)))
 
     def forget(self, link: str) -> None:
