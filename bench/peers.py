@@ -96,8 +96,8 @@ def main() -> None:
     results = json.loads(saved.read_text())
     report = markdown(results)
     saved.with_suffix(".md").write_text(report)
-    plot(results["runs"], saved.with_suffix(".svg"))
-    print(f"\n{report}\nSaved peers.json, peers.md and peers.svg in {options.output}")
+    plot(results["runs"], saved.with_suffix(".png"))
+    print(f"\n{report}\nSaved peers.json, peers.md and peers.png in {options.output}")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 from pathlib import Path
 from statistics import median
 
-from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -31,8 +30,7 @@ def plot(runs: Runs, path: Path) -> None:
         axes.set_yticks(range(len(names)), [CONTENDERS[name].title for name in names])
         axes.set(xticks=[], xlim=(0, axes.get_xlim()[1] * 1.15), ylim=(len(names) - 0.5, -0.5))
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none"}):
-        picture.savefig(path)
+    picture.savefig(path)
 
 
 def _bar(axes: Axes, row: int, runs: Runs, name: str, workload: str, measure: str) -> None:
