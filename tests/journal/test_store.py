@@ -129,6 +129,16 @@ async def test_readers_and_writers_outlive_a_restart_of_postgres(postgres, conne
         assert len(await journal.read(events.after, turn, 0)) == 1
 
 
+async def test_a_prepared_read_outlives_a_connection_that_went_stale(postgres, connect):
+    journal = await connect(await postgres.create_database())
+    turn = await journal.write(new_turn)
+
+    await postgres.stop()
+    await postgres.start()
+
+    assert await journal.read(turns.find, turn.id) == turn
+
+
 async def test_a_password_may_hold_any_character(postgres, connect):
     password, url = "p@ss w/rd:%#?'é", await postgres.create_database()
     await postgres.execute(f"CREATE ROLE odd SUPERUSER LOGIN PASSWORD $${password}$$")
