@@ -151,6 +151,8 @@ def parse_call(call_id: str, name: str, text: str) -> ToolCall:
     """A call from its arguments as the model wrote them."""
     try:
         arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
+        if isinstance(arguments, str) and arguments.lstrip().startswith("{"):  # encoded twice
+            arguments = from_json(arguments, allow_inf_nan=False)
     except ValueError as error:
         fault = f"are not valid JSON ({error})"
     else:
