@@ -17,6 +17,7 @@ def keep_secret(value: str | None) -> None:
 
 def redact(text: str) -> str:
     secrets = _known | {os.environ[name] for name in os.environ if _SECRET_NAME.search(name)}
+    secrets |= {secret.strip().strip("\"'") for secret in secrets}  # as an env file may leave it
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, "[redacted]")

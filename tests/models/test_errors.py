@@ -86,6 +86,63 @@ async def test_bodies(provider, api, status, body, code):
     assert (caught.code, caught.retryable) == (code, code in ("rate_limited", "unavailable"))
 
 
+TOO_LONG = {
+    "vllm": "The decoder prompt (length 5951) is longer than the maximum model length of 4096.",
+    "together": "The input (9 tokens) is longer than the model's context length (8 tokens).",
+    "xai": "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+    "groq": "Please reduce the length of the messages or completion.",
+    "kimi": "Invalid request: Your request exceeded model token limit: 262144 (requested: 265424)",
+    "lm-studio": "However, the model is loaded with context length of only 4096 tokens",
+    "older-lm-studio": "The number of tokens to keep is greater than the context length",
+    "minimax": "invalid params, context window exceeds limit (2013)",
+    "bedrock": "Input is too long for requested model.",
+}
+PER_MINUTE = "for gpt-4o in organization org-1 on tokens per min (TPM): Limit 30000, Requested"
+FILTERS = {"hate": {"filtered": False}, "violence": {"filtered": True, "severity": "medium"}}
+FILTERED = error(
+    "The response was filtered due to the prompt triggering the content management policy.",
+    code="content_filter",
+    innererror={"code": "ResponsibleAIPolicyViolation", "content_filter_result": FILTERS},
+)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "code"),
+    [
+        *((400, error(words), "context_overflow") for words in TOO_LONG.values()),
+        (400, {"error": TOO_LONG["xai"]}, "context_overflow"),
+        (400, {"message": TOO_LONG["bedrock"]}, "context_overflow"),
+        (429, error(f"Request too large {PER_MINUTE} 31538."), "context_overflow"),
+        (429, error(f"Rate limit reached {PER_MINUTE} 900. Try again in 2s."), "rate_limited"),
+        (429, {"message": "Too many tokens, please wait before trying again."}, "rate_limited"),
+        (429, error("Rate limit. Reduce the length of the messages, or wait."), "rate_limited"),
+        (400, FILTERED, "content_blocked"),
+        (400, error("Your credit balance is too low to access the API."), "quota_exceeded"),
+        (400, error("You have reached your specified API usage limits."), "quota_exceeded"),
+        (400, error(code="Arrearage"), "quota_exceeded"),
+        (429, error(type="exceeded_current_quota_error"), "quota_exceeded"),
+        (400, {"error": "Incorrect API key provided: xa***yz."}, "unauthorized"),
+        (400, error("API key expired. Please renew the API key."), "unauthorized"),
+        (400, error(code="invalid_api_key"), "unauthorized"),
+        (400, error('Bad field in {"content": "Insufficient balance"}'), "bad_request"),
+        (400, error('Bad field in {"content": "Invalid API key"}'), "bad_request"),
+        (400, error("Unknown parameter: content_filter"), "bad_request"),
+        (422, error("max_tokens exceeds the limit of 8192"), "bad_request"),
+    ],
+)
+async def test_the_words_of_a_refusal_can_outweigh_its_status(provider, status, body, code):
+    for api in ("openai-chat", "anthropic"):
+        provider.answer(body, status)
+        caught = await failure(provider.model(api))
+        assert (caught.code, caught.retryable) == (code, code == "rate_limited")
+        assert str(caught).endswith("Check the API key.") == (code == "unauthorized")
+
+
+async def test_a_content_filter_is_named(provider):
+    provider.answer(FILTERED, 400)
+    assert str(await failure(provider.model("openai-chat"))).endswith("policy. Filter: violence.")
+
+
 @pytest.mark.parametrize(
     ("api", "event", "code"),
     [

@@ -79,14 +79,21 @@ class Adapter(Model):
     async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
         """Send the request and write the reply to `draft`, setting `finish` only at its end."""
 
+    async def _endpoint(self) -> Endpoint:
+        return self._provider.endpoint(self._api_key, self._base_url)
+
     async def _attempt(self, request: ModelRequest) -> ModelReply:
-        endpoint = self._provider.endpoint(self._api_key, self._base_url)
+        endpoint = await self._endpoint()
         draft = Draft(request.on_delta)
         try:
             await self._exchange(_client(self._connect, endpoint, await _pool()), request, draft)
             if draft.finish is None:
                 raise cut_short()
             return draft.reply(self._prefix, self.model)
+        except ModelError as error:
+            if error.code == "unauthorized":
+                raise failure(f"{error} {endpoint.advice}", error.code) from None
+            raise
         except httpx2.InvalidURL as error:
             raise failure(f"The base URL is not valid: {error}", "bad_request") from None
         except (httpx2.RequestError, OSError) as error:

@@ -16,7 +16,26 @@ from agentturn.redaction import redact
 _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? (the )?context (window|limit)"
     r"|prompt is too long|input token count|range of input length|exceed_context_size_error"
+    r"|longer than the (maximum model|model's context) length|context length is only"  # vLLM
+    r"|maximum prompt length"  # xAI
+    r"|reduce the length of the messages"  # Groq
+    r"|exceeded model token limit"  # Kimi
+    r"|greater than the context length|context length of only"  # LM Studio
+    r"|context window exceeds limit"  # MiniMax
+    r"|input is too long|too many total text bytes"  # Bedrock
 )
+# OpenAI's 429 for one request that is above the limit of a whole minute. Waiting cannot help.
+_NEVER_FITS = re.compile(r"request too large for .{0,200} tokens per ")
+# A refusal may quote the conversation, so everyday words count only at the start of a field.
+_NO_CREDIT = re.compile(
+    r'": "(your credit balance is too low|insufficient[ _](balance|credit)|arrearage"'
+    r"|you have reached your specified (workspace )?api usage limits"
+    r"|billing_hard_limit_reached|billing_not_active|exceeded_current_quota_error)"
+)
+_BAD_KEY = re.compile(
+    r'api_key_invalid|": "((incorrect|invalid)[ _]api[ _]key|api key (not valid|expired))'
+)
+_FILTERED = re.compile(r'"code": "(content_filter|content_policy_violation|responsibleaipolicy)')
 _STALE = re.compile(
     r"invalid_encrypted_content|bound to a different conversation|invalid .?signature.? in"
     r"|(corrupted|invalid) thought.signature|thought.signature is (not |in)valid"
@@ -24,8 +43,8 @@ _STALE = re.compile(
 _QUOTA = re.compile(r'insufficient_quota|enforced_spend_limit_reached|"quotaid": "[^"]*perday')
 _DASHSCOPE = re.compile(r"aliyun|alibabacloud|allocated quota")  # calls throttling a lack of quota
 _STATUS_BY_LABEL = {
-    429: re.compile(r"rate_limit|resource_exhausted|insufficient_quota"),
-    500: re.compile(r"server_|api_error|overloaded|timeout|unavailable|internal|^\s*$"),
+    429: re.compile(r"rate_limit|resource_exhausted|insufficient_quota|throttling"),
+    500: re.compile(r"server_|api_error|overloaded|timeout|unavailable|internal|streamerror|^\s*$"),
     401: re.compile(r"authentication|permission"),
     402: re.compile(r"billing"),
 }
@@ -37,8 +56,12 @@ _CODES = {
     413: "context_overflow",
     429: "rate_limited",
 }
+_CODES_BY_WORDS = {
+    "quota_exceeded": _NO_CREDIT,
+    "unauthorized": _BAD_KEY,
+    "content_blocked": _FILTERED,
+}
 _ADVICE = {
-    "unauthorized": "Check the API key.",
     "quota_exceeded": "Check the account's credit and limits.",
     "unknown_model": "Check the model's name and the base URL.",
 }
@@ -76,6 +99,7 @@ def refusal(body: Any, status: int = 200, headers: Mapping[str, str] | None = No
         error.get("message") or json.dumps(error),
         metadata.get("raw") if isinstance(metadata, dict) else None,
         error.get("failed_generation"),
+        *(f"Filter: {name}." for name in re.findall(r'"(\w+)": {[^{}]*"filtered": true', facts)),
         _ADVICE.get(code),
     )
     message = f"The provider answered {status}: {' '.join(map(str, filter(None, details)))}"
@@ -105,12 +129,14 @@ def _code(status: int, facts: str) -> str:
         return "quota_exceeded"
     if "tool_use_failed" in facts or "json_validate_failed" in facts:
         return "invalid_reply"
-    if status != 429 and _OVERFLOW.search(facts):
+    if (_NEVER_FITS if status == 429 else _OVERFLOW).search(facts):
         return "context_overflow"
     if status == 400 and _STALE.search(facts):
         return "stale_reasoning"
-    if "api_key_invalid" in facts:  # Gemini answers 400
-        return "unauthorized"
+    if status < 500:
+        for code, words in _CODES_BY_WORDS.items():
+            if words.search(facts):
+                return code
     return _CODES.get(
         status, "unavailable" if status in (408, 409) or status >= 500 else "bad_request"
     )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import httpx2
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from agentturn.contract.base import JsonObject
 from agentturn.models.errors import failure, refusal
@@ -36,10 +36,16 @@ async def post(
         message = f"The messages or the model options are not JSON data: {error}"
         raise failure(message, "bad_request") from None
     streams = bool(body.get("stream"))
+    # The clients for Bedrock and Vertex move the model's name from the body to the path.
+    data = (
+        {"content": content}
+        if isinstance(client, sdk.AsyncClient)
+        else {"body": from_json(content)}
+    )
     try:
         answer = await client.post(
             path,
-            content=content,
+            **data,
             cast_to=object if streams else httpx2.Response,
             options={"headers": headers, "timeout": httpx2.Timeout(timeout, connect=10)},
             stream=streams,

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from agentturn.models.base import ModelError
+from agentturn.quotes import quote_fault
 from agentturn.redaction import keep_secret, redact
 
 
@@ -12,6 +13,8 @@ from agentturn.redaction import keep_secret, redact
 class Endpoint:
     url: str = field(repr=False)
     key: str = field(repr=False)
+    advice: str
+    """What to tell the user if the provider refuses the key."""
 
 
 @dataclass(frozen=True)
@@ -29,27 +32,47 @@ class Provider:
 
     def endpoint(self, key: str | None = None, url: str | None = None) -> Endpoint:
         """The address and key to use: those given, else those in the environment."""
+        key_name = "api_key" if key else next(filter(variable, self.key_variables), "")
+        url_name = "base_url" if url else self.url_variable
         key, url = key or self.key(), url or self.base_url()
-        keep_secret(key)
         if not key and not url:
             raise ModelError(
                 f"The model has no API key. Set {self.key_variables[0]} where the worker runs, "
                 f"or {self.url_variable} for a server that needs no key.",
                 code="missing_key",
             )
-        if key and not (key.isascii() and key.isprintable()):
-            raise ModelError(
-                "The API key holds a line break or a character outside ASCII. "
-                f"Copy it into {self.key_variables[0]} again.",
-                code="unauthorized",
-            )
-        if url and not re.match(r"(?i)https?://[^/\s]", url):
-            raise ModelError(
-                f"{self.url_variable} or base_url must begin with http:// or https:// and a host, "
-                f"but is {redact(url).rpartition('@')[2]!r}.",
-                code="bad_request",
-            )
-        return Endpoint(url or self.hosted_url, key or "none")  # the SDKs insist on a key
+        if url:
+            check_url(url_name, url)
+        if key:
+            # A local server may take any key, even one in quotes, so it is asked first.
+            check_key(key_name, key, allow_quotes=bool(url))
+        advice = quote_fault(key_name, key) or "Check the API key."
+        return Endpoint(url or self.hosted_url, key or "none", advice)  # the SDKs insist on a key
+
+
+def check_key(name: str, key: str, *, allow_quotes: bool = False) -> None:
+    """Refuse a key that cannot be right, and keep it out of every later error."""
+    keep_secret(key)
+    sendable = key.isascii() and key.isprintable()
+    if (fault := quote_fault(name, key)) and not (allow_quotes and sendable):
+        raise ModelError(fault, code="unauthorized")
+    if not sendable:
+        raise ModelError(
+            "The API key holds a line break or a character outside ASCII. "
+            f"Copy it into {name} again.",
+            code="unauthorized",
+        )
+
+
+def check_url(name: str, url: str) -> None:
+    if fault := quote_fault(name, url):
+        raise ModelError(fault, code="bad_request")
+    if not re.match(r"(?i)https?://[^/\s]", url):
+        raise ModelError(
+            f"{name} must begin with http:// or https:// and a host, "
+            f"but is {redact(url).rpartition('@')[2]!r}.",
+            code="bad_request",
+        )
 
 
 def variable(name: str) -> str | None:

@@ -1,0 +1,8 @@
+"""A shell removes the quotes around a value. `docker run --env-file` and its like keep them."""
+
+
+def quote_fault(name: str, value: object) -> str | None:
+    """What to tell the user if the setting `name` is still in quotes. It never shows the value."""
+    if isinstance(value, str) and value.lstrip().startswith(tuple("\"'\u201c\u2018")):
+        return f"{name} is in quotes, which an env file can leave in the value. Remove the quotes."
+    return None
