@@ -3,10 +3,11 @@
 import asyncio
 from typing import TYPE_CHECKING, Any, Unpack
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 from pydantic_core import to_json
 from temporalio import workflow
 
+from agentturn.agents.adapters import adapter_for
 from agentturn.contract.base import Reference, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import KB, SHOWN_BYTES
@@ -69,7 +70,7 @@ def _typed(value: Any, kind: type[Any] | None) -> Any:
             code="output_too_large",
         )
     try:
-        return TypeAdapter(kind).validate_json(to_json(value)) if kind else value
+        return adapter_for(kind).validate_json(to_json(value)) if kind else value
     except ValidationError as error:
         raise AgentTurnError(
             f"The turn completed, but its output is not of the type asked for: {explain(error)}. "

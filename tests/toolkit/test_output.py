@@ -102,7 +102,7 @@ async def test_only_done_ends_the_turn_and_later_calls_are_closed(desk):
         (Invoice, {"total": "1"}, FIELDS, INVOICE),
         (Invoice, FIELDS | {"total": "-1"}, FIELDS, INVOICE),
         (list[Point], {"message": [{}]}, {"message": [{"x": 1}]}, [Point(1)]),
-        (Tree, {}, {"message": {"branches": []}}, Tree(branches=[])),
+        (Tree, {}, {"branches": [{"branches": []}]}, Tree(branches=[Tree(branches=[])])),
     ],
 )
 async def test_done_takes_the_structured_output(desk, output, wrong, right, value):

@@ -5,6 +5,7 @@ from weakref import WeakSet
 
 from typing_extensions import TypeVar
 
+from agentturn.agents.adapters import with_root
 from agentturn.agents.shape import Shape
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
@@ -41,5 +42,6 @@ _defined: WeakSet[Form[Any]] = WeakSet()
 
 def shape_of_form(name: str | None, schema: JsonObject) -> Shape:
     """The form's own shape, with its validators, if this process defines it. Else the schema's."""
+    schema = with_root(schema)  # an earlier release stored a recursive form's as a `$ref`
     known = (form.shape for form in list(_defined) if form.name == name)
     return next((s for s in known if s.schema == schema), None) or Shape(schema, "The form")

@@ -9,6 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from referencing import Registry
 
+from agentturn.agents.adapters import adapter_for, with_root
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import DefinitionError
 
@@ -34,7 +35,7 @@ class Shape:
         self._adapter: TypeAdapter[Any] | None = None
         try:
             if isinstance(declared, Mapping):
-                self.schema: JsonObject = dict(declared)
+                self.schema: JsonObject = with_root(dict(declared))
                 kind = validators.validator_for(self.schema, default=Draft202012Validator)
                 kind.check_schema(self.schema)
                 # An empty registry keeps a `$ref` from being fetched over the network.
@@ -42,8 +43,8 @@ class Shape:
                     self.schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER
                 )
             else:
-                self._adapter = TypeAdapter(declared)
-                self.schema = self._adapter.json_schema()
+                self._adapter = adapter_for(declared)
+                self.schema = with_root(self._adapter.json_schema())
         except SchemaError as error:
             raise DefinitionError(f"{owner} is not a valid JSON Schema: {error.message}") from None
         except PydanticUserError as error:

@@ -1,5 +1,6 @@
 """Brings a database to this release's schema, or says why it cannot be used."""
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import inspect, select, text
@@ -8,6 +9,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.journal import tables
 from agentturn.journal.transaction import Transaction
 
+_ALEMBIC = threading.Lock()  # it keeps the running migration in global variables
 REVISIONS = ("0001",)
 
 
@@ -45,4 +47,5 @@ def _upgrade(tx: Transaction) -> None:
     settings = config.Config(attributes={"connection": tx.connection})
     scripts = str(Path(__file__).with_name("migrations"))
     settings.set_main_option("script_location", scripts.replace("%", "%%"))
-    command.upgrade(settings, "head")
+    with _ALEMBIC:
+        command.upgrade(settings, "head")
