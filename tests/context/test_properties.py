@@ -60,7 +60,7 @@ class Conversation:
             max_messages=pick([None, None, 4, 9, 25]),
             max_tokens=pick([None, None, 100, 600, 4000]),
             keep_recent_turns=pick([1, 2, 3]),
-            compact_tool_turns=pick([True, False]),
+            compact_tool_turns=pick([True, False, None]),
             compressor=pick([None, Collector()]),
         )
         self.cache = transcripts.TranscriptCache(10**8, 1000)
@@ -133,7 +133,7 @@ class Conversation:
             assert sum(map(tokens, messages)) <= window.max_tokens
         questions = [message for message in messages if message.text.endswith("?")]
         assert len(questions) <= (window.max_turns or len(questions))
-        if window.compressor and not window.compact_tool_turns:
+        if window.compressor and window.compact_tool_turns is False:
             shown = {message.text.partition(" ")[0] for message in messages}
             assert self.said <= shown | window.compressor.seen
 

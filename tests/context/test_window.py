@@ -97,8 +97,33 @@ async def test_an_ephemeral_tool_keeps_its_last_outputs_in_view_and_all_on_recor
     assert (await messages_of(turns, result.turn_id, "tool"))[0].text == "a is 1.0"
 
 
+def tool_turns(count):
+    return [reply for n in range(count) for reply in (call("read", page=n), f"A{n}")]
+
+
+async def test_by_default_a_long_conversation_keeps_every_result(site):
+    agent = reader(*tool_turns(30))
+    turns = await site.host(agent)
+    for n in range(30):
+        await turns.run(agent, f"Q{n}", conversation_id="c")
+    assert texts(agent.model.requests[-1], "tool") == [f"page {n}" for n in range(30)]
+    assert prefix_changes(agent.model.requests) == 0
+
+
+@pytest.mark.parametrize(
+    ("window", "last"), [({"max_messages": 24}, [5, 6]), ({"max_turns": 6}, [1, 2, 3, 4, 5, 6])]
+)
+async def test_with_a_limit_tool_turns_shrink_only_once_it_is_passed(site, window, last):
+    agent = reader(*tool_turns(7), **window)
+    turns = await site.host(agent)
+    for n in range(7):
+        await turns.run(agent, f"Q{n}", conversation_id="c")
+    assert texts(agent.model.requests[11], "tool") == [f"page {n}" for n in range(6)]
+    assert texts(agent.model.requests[-1], "tool") == [f"page {n}" for n in last]
+
+
 async def test_older_tool_turns_shrink_several_at_a_time(site):
-    agent = reader(*(reply for n in range(6) for reply in (call("read", page=n), f"A{n}")))
+    agent = reader(*tool_turns(6), compact_tool_turns=True)
     turns = await site.host(agent)
     for n in range(6):
         await turns.run(agent, f"Q{n}", conversation_id="c")

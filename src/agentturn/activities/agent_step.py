@@ -7,15 +7,19 @@ from agentturn.activities.offering import Offer, offer
 from agentturn.activities.planning import plan_move
 from agentturn.activities.screening import screen
 from agentturn.activities.step import Move, Step
+from agentturn.activities.view_refusal import find_accepted_view, may_be_the_view
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import invoke
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MAX_CALLS_PER_REPLY
-from agentturn.contract.messages import AssistantMessage, Media
+from agentturn.contract.messages import AssistantMessage, Media, Message
 from agentturn.contract.protocol import Ending
+from agentturn.journal.entries import Entry
 from agentturn.models.base import ModelError, ModelReply, ModelRequest
 from agentturn.redaction import describe
+
+BLOCKED = "The provider refused to answer, or its content filter stopped the reply."
 
 
 async def agent_move(step: Step) -> Move:
@@ -32,7 +36,25 @@ async def _model_move(step: Step, agent: Agent) -> Move:
     if cut := await view.cut_if_full(step, agent.window):
         return cut
     offered = await offer(step, agent)
-    messages = view.messages(step, agent.window)
+    ask = partial(_ask, step, agent, offered)
+    try:
+        return await _interpret(step, agent, offered, await ask(view.messages(step, agent.window)))
+    except ModelError as error:
+        if error.code == "context_overflow":
+            return await view.cut_after_overflow(step, agent.window, error)
+        if error.code == "invalid_reply":
+            return moves.repair(step, None, str(error), "Try again.", error.code)
+        if not may_be_the_view(error):
+            raise
+        cutting, reply = await find_accepted_view(step, agent.window, error, ask)
+    if agent.window.compressor and cutting.leaving:  # ask again, once there is a summary
+        return await view.cut_move(step, agent.window, cutting)
+    move = await _interpret(step, agent, offered, reply)
+    move.before.append(Entry(id=f"{step.given.slot}.cut", cut=cutting.cut))
+    return move
+
+
+async def _ask(step: Step, agent: Agent, offered: Offer, messages: list[Message]) -> ModelReply:
     shape = None if agent.require_done else step.output_shape
     request = ModelRequest(
         messages=messages,
@@ -42,15 +64,10 @@ async def _model_move(step: Step, agent: Agent) -> Move:
         options=agent.model_options,
     )
     has_media = agent.media_model and any(isinstance(p, Media) for m in messages for p in m.parts)
-    try:
-        reply = await step.ask(request, agent.media_model if has_media else None, live=True)
-    except ModelError as error:
-        if error.code == "context_overflow":
-            return await view.cut_after_overflow(step, agent.window, error)
-        if error.code == "invalid_reply":
-            return moves.repair(step, None, str(error), "Try again.", error.code)
-        raise
-    return await _interpret(step, agent, offered, reply)
+    reply = await step.ask(request, agent.media_model if has_media else None, live=True)
+    if reply.finish == "blocked" and not reply.message.text.strip():
+        raise ModelError(BLOCKED, code="content_blocked")
+    return reply
 
 
 async def _interpret(step: Step, agent: Agent, offered: Offer, reply: ModelReply) -> Move:
@@ -58,8 +75,7 @@ async def _interpret(step: Step, agent: Agent, offered: Offer, reply: ModelReply
     # Reasoning state belongs to the reply as the provider wrote it, so it goes with the calls.
     wordy = AssistantMessage(content=message.content) if message.text.strip() else None
     if reply.finish == "blocked":
-        reason = "The provider refused to answer, or its content filter stopped the reply."
-        return Move(message=wordy, ending=Ending(code="content_blocked", reason=reason))
+        return Move(message=wordy, ending=Ending(code="content_blocked", reason=BLOCKED))
     if reply.finish == "truncated":
         fault = "The reply was cut off at the output limit (`max_tokens`), so no tool in it ran."
         return moves.repair(step, wordy, fault, "Reply again, more briefly.", "truncated")

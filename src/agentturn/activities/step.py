@@ -22,6 +22,7 @@ from agentturn.contract.turn import Plan, Usage
 from agentturn.journal.entries import Cut, Entry
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.resolve import load_model
+from agentturn.models.switching import switch_model
 from agentturn.redaction import describe
 
 
@@ -66,6 +67,7 @@ class Step:
     stream: Stream
     spent: Usage = field(default_factory=Usage)
     cached_tokens: int = 0
+    answered_by: str | None = None
     streamed: list[str] = field(default_factory=list)
     """The text that viewers have been sent."""
     has_spoken: bool = False
@@ -86,11 +88,18 @@ class Step:
         with suppress(AgentTurnError):  # middleware may answer with no provider configured
             name = chosen if isinstance(chosen, str) else (await load_model(chosen)).name
             request = replace(request, model=name)
+        planned = request.model
         if live and self.scene.turn.setup.streaming:
             request = replace(request, on_delta=self._on_delta)
 
         async def call(request: ModelRequest) -> ModelReply:
-            reply = await self._call(await load_model(chosen), request)
+            is_changed = request.model not in (planned, "")
+            asked = await (
+                switch_model(chosen, request.model) if is_changed else load_model(chosen)
+            )
+            reply = await self._call(asked, request)
+            self.answered_by = reply.model or asked.name
+            reply = replace(reply, model=self.answered_by)
             self.cached_tokens += reply.cached_tokens
             tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
             self.spent += Usage(model_calls=1, **tokens)

@@ -64,10 +64,9 @@ def announce(step: Step, move: Move, unsent: list[Event] | None) -> list[Event]:
         tokens: JsonObject = {
             "input_tokens": spent.input_tokens,
             "output_tokens": spent.output_tokens,
+            "cached_tokens": step.cached_tokens,
         }
-        news.append(
-            said.ModelCompleted(message_id=slot, cached_tokens=step.cached_tokens, **tokens)
-        )
+        news.append(said.ModelCompleted(message_id=slot, model=step.answered_by, **tokens))
     news += move.events
     if move.note:
         news.append(

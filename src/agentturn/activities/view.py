@@ -31,22 +31,22 @@ log = structlog.get_logger("agentturn")
 
 def messages(step: Step, window: Window) -> list[Message]:
     cut = latest_cut(step.transcript)
-    return with_note(lay_out(step.transcript, cut), cut, _max_tokens(step, window, cut))
+    return with_note(lay_out(step.transcript, cut), cut, token_limit(step, window, cut))
 
 
 async def cut_if_full(step: Step, window: Window) -> Move | None:
     last = latest_cut(step.transcript)
-    max_tokens = _max_tokens(step, window, last)
+    max_tokens = token_limit(step, window, last)
     if step.given.step > 1 and not (max_tokens or window.max_messages):
         return None  # the number of turns changes only when one begins
     cutting = Cutting(lay_out(step.transcript, last), last, window, max_tokens)
     cutting.shrink()
-    return None if cutting.cut == last else await _move(step, window, cutting)
+    return None if cutting.cut == last else await cut_move(step, window, cutting)
 
 
 async def cut_after_overflow(step: Step, window: Window, error: ModelError) -> Move:
     last = latest_cut(step.transcript)
-    exchanges, before = lay_out(step.transcript, last), _max_tokens(step, window, last)
+    exchanges, before = lay_out(step.transcript, last), token_limit(step, window, last)
     sent = with_note(exchanges, last, before)
     refused = Size.of(sent).tokens
     aim = int(min(refused * _BELOW_A_REFUSAL, before or refused))
@@ -57,17 +57,17 @@ async def cut_after_overflow(step: Step, window: Window, error: ModelError) -> M
         cutting.shrink(refused=True)
         if Size.of(with_note(cutting.exchanges, cutting.cut, learnt)).tokens < refused:
             cutting.cut.max_tokens, cutting.cut.model = learnt, model_name(step.scene.agent)
-            return await _move(step, window, cutting)
+            return await cut_move(step, window, cutting)
         aim //= 2
     return _give_up(step, error)
 
 
-def _max_tokens(step: Step, window: Window, cut: Cut) -> int | None:
+def token_limit(step: Step, window: Window, cut: Cut) -> int | None:
     learnt = cut.max_tokens if cut.model == model_name(step.scene.agent) else None
     return min(filter(None, (window.max_tokens, learnt)), default=None)
 
 
-async def _move(step: Step, window: Window, cutting: Cutting) -> Move:
+async def cut_move(step: Step, window: Window, cutting: Cutting) -> Move:
     cut = cutting.cut
     if window.compressor and cutting.leaving:
         cut.summary = await _compress(step, window.compressor, cut.summary, cutting.leaving)

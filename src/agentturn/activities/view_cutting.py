@@ -58,13 +58,15 @@ class Cutting:
         surplus = len(self.exchanges) - (window.max_turns or len(self.exchanges))
         older = self.exchanges[: -window.keep_recent_turns]
         backlog = sum(compacted(exchange) is not exchange for exchange in older)
-        if is_full or surplus > 0 or backlog > window.keep_recent_turns:
+        is_due = surplus > 0 or backlog > window.keep_recent_turns
+        if is_full or (window.compact_tool_turns and is_due):
             self._compact(keep=window.keep_recent_turns)
         self._drop_exchanges(max(surplus, 0))
         if is_full:
             self._make_room()
         kept = {block.entry.id for exchange in self.exchanges for block in exchange}
         self.cut.clipped = {i: most for i, most in self.cut.clipped.items() if i in kept}
+        self.cut.withheld = {i: what for i, what in self.cut.withheld.items() if i in kept}
 
     def _fits(self) -> bool:
         if self._limit == Size(inf, inf):
@@ -95,7 +97,8 @@ class Cutting:
     def _compact(self, keep: int) -> None:
         older = self.exchanges[:-keep]
         shrunk = [compacted(exchange) for exchange in older]
-        if self._window.compact_tool_turns and sum(map(len, shrunk)) < sum(map(len, older)):
+        is_allowed = self._window.compact_tool_turns in (True, None)
+        if is_allowed and sum(map(len, shrunk)) < sum(map(len, older)):
             self.exchanges[:-keep] = shrunk
             self.cut.whole_from = self.exchanges[-keep][0].entry.id
 

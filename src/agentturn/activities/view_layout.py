@@ -7,13 +7,14 @@ from itertools import takewhile
 from typing import TypeAlias
 
 from agentturn.activities.view_sizes import SMALLEST, clipped
-from agentturn.contract.messages import Message, ToolCall, ToolMessage, UserMessage
+from agentturn.contract.messages import Media, Message, Text, ToolCall, ToolMessage, UserMessage
 from agentturn.journal.entries import Cut, Entry
 
 _SUMMARY = "[A summary of earlier messages, which are no longer shown.]\n"
 _GAP = "[Earlier steps of this turn are no longer shown.]"
 _OPENER = "[The conversation begins.]"
 _STALE = "[This output is no longer shown, because the tool has given newer ones.]"
+_REFUSED = "[Left out, because the model's provider refused it: {}.]"
 _NO_RESULT = "No result of this call was recorded."
 
 
@@ -23,6 +24,11 @@ class Block:
 
     entry: Entry
     messages: list[Message]
+
+    @property
+    def is_early_ending(self) -> bool:
+        """Whether it is the note that closes a turn which did not complete."""
+        return self.entry.kind == "link" and self.entry.outcome is None
 
 
 Exchange: TypeAlias = list[Block]
@@ -37,6 +43,8 @@ def lay_out(transcript: Sequence[Entry], cut: Cut) -> list[Exchange]:
     exchanges: list[Exchange] = []
     stale = _stale(transcript)
     for block in _blocks(transcript, stale):
+        if cut.withheld and (what := cut.withheld.get(block.entry.id)):
+            block.messages = [_withheld(message, what) for message in block.messages]
         if cut.clipped and (most := cut.clipped.get(block.entry.id)):
             block.messages = [clipped(message, most) for message in block.messages]
         if block.entry.opens or not exchanges:
@@ -70,13 +78,26 @@ def summary_note(summary: str, max_tokens: int | None) -> Message:
 def compacted(exchange: Exchange) -> Exchange:
     """What the user said and the answer, if the turn used tools and came to an answer."""
     *work, last = exchange
-    answer = last.messages[-1]
-    # Only closing writes a link that no step decided. Such a turn's effects are in its calls alone.
-    ended_early = last.entry.kind == "link" and last.entry.outcome is None
-    if answer.role != "assistant" or ended_early or all(len(b.messages) == 1 for b in work):
+    # A turn that ended early has no answer, so only its calls say what it did.
+    has_answer = last.messages[-1].role == "assistant" and not last.is_early_ending
+    if not has_answer or all(len(block.messages) == 1 for block in work):
         return exchange
     said = [b for b in work if isinstance(m := b.messages[0], UserMessage) and not m.hidden]
     return [*said, last]
+
+
+def _withheld(message: Message, what: str) -> Message:
+    if what == "all" and message.role != "assistant":
+        return message.model_copy(update={"content": _REFUSED.format("this message")})
+    if isinstance(message.content, str):
+        return message
+    parts = [
+        Text(text=_REFUSED.format(f"the attachment {p.name or p.media_type or p.type}"))
+        if isinstance(p, Media)
+        else p
+        for p in message.content
+    ]
+    return message.model_copy(update={"content": parts})
 
 
 def _stale(transcript: Sequence[Entry]) -> set[str]:

@@ -46,7 +46,8 @@ class Summary(Compressor):
         try:
             reply = await ask(request, self.model)
         except ModelError as error:
-            if error.code != "context_overflow" or len(record) < _SMALLEST_PIECE:
+            may_be_too_long = error.code in ("context_overflow", "bad_request")
+            if not may_be_too_long or len(record) < _SMALLEST_PIECE:
                 raise
             half = len(record) // 2
             middle = record.find("\n", half, half + half // 2) + 1 or half

@@ -35,8 +35,11 @@ class Window:
     """Of the messages, as estimated from their length."""
     keep_recent_turns: int = 2
     """These stay whole for as long as the limits allow."""
-    compact_tool_turns: bool = True
-    """Older finished turns shrink to their question and answer."""
+    compact_tool_turns: bool | None = None
+    """Whether older finished turns shrink to their question and answer.
+
+    `True` is always and `False` is never. By default they do once the view is too large.
+    """
     compressor: Compressor | None = None
 
     def __post_init__(self) -> None:

@@ -35,6 +35,8 @@ class Cut(Internal):
     """The turns before this question are shrunk to question and answer."""
     clipped: dict[str, int] = Field(default_factory=dict)
     """The most tokens that the message of an entry, or a result of one of its calls, may take."""
+    withheld: dict[str, Literal["media", "all"]] = Field(default_factory=dict)
+    """What a provider refused of an entry's message, or of the results of its calls."""
     max_tokens: int | None = None
     """Learnt from the refusal of a longer view by `model`."""
     model: str | None = None

@@ -33,7 +33,7 @@ class ModelRequest:
     options: Mapping[str, Any] = field(default_factory=dict)
     """Passed to the provider under its own names, except that `max_tokens` works everywhere."""
     model: str = ""
-    """The name of the model that will be asked, for middleware to read."""
+    """The name of the model that will be asked. Middleware may name another."""
     on_delta: Callable[[Delta], None] | None = None
     """Set when the turn streams: call it with each piece as it arrives."""
 
@@ -48,6 +48,8 @@ class ModelReply:
     cached_tokens: int = 0
     finish: Literal["stop", "truncated", "blocked"] = "stop"
     """The calls of a reply that is truncated or blocked never run."""
+    model: str = ""
+    """The name of the model that answered. Left empty, it is the one that was asked."""
 
 
 class ModelError(AgentTurnError):

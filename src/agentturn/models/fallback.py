@@ -23,7 +23,8 @@ class Fallback(Model):
         errors: list[ModelError] = []
         for model in self._models:
             try:
-                return await _attempt(model, request)
+                reply = await _attempt(model, request)
+                return replace(reply, model=reply.model or name_of(model))
             except ModelError as error:
                 if error.code in ("context_overflow", "invalid_reply"):  # the runtime mends these
                     raise

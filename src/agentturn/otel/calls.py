@@ -30,9 +30,10 @@ class CallTelemetry(Middleware):
     async def around_model(
         self, ctx: TurnContext, request: ModelRequest, call_next: NextModel
     ) -> ModelReply:
-        provider, named, model = request.model.partition(":")
+        name = getattr(request.model, "name", request.model)
+        provider, named, model = name.partition(":")
         if not named:
-            provider, model = "custom", request.model
+            provider, model = "custom", name
         labels = {
             "gen_ai.operation.name": "chat",
             "gen_ai.agent.name": ctx.agent,
@@ -44,6 +45,7 @@ class CallTelemetry(Middleware):
             finish = "tool_call" if reply.message.tool_calls else "stop"
             span.set_attributes(
                 {
+                    "gen_ai.response.model": reply.model.split(":", 1)[-1],
                     "gen_ai.usage.input_tokens": reply.input_tokens,
                     "gen_ai.usage.output_tokens": reply.output_tokens,
                     "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens,

@@ -72,6 +72,7 @@ class Wire(ABC):
         tools = [tool.get("function", tool) for tool in self._body.get("tools") or ()]
         skipped = {"model", "stream", "tools", *self._not_options}
         return ModelRequest(
+            model=self._body.get("model", ""),
             messages=self._messages,
             instructions="\n\n".join(self._instructions),
             tools=[

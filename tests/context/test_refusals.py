@@ -1,0 +1,135 @@
+"""A provider that refuses a request in unknown words costs the conversation as little as it can."""
+
+import pytest
+
+from agentturn import Agent, Media, Summary, Window, tool
+from agentturn.models import ModelError
+from agentturn.testing import ScriptedModel, call, reply
+from tests.support.site import messages_of
+
+PNG = Media.from_bytes(b"pixels", "image/png")
+SVG = Media.from_bytes(b"<svg/>", "image/svg+xml", "chart.svg")
+NO = ModelError("The provider answered 400: Nein.", code="bad_request")
+
+
+@tool(read_only=True, local=True)
+async def fetch(what: str):
+    return {"png": PNG, "svg": SVG, "book": "word " * 100_000}.get(what, what)
+
+
+def text_of(request):
+    return " ".join(message.text for message in request.messages)
+
+
+def media_of(request):
+    return [p for message in request.messages for p in message.parts if isinstance(p, Media)]
+
+
+def picky(refuses, refusal=NO, **options):
+    """Fetches what follows "fetch " in a question, and answers anything else."""
+
+    def answer(request):
+        last = request.messages[-1]
+        if refuses(request):
+            return refusal
+        if last.role == "user" and last.text.startswith("fetch "):
+            return call("fetch", what=last.text.removeprefix("fetch "))
+        return "Fine."
+
+    return Agent(name="picky", model=ScriptedModel.answering(answer), tools=[fetch], **options)
+
+
+async def converse(site, agent, *inputs):
+    turns = await site.host(agent)
+    return [await turns.run(agent, said, conversation_id="c") for said in inputs]
+
+
+def statuses(results):
+    return [result.status for result in results]
+
+
+async def test_a_refused_image_leaves_the_view_and_the_others_stay(site):
+    agent = picky(lambda request: SVG in media_of(request))
+    results = await converse(site, agent, "fetch png", "fetch svg", "Thanks")
+    assert statuses(results) == ["completed"] * 3
+    assert [result.usage.model_calls for result in results] == [2, 2, 1]
+    assert len(agent.model.requests) == 6
+    last = agent.model.requests[-1]
+    assert media_of(last) == [PNG] and "refused it: the attachment chart.svg" in text_of(last)
+    [recorded] = await messages_of(site.turns, results[1].turn_id, "tool")
+    assert recorded.parts == [SVG]
+
+
+async def test_a_model_that_no_longer_takes_images_gets_none(site):
+    refusal = ModelError("404: No endpoints support image input.", code="unknown_model")
+    agent = picky(lambda request: media_of(request) and "Next" in text_of(request), refusal)
+    results = await converse(site, agent, ["Look", PNG], ["Next", PNG], "Thanks")
+    assert statuses(results) == ["completed"] * 3
+    assert text_of(agent.model.requests[-1]).startswith("Look")
+
+
+async def test_an_overflow_in_unknown_words_drops_the_oldest_turns(site):
+    agent = picky(lambda request: len(text_of(request)) > 5000)
+    results = await converse(site, agent, *(f"Q{n} " + "x" * 600 for n in range(11)))
+    assert statuses(results) == ["completed"] * 11
+    assert len(agent.model.requests) == 12
+    seen = text_of(agent.model.requests[-1])
+    assert "Q0" not in seen and "Q6" in seen
+
+
+async def test_what_leaves_after_a_refusal_is_summarised(site):
+    window = Window(compressor=Summary(model=ScriptedModel("It began with Q0.")))
+    agent = picky(lambda request: len(text_of(request)) > 5000, window=window)
+    results = await converse(site, agent, *(f"Q{n} " + "x" * 600 for n in range(9)))
+    assert statuses(results) == ["completed"] * 9
+    assert "It began with Q0." in text_of(agent.model.requests[-1])
+
+
+@pytest.mark.parametrize(
+    ("what", "refuses", "notice"),
+    [
+        ("book", lambda request: len(text_of(request)) > 50_000, "Cut to fit"),
+        ("book", lambda request: len(text_of(request)) > 2000, "refused it: this message"),
+        ("\x07", lambda request: request.messages[-1].text == "\x07", "refused it: this message"),
+    ],
+)
+async def test_a_refused_result_leaves_the_history_whole(site, what, refuses, notice):
+    agent = picky(refuses)
+    results = await converse(site, agent, "I am Ann.", "Hello", f"fetch {what}", "Who am I?")
+    assert statuses(results) == ["completed"] * 4
+    seen = text_of(agent.model.requests[-1])
+    assert seen.startswith("I am Ann.") and notice in seen
+
+
+@pytest.mark.parametrize(
+    ("refusal", "code"),
+    [
+        (NO, "bad_request"),
+        (ModelError("Filtered.", code="content_blocked"), "content_blocked"),
+        (reply(finish="blocked"), "content_blocked"),
+    ],
+)
+async def test_a_refused_question_fails_only_its_own_turn(site, refusal, code):
+    agent = picky(lambda request: "taboo" in text_of(request), refusal)
+    first, refused, *later = await converse(site, agent, "I am Ann.", "taboo", "Who am I?", "And?")
+    assert (refused.status, refused.code) == ("failed", code)
+    assert statuses([first, *later]) == ["completed"] * 3
+    assert text_of(agent.model.requests[-1]).startswith("I am Ann.")
+    assert sum("taboo" in text_of(r) and "And?" in text_of(r) for r in agent.model.requests) == 0
+
+
+@pytest.mark.parametrize(
+    ("refusal", "most"),
+    [
+        (ModelError("401: Wrong key.", code="unauthorized"), 1),
+        (ModelError("400: Invalid schema for function 'fetch'.", code="bad_request"), 1),
+        (NO, 8),
+    ],
+)
+async def test_a_refusal_that_no_view_mends_cuts_nothing(site, refusal, most):
+    agent = picky(lambda request: request.messages[-1].text == "Now", refusal)
+    *_, failed, after = await converse(site, agent, "fetch png", "fetch this", "Now", "Later")
+    assert (failed.code, failed.reason) == (refusal.code, str(refusal))
+    assert 1 <= sum(r.messages[-1].text == "Now" for r in agent.model.requests) <= most
+    whole, last = agent.model.requests[4].messages, agent.model.requests[-1].messages
+    assert after.status == "completed" and last[: len(whole)] == whole
