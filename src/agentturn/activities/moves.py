@@ -50,6 +50,7 @@ def fitted(output: Any, shape: Shape) -> Any:
         except ValueError as error:
             if shape.schema.get("type") in ("object", "array"):
                 raise Invalid({"": f"it is not JSON ({error})"}) from None
+        output = shape.read(output)
     shape.parse(output)
     return output
 

@@ -33,7 +33,8 @@ class _Refusal(Exception):
 async def screen(
     step: Step, agent: Agent, tools: Mapping[str, Tool], message: AssistantMessage
 ) -> Move:
-    slot, calls = step.given.slot, [_sane(call, n) for n, call in enumerate(message.tool_calls)]
+    slot = step.given.slot
+    calls = [_as_read(_sane(call, n), tools) for n, call in enumerate(message.tool_calls)]
     move = Move(message=message.model_copy(update={"tool_calls": calls}))
     room = min(SHOWN_BYTES, _SHOWN_PER_REPLY // len(calls))
     for index, asked in enumerate(calls):
@@ -62,6 +63,13 @@ def _sane(call: ToolCall, index: int) -> ToolCall:
     if nested_deeper(call.arguments, MAX_NESTING):
         changes |= {"arguments": {}, "malformed": f"nested deeper than {MAX_NESTING} levels"}
     return call.model_copy(update=changes) if changes else call
+
+
+def _as_read(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
+    """This is what gets recorded, so the policy, the approver and the tool have one value."""
+    if call.malformed or call.name not in tools:
+        return call
+    return call.model_copy(update={"arguments": tools[call.name]._shape.read(call.arguments)})
 
 
 async def _rule_on(

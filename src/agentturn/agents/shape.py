@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
-from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
+from jsonschema import SchemaError, exceptions
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
-from referencing import Registry
 
 from agentturn.agents.adapters import adapter_for, with_root
+from agentturn.agents.dialects import standard
+from agentturn.agents.reading import as_read
+from agentturn.agents.validation import validator_of
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import DefinitionError
 
@@ -35,13 +38,8 @@ class Shape:
         self._adapter: TypeAdapter[Any] | None = None
         try:
             if isinstance(declared, Mapping):
-                self.schema: JsonObject = with_root(dict(declared))
-                kind = validators.validator_for(self.schema, default=Draft202012Validator)
-                kind.check_schema(self.schema)
-                # An empty registry keeps a `$ref` from being fetched over the network.
-                self._validator = kind(
-                    self.schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER
-                )
+                self.schema: JsonObject = with_root(standard(dict(declared)))
+                self._validator = validator_of(self.schema)
             else:
                 self._adapter = adapter_for(declared)
                 self.schema = with_root(self._adapter.json_schema())
@@ -62,6 +60,21 @@ class Shape:
             return self._adapter.validate_json(json.dumps(value))
         except ValidationError as error:
             raise Invalid({_path(e["loc"]): _message(e) for e in error.errors()}) from None
+
+    def read(self, written: Any) -> Any:
+        """JSON data as a model meant it, such as 3 for "3". It is still to be parsed."""
+        read = as_read(written, self.schema)
+        if read is written or self._adapter is None:
+            return read
+        # A type's own validator may accept more than its schema says, and then it knows best.
+        try:
+            meant = self.parse(written)
+        except Exception:
+            return read
+        with suppress(Exception):
+            if self.parse(read) == meant:
+                return read
+        return written
 
     def _faults(self, value: Any) -> list[tuple[str, str]]:
         faults = []
