@@ -36,7 +36,9 @@ class Connection:
     async def _hold(self, opener: Opener) -> None:
         try:
             with self._scope:
-                async with Client(opener(self._clues), cache=None) as self._client:
+                # The SDK would throw away a result that differs from its tool's output schema.
+                client = Client(opener(self._clues), cache=None, validate_tool_results=False)
+                async with client as self._client:
                     self._settled.set()
                     await anyio.sleep_forever()
         except Exception as error:
@@ -72,7 +74,9 @@ class Connection:
                 return tools
         raise RuntimeError(f"its list of tools has more than {_MAX_PAGES} pages")
 
-    def explain(self, error: BaseException) -> str:
+    def explain(self, error: BaseException, clue: str = "") -> str:
+        """`clue` is the request's own. The connection's may be about another request."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        return " ".join([describe(error.__cause__ or error).rstrip(".") + ".", *self._clues])
+        clues = [clue] if clue else self._clues
+        return " ".join([describe(error.__cause__ or error).rstrip(".") + ".", *clues])

@@ -1,12 +1,11 @@
 """A server's tools as the agent's own."""
 
 import asyncio
-import hashlib
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Any
@@ -18,6 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from agentturn.agents.approval import Approval
 from agentturn.agents.context import ToolContext, TurnContext
 from agentturn.agents.failures import OutcomeUnknown, ToolError
+from agentturn.agents.shape import Shape
 from agentturn.agents.sources import ToolSource
 from agentturn.agents.tool import Tool, ToolOptions, tool
 from agentturn.contract.base import JsonObject
@@ -25,6 +25,8 @@ from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.messages import Media, Text
 from agentturn.mcp.connection import Connection
 from agentturn.mcp.content import parts_of
+from agentturn.mcp.names import accepted, distinct
+from agentturn.mcp.statuses import Statuses, watching
 from agentturn.redaction import keep_secret, redact
 
 # The SDK reports a gateway's time-out, too, as an internal error.
@@ -36,6 +38,10 @@ _INCONCLUSIVE = (
 )
 
 _log = structlog.get_logger("agentturn")
+
+
+class TooManyRequests(Exception):
+    """The call did not run and may pass later, so unlike a `ToolError` it gets its `retry`."""
 
 
 @dataclass(eq=False)
@@ -66,7 +72,7 @@ class Server(ToolSource):
             if not isinstance(self.options.get(pattern, {}), Mapping):
                 example = {pattern: {"approval": True}}
                 raise DefinitionError(f"{self._title} takes options such as {example}.")
-            tool(name=_accepted(f"{self.name}_{pattern}"), **self._options(pattern))(lambda: None)
+            tool(name=accepted(f"{self.name}_{pattern}"), **self._options(pattern))(lambda: None)
 
     @abstractmethod
     def _open(self, clues: list[str]) -> AbstractAsyncContextManager[Any]: ...
@@ -87,9 +93,13 @@ class Server(ToolSource):
                 return connection.tools  # a server that does one thing at a time would seem hung
             was_open, seconds = connection.is_open, self.connect_timeout.total_seconds()
             try:
-                async with asyncio.timeout(seconds):
-                    listed = await connection.listing()
+                with watching() as statuses:
+                    async with asyncio.timeout(seconds):
+                        listed = await connection.listing()
             except Exception as error:
+                if statuses.last in (401, 403, 429):  # a new connection would get the same
+                    fault = f"refused to list its tools. {statuses.words}"
+                    raise AgentTurnError(f"{self._title} {fault}") from None
                 connection.close()
                 if was_open:
                     continue
@@ -129,30 +139,46 @@ class Server(ToolSource):
                 raise DefinitionError(
                     f"{self._title} has no tool named {wanted!r}. Its tools: {', '.join(names)}."
                 )
-        tools = []
+        tools = {}
         for item in listed:
             if any(fnmatchcase(item.name, pattern) for pattern in self.include):
                 try:
-                    tools.append(self._tool(item))
+                    tools[self.prefix + item.name] = self._tool(item)
                 except DefinitionError as error:
                     _log.warning("MCP tool left out", server=self.name, error=str(error))
-        return tools
+        shown = distinct(tools)
+        return [replace(made, name=shown[name]) for name, made in tools.items()]
 
     def _tool(self, item: types.Tool) -> Tool:
         options = self._options(item.name)
         seconds = options["timeout"].total_seconds()
         # The call's own time-out, which names the server, must come before the runtime's.
         options["timeout"] += 2 * self.connect_timeout + timedelta(seconds=10)
+        promised = self._output_shape(item)
 
-        async def run(_agentturn_ctx: ToolContext, **arguments: Any) -> Any:
-            return await self._call(_agentturn_ctx, item.name, arguments, seconds)
+        async def run(_agentturn_ctx: ToolContext, **arguments: Any) -> str | list[Text | Media]:
+            result = await self._call(_agentturn_ctx, item.name, arguments, seconds)
+            parts = parts_of(result, promised, self._secrets)
+            text = "\n".join(part.text for part in parts if isinstance(part, Text))
+            if result.is_error:
+                raise ToolError(text or f"{self._title} reports that {item.name} failed.")
+            return parts if any(isinstance(part, Media) for part in parts) else text
 
-        name, schema = _accepted(self.prefix + item.name), {"type": "object", **item.input_schema}
-        return Tool.from_schema(name, item.description or item.title or "", schema, run, **options)
+        name, schema = accepted(self.prefix + item.name), {"type": "object", **item.input_schema}
+        # Nothing is left of a name in another script, so it may have to serve as the description.
+        about = item.description or item.title or ("" if item.name.isascii() else item.name)
+        return Tool.from_schema(name, about, schema, run, **options)
+
+    def _output_shape(self, item: types.Tool) -> Shape | None:
+        try:
+            return Shape(item.output_schema, item.name) if item.output_schema else None
+        except DefinitionError as error:
+            _log.warning("MCP output schema ignored", server=self.name, error=str(error))
+            return None
 
     async def _call(
         self, ctx: ToolContext, name: str, arguments: JsonObject, seconds: float
-    ) -> str | list[Text | Media]:
+    ) -> types.CallToolResult:
         async def report(done: float, total: float | None, message: str | None) -> None:
             ctx.progress(redact(message or ""), {"progress": done, "total": total})
 
@@ -162,14 +188,16 @@ class Server(ToolSource):
         client, meta = await connection.client(), {"agentturn/idempotency-key": ctx.idempotency_key}
         connection.calls += 1
         try:
-            async with asyncio.timeout(seconds):
-                result = await client.call_tool(name, arguments, None, report, meta=meta)  # type: ignore[arg-type]
+            with watching() as statuses:
+                async with asyncio.timeout(seconds):
+                    return await client.call_tool(name, arguments, None, report, meta=meta)  # type: ignore[arg-type]
         except Exception as error:
-            why = connection.explain(error)
-            if isinstance(error, MCPError) and error.code not in _INCONCLUSIVE:
+            why = connection.explain(error, statuses.words)
+            if _is_refusal(error, statuses):
                 if isinstance(error, SessionNotFoundError):
                     connection.close()
-                raise ToolError(f"{self._title} refused {name}. {why}") from None
+                kind = TooManyRequests if statuses.last == 429 else ToolError
+                raise kind(f"{self._title} refused {name}. {why}") from None
             connection.tools = None
             fault = f"gave no usable answer to {name}. {why}"
             if isinstance(error, TimeoutError):
@@ -179,15 +207,10 @@ class Server(ToolSource):
             raise OutcomeUnknown(f"{self._title} {fault} The call may have run.") from None
         finally:
             connection.calls -= 1
-        parts = parts_of(result, self._secrets)
-        text = "\n".join(part.text for part in parts if isinstance(part, Text))
-        if result.is_error:
-            raise ToolError(text or f"{self._title} reports that {name} failed.")
-        return parts if any(isinstance(part, Media) for part in parts) else text
 
 
-def _accepted(name: str) -> str:
-    """MCP allows names that providers refuse, such as `files.read`."""
-    plain = re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)
-    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-    return plain if len(plain) <= 64 else f"{plain[:55]}_{digest}"
+def _is_refusal(error: Exception, statuses: Statuses) -> bool:
+    """Whether the call is known not to have run."""
+    if not isinstance(error, MCPError) or statuses.is_unanswered:
+        return False
+    return statuses.is_refusal or error.code not in _INCONCLUSIVE

@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
 from agentturn.mcp.source import Server
+from agentturn.mcp.statuses import note_status
 from agentturn.redaction import redact
 
 _CREDENTIAL = re.compile(r"key|token|secret|pass|credential|auth|cookie|dsn|_pat$", re.IGNORECASE)
@@ -107,10 +108,8 @@ class HttpServer(Server):
     @asynccontextmanager
     async def _open(self, clues: list[str]) -> AsyncIterator[Any]:
         async def note(response: httpx2.Response) -> None:
-            if response.request.method == "POST":  # the SDK's errors leave the status out
-                clues[:] = (
-                    [f"It answered HTTP {response.status_code}."] if response.is_error else []
-                )
+            if response.request.method == "POST":
+                clues[:] = note_status(response)
 
         async with (
             httpx2.AsyncClient(

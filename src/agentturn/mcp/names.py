@@ -1,0 +1,33 @@
+"""The names under which a model sees a server's tools. MCP allows some that providers refuse."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Collection
+
+
+def accepted(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", name)
+    return plain if len(plain) <= 64 else _marked(plain, name)
+
+
+def distinct(names: Collection[str]) -> dict[str, str]:
+    """An accepted name for each, whatever their order.
+
+    Of those that would clash, one that needs no change keeps its name, and the others are marked.
+    """
+    plain = {name: accepted(name) for name in names}
+    claims = Counter(plain.values())
+    chosen = {name: new for name, new in plain.items() if new == name or claims[new] == 1}
+    taken = set(chosen.values())
+    for name in sorted(plain.keys() - chosen.keys()):
+        new = _marked(plain[name], name)
+        while new in taken:
+            new = _marked(plain[name], name + new)
+        chosen[name] = new
+        taken.add(new)
+    return chosen
+
+
+def _marked(plain: str, name: str) -> str:
+    return f"{plain[:55]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -1,0 +1,70 @@
+"""What HTTP statuses say about a request. The SDK's errors leave them out.
+
+It reports a refused token as an internal error, and 202 Accepted as an invalid request.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import httpx2
+
+from agentturn.contract.base import preview
+from agentturn.redaction import redact
+
+_NO_REFUSAL = (408, 424, 499)  # a gateway may say these of a request that it has passed on
+_ADVICE = {
+    401: "Check the credentials in its `headers`.",
+    403: "The credentials in its `headers` do not allow this.",
+    429: "It has had too many requests.",
+}
+_current: ContextVar["Statuses"] = ContextVar("statuses")
+
+
+class Statuses:
+    """The responses to one request. A server over stdio has none."""
+
+    def __init__(self) -> None:
+        self.last = 0
+        self.words = ""
+        """The last one, explained."""
+        self.was_accepted = False
+        self.is_unanswered = False
+        """The server took the request, and sent neither JSON nor a stream, or it failed midway."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return 400 <= self.last < 500 and self.last not in _NO_REFUSAL and not self.was_accepted
+
+
+@contextmanager
+def watching() -> Iterator[Statuses]:
+    """The SDK sends each request in its caller's context, so calls at one time stay apart."""
+    token = _current.set(statuses := Statuses())
+    try:
+        yield statuses
+    finally:
+        _current.reset(token)
+
+
+def note_status(response: httpx2.Response) -> list[str]:
+    """Tell whoever made the request. Returns the sentences that explain a failure."""
+    status, words = response.status_code, _explained(response)
+    if statuses := _current.get(None):
+        kind = response.headers.get("content-type", "").lower()
+        has_answer = status != 202 and kind.startswith(("application/json", "text/event-stream"))
+        statuses.last, statuses.words = status, " ".join(words)
+        statuses.was_accepted |= response.is_success
+        has_failed = response.is_server_error or status in _NO_REFUSAL
+        statuses.is_unanswered = has_failed or (response.is_success and not has_answer)
+    return words if response.is_error else []
+
+
+def _explained(response: httpx2.Response) -> list[str]:
+    said = [
+        f"{name}: {preview(redact(response.headers[name]), 300)}."
+        for name in ("WWW-Authenticate", "Retry-After")
+        if name in response.headers
+    ]
+    status = response.status_code
+    return [f"It answered HTTP {status}.", *filter(None, [_ADVICE.get(status)]), *said]
