@@ -19,6 +19,7 @@ TOKENS = {
     "omar-token": {"name": "omar", "roles": ["manager", "director"]},
     "lee-token": {"name": "lee"},
 }
+accounts = {}
 refunds = defaultdict(list)
 gates = defaultdict(asyncio.Event)
 
@@ -32,6 +33,7 @@ def by_amount(ctx, call):
 @tool(approval=by_amount)
 def refund(order: str, amount: float, account: int = 0) -> str:
     refunds[order].append(amount)
+    accounts[order] = account
     return f"Refunded {amount:g} for {order}."
 
 

@@ -5,7 +5,7 @@ import pytest
 from ag_ui.core import Event
 from pydantic import TypeAdapter
 
-from tests.console.desk import calls, refund_of, refunds
+from tests.console.desk import accounts, calls, refund_of, refunds
 
 EVENT = TypeAdapter(Event)
 
@@ -72,16 +72,27 @@ async def test_approvals_are_interrupts(run, post, office):
         None,
         {"approved": "no"},
         {"approved": True, "edited_args": {"amount": 1}},
-        {"approved": True, "editedArgs": {"amount": "lots"}},
+        {"approved": True, "editedArgs": {"order": "g1", "amount": "lots"}},
+        {"approved": True, "editedArgs": {"amount": 40}},
+        {"approved": True, "editedArgs": {}},
     ):
         assert (await post(resume=[answer(first, payload)])).status_code == 422
 
-    edit = answer(first, {"approved": True, "editedArgs": {"amount": 40}})
+    edit = answer(first, {"approved": True, "editedArgs": {"order": "g1", "amount": 40}})
     events = await run(resume=[edit, {"interruptId": second.id, "status": "cancelled"}])
 
     assert (refunds["g1"], refunds["g2"]) == ([40], [])
     assert sorted(event.tool_call_id for event in of(events, "TOOL_CALL_RESULT")) == started
     assert (of(events, "TOOL_CALL_START"), events[-1].outcome.type) == ([], "success")
+
+
+async def test_an_argument_that_an_edit_leaves_out_is_removed(run):
+    [interrupt] = (await run(refund_of("g6", account=13)))[-1].outcome.interrupts
+    edit = {"approved": True, "editedArgs": {"order": "g6", "amount": 100}}
+    [result] = of(await run(resume=[answer(interrupt, edit)]), "TOOL_CALL_RESULT")
+    assert "removed arguments before approving: account]" in result.content
+    assert "edited" not in result.content
+    assert (refunds["g6"], accounts["g6"]) == ([100], 0)
 
 
 async def test_a_childs_request_that_is_decided_in_the_inbox(run, office):

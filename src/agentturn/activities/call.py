@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.messages import AssistantMessage, Content, Text, ToolCall, ToolMessage
 from agentturn.contract.protocol import Call, CallInput, CallOutcome, StepOutcome
+from agentturn.contract.requests import with_edits
 from agentturn.journal import claims, entries, requests
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
@@ -45,7 +46,7 @@ class RecordedCall:
         """As last approved, edits included."""
         for approved in reversed(self._decided("approval", "approved")):
             decision = approved.record.decision
-            return (approved.record.arguments or {}) | ((decision and decision.arguments) or {})
+            return with_edits(approved.record.arguments, decision.arguments if decision else None)
         return self.asked.arguments
 
     @property
@@ -83,10 +84,12 @@ class RecordedCall:
             if (decision := approved.record.decision) is None:
                 continue
             before = approved.record.arguments or {}
-            edits = {k: v for k, v in (decision.arguments or {}).items() if before.get(k, ...) != v}
-            if edits:
+            after = with_edits(before, decision.arguments)
+            if edits := {k: v for k, v in after.items() if before.get(k, ...) != v}:
                 changed = to_json(edits).decode()
                 remarks.append(f"[{decision.by} edited the arguments before approving: {changed}]")
+            if removed := ", ".join(name for name in before if name not in after):
+                remarks.append(f"[{decision.by} removed arguments before approving: {removed}]")
             if decision.comment:
                 remarks.append(f"[{decision.by} commented: {decision.comment}]")
         return "\n".join(remarks)

@@ -13,7 +13,7 @@ from agentturn.contract.events import MessageAdded
 from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.messages import UserMessage
 from agentturn.contract.protocol import Answer, CallInput, DecideInput, Verdict
-from agentturn.contract.requests import Decision, DecisionOutcome, refused
+from agentturn.contract.requests import Decision, DecisionOutcome, refused, with_edits
 from agentturn.journal import entries, events, requests
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
@@ -87,7 +87,7 @@ async def _check_edits(
     request = known.record
     if request.kind != "approval":
         raise _Refused(refused("invalid_command", "Only an approval's arguments can be edited."))
-    edited = (request.arguments or {}) | (decision.arguments or {})
+    edited = with_edits(request.arguments, decision.arguments)
     if edited == request.arguments:
         return []
     scene = await runtime.scene(given.turn)

@@ -31,6 +31,13 @@ OUTCOME_SCHEMA: JsonObject = {
     "properties": {"result": {"title": "What happened"}},
     "required": ["result"],
 }
+REMOVED: JsonObject = {"$removed": True}
+"""As the value of an edited argument, takes that argument out of the call."""
+
+
+def with_edits(arguments: JsonObject | None, edits: JsonObject | None) -> JsonObject:
+    edits = edits or {}
+    return {k: v for k, v in ((arguments or {}) | edits).items() if edits.get(k) != REMOVED}
 
 
 class Request(Received):

@@ -9,6 +9,7 @@ from agentturn.console.inbox import Choice
 from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import RequestRecord
+from agentturn.contract.requests import REMOVED
 
 _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
 
@@ -69,6 +70,10 @@ def _verdict(payload: JsonObject, request: RequestRecord) -> Choice:
             "and `reason`.",
             code="invalid_input",
         )
-    if approved:
-        return Choice(action="approve", arguments=payload.get("editedArgs"), comment=reason)
-    return Choice(action="reject", reason=reason)
+    if not approved:
+        return Choice(action="reject", reason=reason)
+    edits = payload.get("editedArgs")
+    if isinstance(edits, dict) and request.kind == "approval":
+        # AG-UI's edit replaces the arguments, and a decision's is merged into them.
+        edits = dict.fromkeys(request.arguments or {}, REMOVED) | edits
+    return Choice(action="approve", arguments=edits, comment=reason)

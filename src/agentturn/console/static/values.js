@@ -23,7 +23,8 @@ export function table(values, edits = {}) {
   const rows = Object.entries({ ...values, ...edits }).map(([name, value]) => {
     const isEdited = before.has(name) && JSON.stringify(before.get(name)) !== JSON.stringify(value);
     const old = isEdited && [h("del", shown(before.get(name))), " → "];
-    return h("div", h("dt", titled(name)), h("dd", old, shown(value)));
+    const now = edits[name]?.$removed === true ? h("span.muted", "Removed") : shown(value);
+    return h("div", h("dt", titled(name)), h("dd", old, now));
   });
   return rows.length > 0 && h("dl.values", rows);
 }
