@@ -33,6 +33,7 @@ from .client.handle import TurnHandle as TurnHandle
 from .contract.errors import AgentTurnError as AgentTurnError
 from .contract.errors import DefinitionError as DefinitionError
 from .contract.messages import AssistantMessage as AssistantMessage
+from .contract.messages import Citation as Citation
 from .contract.messages import Media as Media
 from .contract.messages import Message as Message
 from .contract.messages import Text as Text

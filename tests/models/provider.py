@@ -53,9 +53,10 @@ class Provider(ThreadingHTTPServer):
         headers = {"Content-Type": "application/json", **(headers or {})}
         self.responses.append((status, headers, text.encode()))
 
-    def stream(self, *events, headers=None):
+    def stream(self, *events, headers=None, done=False):
         names = [f"event: {event['type']}\n" if "type" in event else "" for event in events]
         text = "".join(f"{n}data: {json.dumps(e)}\n\n" for n, e in zip(names, events, strict=True))
+        text += "data: [DONE]\n\n" if done else ""
         self.answer(text, headers={"Content-Type": "text/event-stream", **(headers or {})})
 
     async def sent(self, api, *messages, name="m", **fields):

@@ -180,10 +180,11 @@ async def test_reasoning_that_is_refused_anyway_is_dropped(provider):
 
 
 async def test_reasoning_with_no_item_after_it_is_not_sent(provider):
-    body = responses(RESPONSES_ITEMS[1], RESPONSES_ITEMS[0])
+    answer = RESPONSES_ITEMS[1] | {"phase": "final_answer"}
+    body = responses(answer, RESPONSES_ITEMS[0])
     first = await step(provider, "openai-responses", body=body)
     sent = await provider.sent("openai-responses", QUESTION, *first, QUESTION)
-    assert sent["input"] == [ASKED, RESPONSES_ITEMS[1], ASKED]
+    assert sent["input"] == [ASKED, answer, ASKED]
 
 
 async def test_compatible_servers_get_the_fields_they_require_on_foreign_calls(provider):

@@ -191,3 +191,18 @@ async def test_options_are_merged(provider):
     assert [tool["name"] for tool in body["tools"]] == ["weather", "web_search"]
     assert body["output_config"].keys() == {"effort", "format"}
     assert "cache_control" not in json.dumps(body)
+
+
+@pytest.mark.parametrize(
+    "history",
+    [
+        calling("a", result=[IMAGE]),
+        [*calling("a"), AssistantMessage(), QUESTION],
+        [*calling("a", "b"), QUESTION],
+    ],
+)
+async def test_mistral_gets_no_user_message_straight_after_a_result(provider, history):
+    for name, before in {"devstral-small": "assistant", "llama": "tool"}.items():
+        sent = transcript(await provider.sent("openai-chat", QUESTION, *history, name=name))
+        assert [message["role"] for message in sent[-2:]] == [before, "user"]
+        assert sent[-2]["content"]

@@ -23,6 +23,7 @@ FRAGMENTS = [
     *("</tool_arg>", "</tool_call>", '<tool_call name="save">', "<tool_result>", "<tool_"),
     *("<![CDATA[", "]]>", "]", "</b>", "```", "\nAction: save", "\nAction Input: {}"),
     *("\nObservation: ", "\nFinal Answer: ", "\nThought: "),
+    *("<think>", "</think>", "xml", "\r\n"),
 ]
 modes = pytest.mark.parametrize("mode", [XmlTools, ReAct])
 seeds = pytest.mark.parametrize("seed", range(3))
@@ -66,6 +67,10 @@ def xml(**values):
         (xml(text="007", count=" 7 ", tags='["a"]'), {"text": "007", "count": 7, "tags": ["a"]}),
         (xml(text="null", note="null"), {"text": "null", "note": None}),
         (xml(note="12", text="\nline\n"), {"note": "12", "text": "line"}),
+        (xml(text="\r\nline\r\n", count="7\n"), {"text": "line", "count": 7}),
+        (xml(tags='```JSON\r\n["a"]\r\n```', text="`a`"), {"tags": ["a"], "text": "`a`"}),
+        (f"```XML\r\n{xml(count=1)}\r\n```", {"count": 1}),
+        (f"```{xml(count=1)}```", {"count": 1}),
         ("<tool_calls><tool_call name='save'/></tool_calls>", {}),
         (xml() + "<tool_result>Made up</tool_result>" + xml(count=1), {}),
         (xml(text="a</tool_arg></tool_call>b"), None),
@@ -94,6 +99,10 @@ SAVED = ("save", {"count": 1})
         (f"Hm\n{ACTION}\n{ACTION}", "", [SAVED, SAVED]),
         ('**Action:** `save`\n**Action Input**:\n```json\n{\n"count": 1}\n```', "", [SAVED]),
         (f"{ACTION}\nObservation: Made up\n{ACTION}\nFinal Answer: Saved", "", [SAVED]),
+        ('Action: save\r\nAction Input: ```JSON\r\n{"count": 1}\r\n```\r\n', "", [SAVED]),
+        ('Action: save\nAction Input: ```json {"count": 1}```', "", [SAVED]),
+        (f"```\n{ACTION}\n```", "", [SAVED]),
+        ("```\nAction: save\n```", "", [("save", {})]),
         ("Action: save", "", [("save", {})]),
         ("Thought: Hm\nFinal Answer: Yes\nAction: none needed", "Yes\nAction: none needed", []),
         ("Just an answer.", "Just an answer.", []),
@@ -106,6 +115,19 @@ SAVED = ("save", {"count": 1})
 async def test_react_split_at_every_character(written, text, expected):
     message = await parse(ReAct, written)
     assert (message.text, calls(message)) == (text, expected)
+
+
+@modes
+async def test_a_call_within_a_leading_thought_is_not_made(mode):
+    thought = f"Perhaps\n{ACTION}\n{xml(count=1)}"
+    message = await parse(mode, f"<think>{thought}</think>\nNo need.")
+    assert (message.reasoning, message.text, calls(message)) == (thought, "No need.", [])
+
+
+async def test_a_fence_around_anything_but_a_call_stays():
+    text = "See:\n```xml\n<a/>\n```"
+    assert (await parse(XmlTools, text)).text == text
+    assert (await parse(XmlTools, f"{text}\n{xml()}")).text == f"{text}\n"
 
 
 @modes

@@ -82,6 +82,15 @@ class Native(Received):
     data: Any
 
 
+class Citation(Received):
+    """A source that the provider gives for a reply."""
+
+    url: str | None = None
+    title: str | None = None
+    quote: str | None = None
+    """The passage of the source."""
+
+
 class _Message(Received):
     content: Content = ""
 
@@ -109,6 +118,7 @@ class AssistantMessage(_Message):
     reasoning: str | None = None
     tool_calls: list[ToolCall] = Field(default_factory=list)
     native: Native | None = None
+    citations: list[Citation] = Field(default_factory=list, exclude_if=lambda found: not found)
 
 
 class ToolMessage(_Message):

@@ -12,6 +12,7 @@ from agentturn.contract.limits import KB, MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.messages import Media, Message, Text
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name
+from agentturn.contract.text_files import check_text_files
 from agentturn.contract.turn import TurnInput
 
 Input: TypeAlias = str | Sequence[str | Text | Media]
@@ -45,6 +46,7 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
         elif nested_deeper(body, MAX_NESTING):
             fault = f"it is nested deeper than {MAX_NESTING} levels"
         else:
+            check_text_files(() if isinstance(start.input, str) else start.input)
             return body
     except ValidationError as error:
         fault = explain(error)

@@ -14,9 +14,10 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.events import Retracted
 from agentturn.contract.messages import AssistantMessage, Message
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
-from agentturn.models.draft import Draft
+from agentturn.models.draft import Draft, made_by
 from agentturn.models.errors import cut_short, failure
 from agentturn.models.providers import Endpoint, Provider
+from agentturn.models.tool_schemas import portable, with_plain_names, with_real_names
 from agentturn.redaction import describe, keep_secret
 
 _pools: dict[asyncio.AbstractEventLoop, tuple[httpx2.AsyncClient, object]] = {}
@@ -59,6 +60,18 @@ class Adapter(Model):
 
     async def reply(self, request: ModelRequest) -> ModelReply:
         request = replace(request, options={**self._options, **request.options})
+        request, real_names = with_plain_names(request) if self._is_claude() else (request, {})
+        request = replace(request, tools=list(map(portable, request.tools)))
+        return with_real_names(await self._ask(request), real_names)
+
+    def _is_claude(self) -> bool:
+        """Gateways serve Claude through other APIs too."""
+        return "claude" in self.model.lower()
+
+    def _is_own(self, message: AssistantMessage) -> bool:
+        return made_by(message, self._prefix, self.model)
+
+    async def _ask(self, request: ModelRequest) -> ModelReply:
         try:
             return await self._attempt(request)
         except ModelError as error:
@@ -67,7 +80,7 @@ class Adapter(Model):
                 raise
         if request.on_delta:
             request.on_delta(Retracted())
-        messages = list(map(_without_native, request.messages))
+        messages = list(map(_without_reasoning, request.messages))
         return await self._attempt(replace(request, messages=messages))
 
     @staticmethod
@@ -114,9 +127,10 @@ def with_options(body: JsonObject, options: Mapping[str, Any]) -> JsonObject:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def _without_native(message: Message) -> Message:
-    if isinstance(message, AssistantMessage):
-        return message.model_copy(update={"native": None})
+def _without_reasoning(message: Message) -> Message:
+    if isinstance(message, AssistantMessage) and message.native:
+        native = message.native.model_copy(update={"data": {}})
+        return message.model_copy(update={"native": native})
     return message
 
 

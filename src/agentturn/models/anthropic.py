@@ -16,11 +16,12 @@ from agentturn.models.draft import Draft, Finish, Kind, Piece, Prefix, parse_cal
 from agentturn.models.errors import cut_short, failure, unknown_finish
 from agentturn.models.posting import post
 from agentturn.models.providers import ANTHROPIC, Endpoint, variable
-from agentturn.models.schemas import closed, instructions_with_schema
+from agentturn.models.schemas import claude_format, instructions_with_schema
 from agentturn.models.transcript import Body, Call, Step, walk
 
 _DEFAULTS = {"max_tokens": 16384, "cache_control": {"type": "ephemeral"}}
 _MAX_PAUSES = 10
+_MOST_UNSTREAMED_TOKENS = 21_333  # what the SDK expects Claude to write in ten minutes
 _KINDS: dict[str, Kind] = {"text": "text", "thinking": "reasoning", "tool_use": "call"}
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("end_turn", "stop_sequence", "tool_use"), "stop"),
@@ -28,7 +29,6 @@ _FINISHES: dict[str, Finish] = {
     "refusal": "blocked",
 }
 _MEDIA_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
-_COMBINATORS = ("anyOf", "oneOf", "allOf")
 
 
 class Anthropic(Adapter):
@@ -47,6 +47,9 @@ class Anthropic(Adapter):
             http_client=pool,
             max_retries=0,
         )
+
+    def _is_claude(self) -> bool:
+        return True
 
     async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
         body, prefix = self._body(request)
@@ -74,12 +77,12 @@ class Anthropic(Adapter):
 
     def _body(self, request: ModelRequest) -> tuple[JsonObject, Prefix]:
         options = _DEFAULTS | dict(request.options)
-        schema = request.output_schema and closed(request.output_schema, optional=True)
+        schema = request.output_schema and claude_format(request.output_schema)
         system = request.instructions if schema else instructions_with_schema(request)
         tools = list(map(_tool, request.tools))
         messages: list[JsonObject] = []
         prefix = Prefix([system, tools, options.get("tools"), schema], messages)
-        for entry in walk(request.messages, _accepts):
+        for entry in walk(request.messages, _accepts, self._is_own):
             if isinstance(entry, Step):
                 pieces = recall(entry.message, self._prefix, self.model, prefix)
                 messages.append(
@@ -90,7 +93,9 @@ class Anthropic(Adapter):
             else:
                 messages.append({"role": "user", "content": _content(entry)})
         body: JsonObject = {"model": self.model, "messages": messages, "tools": tools}
-        body["stream"] = True if request.on_delta else None
+        limit = options["max_tokens"]
+        is_long = isinstance(limit, int) and limit > _MOST_UNSTREAMED_TOKENS
+        body["stream"] = True if request.on_delta or is_long else None
         if system.strip():  # its own breakpoint lets other conversations share tools and prompt
             cache = {"cache_control": options["cache_control"]} if options["cache_control"] else {}
             body["system"] = [{"type": "text", "text": system, **cache}]
@@ -100,14 +105,7 @@ class Anthropic(Adapter):
 
 
 def _tool(tool: ToolSpec) -> JsonObject:
-    """A schema's root may not combine others, so such a rule moves to the description."""
-    schema = {k: v for k, v in tool.parameters.items() if k not in _COMBINATORS} | {
-        "type": "object"
-    }
-    description = tool.description
-    if rules := {key: tool.parameters[key] for key in _COMBINATORS if key in tool.parameters}:
-        description += f"\n\nThe arguments must also match: {json.dumps(rules)}"
-    return {"name": tool.name, "description": description, "input_schema": schema}
+    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
 
 
 def _blocks(
@@ -186,6 +184,8 @@ class _Reader:
         if not self._ended or not self._reason:
             raise cut_short()
         for piece in self._pieces.values():
+            if piece.kind == "text":
+                self._draft.cite(piece.extra.get("citations"))
             if piece.kind == "other" and piece.chunks:  # the input of a tool that Anthropic runs
                 piece.extra["input"], piece.chunks = parse_call("", "", piece.text).arguments, []
         usage, draft = self._usage, self._draft

@@ -13,6 +13,9 @@ _FINISHES: dict[str, Finish] = {
     "content_filter": "blocked",
 }
 _INTERRUPTIONS = ("error", "insufficient_system_resource", "aborted")
+_CACHED = ("prompt_cache_hit_tokens", "num_cached_tokens", "cached_tokens")
+DONE = {"object": "[DONE]"}
+"""Stands for the line that ends a stream."""
 
 
 class ChatReader:
@@ -33,6 +36,7 @@ class ChatReader:
             self._extend(self._draft.open("call"), call)
         self._end(choice, choice.get("finish_reason") or "stop")
         self._usage(body)
+        self._sources(body)
 
     def event(self, event: JsonObject) -> None:
         for choice in event.get("choices") or ():
@@ -44,6 +48,9 @@ class ChatReader:
                 self._extend(self._owner(call), call)
             self._end(choice, choice.get("finish_reason"))
         self._usage(event)
+        self._sources(event)
+        if event == DONE and self._draft.finish is None and self._looks_whole():
+            self._draft.finish = "stop"
 
     def close(self, prefix: Prefix) -> None:
         draft = self._draft
@@ -55,6 +62,16 @@ class ChatReader:
             self._keep_details()
         if any("anthropic" in str(detail.get("format")) for detail, _ in self._details):
             draft.prefix = prefix.digest()
+
+    def _looks_whole(self) -> bool:
+        """Some servers give no finish reason, but gateways also end a broken stream that way."""
+        calls = [piece for piece in self._draft.pieces if piece.kind == "call"]
+        if any(parse_call("", "", call.text).malformed for call in calls):
+            return False
+        return bool(calls) or "text" in self._single
+
+    def _sources(self, body: JsonObject) -> None:
+        self._draft.cite(body.get("search_results") or body.get("citations"))
 
     def _piece(self, kind: Kind) -> Piece:
         if kind not in self._single:
@@ -76,6 +93,7 @@ class ChatReader:
         for part in parts:
             self._write("reasoning", "".join(t.get("text", "") for t in part.get("thinking", ())))
             self._write("text", part.get("text"))
+        self._draft.cite(note.get("url_citation") for note in delta.get("annotations") or ())
         if delta.get("refusal"):
             self._refused = True
             self._write("text", delta["refusal"])
@@ -163,10 +181,11 @@ class ChatReader:
 
     def _usage(self, body: JsonObject) -> None:
         if usage := body.get("usage") or (body.get("x_groq") or {}).get("usage"):
-            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            details = usage.get("prompt_tokens_details") or usage.get("prompt_token_details") or {}
+            cached = [details.get("cached_tokens"), *map(usage.get, _CACHED)]
             self._draft.input_tokens = usage.get("prompt_tokens") or 0
             self._draft.output_tokens = usage.get("completion_tokens") or 0
-            self._draft.cached_tokens = cached or usage.get("prompt_cache_hit_tokens") or 0
+            self._draft.cached_tokens = next(filter(None, cached), 0)
 
 
 def _text_key(detail: JsonObject) -> str | None:

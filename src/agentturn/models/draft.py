@@ -8,17 +8,20 @@ import hashlib
 import re
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic_core import from_json, to_json
 
 from agentturn.contract.base import JsonObject, nested_deeper, preview
-from agentturn.contract.events import Delta, ReasoningDelta, TextDelta, ToolCallDelta
+from agentturn.contract.events import Delta, ReasoningDelta, Retracted, TextDelta, ToolCallDelta
 from agentturn.contract.limits import MAX_NESTING
-from agentturn.contract.messages import AssistantMessage, Native, ToolCall
+from agentturn.contract.messages import AssistantMessage, Citation, Native, ToolCall
 from agentturn.models.base import ModelReply
+from agentturn.models.citations import citation
+from agentturn.models.fences import unfenced
+from agentturn.models.thinking import ThinkSplitter, split_thought, with_thought
 
 Kind = Literal["text", "reasoning", "call", "other"]
 Finish = Literal["stop", "truncated", "blocked"]
@@ -54,6 +57,8 @@ class Draft:
         self.input_tokens = self.output_tokens = self.cached_tokens = 0
         self._on_delta = on_delta
         self._calls = 0
+        self._citations: dict[Citation, None] = {}
+        self._splitter = self._new_splitter()
 
     def open(self, kind: Kind, extra: JsonObject | None = None) -> Piece:
         self.pieces.append(piece := Piece(kind, extra or {}))
@@ -66,38 +71,78 @@ class Draft:
         if not text:
             return
         piece.chunks.append(text)
-        if self._on_delta is None:
-            return
-        text = _well_formed(text)
-        if piece.kind == "text":
-            self._on_delta(TextDelta(text=text))
-        elif piece.kind == "reasoning":
-            self._on_delta(ReasoningDelta(text=text))
-        elif piece.kind == "call":
-            self._on_delta(ToolCallDelta(index=piece.index, tool=piece.name, text=text))
+        self._show(piece, text)
+
+    def cite(self, sources: Iterable[object] | None) -> None:
+        self._citations |= dict.fromkeys(filter(None, map(citation, sources or ())))
+
+    def show_again(self) -> None:
+        """Take back the deltas so far and send them anew, after a piece has changed its kind."""
+        self._emit(Retracted())
+        self._splitter = self._new_splitter()
+        for piece in self.pieces:
+            if piece.text:
+                self._show(piece, piece.text)
 
     def reply(self, provider: str, model: str) -> ModelReply:
         assert self.finish
+        self._splitter.close()
+        thought = self._take_thought()
         calls: dict[str, ToolCall] = {}
         for piece in self.pieces:
             if piece.kind == "call":
-                call_id = piece.id if piece.id and piece.id not in calls else new_call_id()
+                # A new id goes back as if it were the provider's, so it has a shape that all take.
+                call_id = piece.id if piece.id and piece.id not in calls else uuid.uuid4().hex[:9]
                 calls[call_id] = parse_call(call_id, piece.name, piece.text)
         message = AssistantMessage(
             content=self._joined("text"),
-            reasoning=self._joined("reasoning") or None,
+            reasoning=self._joined("reasoning") + thought or None,
             tool_calls=list(calls.values()),
+            citations=list(self._citations),
         )
+        data: JsonObject = {}
         # An unfinished reply may hold half of a pair, which its provider would refuse.
-        if self.finish == "stop" and any(piece.extra for piece in self.pieces):
+        if self.finish == "stop" and (thought or any(piece.extra for piece in self.pieces)):
             layout = [[piece.kind, len(piece.text), piece.extra] for piece in self.pieces]
             data = {"layout": layout, "check": _check(message)}
             data |= {"prefix": self.prefix} if self.prefix else {}
+        if data or calls:  # even without data, it says whose ids the calls have
             native = Native(provider=provider, model=model, data=data)
             message = message.model_copy(update={"native": native})
         return ModelReply(
             message, self.input_tokens, self.output_tokens, self.cached_tokens, self.finish
         )
+
+    def _show(self, piece: Piece, text: str) -> None:
+        if self._on_delta is None:
+            return
+        text = _well_formed(text)
+        if piece.kind == "text":
+            self._splitter.feed(text)
+        elif piece.kind == "reasoning":
+            self._emit(ReasoningDelta(text=text))
+        elif piece.kind == "call":
+            self._emit(ToolCallDelta(index=piece.index, tool=piece.name, text=text))
+
+    def _emit(self, delta: Delta) -> None:
+        if self._on_delta:
+            self._on_delta(delta)
+
+    def _new_splitter(self) -> ThinkSplitter:
+        return ThinkSplitter(
+            think=lambda text: self._emit(ReasoningDelta(text=text)),
+            say=lambda text: self._emit(TextDelta(text=text)),
+        )
+
+    def _take_thought(self) -> str:
+        """Remove a leading thought in tags from the pieces of text."""
+        whole = self._joined("text")
+        thought, rest = split_thought(whole)
+        cut = len(whole) - len(rest)
+        for piece in self.pieces:
+            if piece.kind == "text" and cut > 0:
+                piece.chunks, cut = [piece.text[cut:]], cut - len(piece.text)
+        return thought
 
     def _joined(self, kind: Kind) -> str:
         return "".join(piece.text for piece in self.pieces if piece.kind == kind)
@@ -125,8 +170,7 @@ def recall(
 
     They would be by another model, after an edit to the message, or after a change to the prefix.
     """
-    native = message.native
-    data = native.data if native and (native.provider, native.model) == (provider, model) else None
+    data = message.native.data if message.native and made_by(message, provider, model) else None
     if (
         not isinstance(data, dict)
         or data.get("check") != _check(message)
@@ -136,11 +180,22 @@ def recall(
         return [("text", message.text, {}), *plain] if message.content else plain
     sources = {"text": message.text, "reasoning": message.reasoning or ""}
     offsets = dict.fromkeys(("text", "reasoning", "call", "other"), 0)
+    # The reasoning that no piece accounts for came in tags, at the start of the text.
+    untagged = sum(size for kind, size, _ in data["layout"] if kind == "reasoning")
+    thought = sources["reasoning"][untagged:]
     pieces = []
     for kind, size, extra in data["layout"]:
         start, offsets[kind] = offsets[kind], offsets[kind] + size
-        pieces.append((kind, sources.get(kind, "")[start : start + size], extra))
+        text = sources.get(kind, "")[start : start + size]
+        if thought and kind == "text":
+            text, thought = with_thought(thought, text), ""
+        pieces.append((kind, text, extra))
     return pieces
+
+
+def made_by(message: AssistantMessage, provider: str, model: str) -> bool:
+    native = message.native
+    return native is not None and (native.provider, native.model) == (provider, model)
 
 
 def new_call_id() -> str:
@@ -150,9 +205,9 @@ def new_call_id() -> str:
 def parse_call(call_id: str, name: str, text: str) -> ToolCall:
     """A call from its arguments as the model wrote them."""
     try:
-        arguments = from_json(text.strip() or "{}", allow_inf_nan=False)
-        if isinstance(arguments, str) and arguments.lstrip().startswith("{"):  # encoded twice
-            arguments = from_json(arguments, allow_inf_nan=False)
+        arguments = from_json(unfenced(text) or "{}", allow_inf_nan=False)
+        if isinstance(arguments, str) and unfenced(arguments).startswith("{"):  # encoded twice
+            arguments = from_json(unfenced(arguments), allow_inf_nan=False)
     except ValueError as error:
         fault = f"are not valid JSON ({error})"
     else:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing
 from typing import Any
@@ -15,12 +16,14 @@ from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.messages import Media, Text
 from agentturn.models.adapter import Adapter, with_options
 from agentturn.models.base import ModelRequest
+from agentturn.models.citations import gemini_sources
 from agentturn.models.draft import Draft, Finish, Kind, recall
 from agentturn.models.errors import failure, refusal, unknown_finish
 from agentturn.models.providers import GOOGLE, Endpoint
-from agentturn.models.schemas import instructions_with_schema
+from agentturn.models.schemas import instructions_with_schema, is_recursive, with_lone_refs
 from agentturn.models.transcript import UNSIGNED, Body, Step, attachments, text_of, walk
 
+_MAX_CONTINUATIONS = 10
 _BLOCKS = ("SAFETY", "RECITATION", "PROHIBITED_CONTENT", "BLOCKLIST", "SPII", "MODEL_ARMOR")
 _FINISHES: dict[str, Finish] = {
     "STOP": "stop",
@@ -48,39 +51,54 @@ class Gemini(Adapter):
         return genai.Client(vertexai=False, api_key=endpoint.key, http_options=options)
 
     async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        config = self._config(request)
+        for _ in range(_MAX_CONTINUATIONS + 1):
+            reader = _Reader(draft)
+            await self._send(client, config, reader, streams=request.on_delta is not None)
+            if not (token := reader.close()):
+                break
+            config = config.model_copy(update={"continuation_token": token})
+
+    async def _send(
+        self, client: Any, config: types.GenerateContentConfig, reader: "_Reader", *, streams: bool
+    ) -> None:
         # The real contents go in `extra_body`, which spares them the SDK's slow conversion.
-        arguments = {"model": self.model, "contents": "-", "config": self._config(request)}
+        arguments = {"model": self.model, "contents": "-", "config": config}
         try:
-            if request.on_delta is None:
-                _read(await client.aio.models.generate_content(**arguments), draft)
-            else:
+            if streams:
                 stream = await client.aio.models.generate_content_stream(**arguments)
                 async with aclosing(stream):
                     async for chunk in stream:
-                        _read(chunk, draft)
+                        reader.read(chunk)
+            else:
+                reader.read(await client.aio.models.generate_content(**arguments))
         except errors.APIError as error:
             headers = getattr(error.response, "headers", None)
             raise refusal(error.details, error.code or 200, headers) from None
 
     def _config(self, request: ModelRequest) -> types.GenerateContentConfig:
         declarations = [
-            {"name": t.name, "description": t.description, "parameters_json_schema": t.parameters}
+            {
+                "name": t.name,
+                "description": t.description,
+                "parameters_json_schema": with_lone_refs(t.parameters),
+            }
             for t in request.tools
         ]
         config: JsonObject = {
             "tools": [{"function_declarations": declarations}] if declarations else [],
             "automatic_function_calling": {"disable": True},
-            "automatic_continuation": False,
+            "automatic_continuation": False,  # the SDK would continue without a limit
             "http_options": {
                 "headers": self._headers,
                 "timeout": int(self._timeout * 1000),
                 "extra_body": {"contents": self._contents(request)},
             },
         }
-        if self._enforces(request):
+        if request.output_schema and self._enforces(request.output_schema, bool(request.tools)):
             config["system_instruction"] = request.instructions or None
             config["response_mime_type"] = "application/json"
-            config["response_json_schema"] = request.output_schema
+            config["response_json_schema"] = with_lone_refs(request.output_schema)
         else:
             config["system_instruction"] = instructions_with_schema(request) or None
         options = dict(request.options)
@@ -92,14 +110,15 @@ class Gemini(Adapter):
             message = f"Gemini does not take these model options. {explain(error)}"
             raise failure(message, "bad_request") from None
 
-    def _enforces(self, request: ModelRequest) -> bool:
-        if not request.output_schema or (request.tools and re.search(r"gemini-[12]\.", self.model)):
+    def _enforces(self, schema: JsonObject, has_tools: bool) -> bool:
+        if has_tools and re.search(r"gemini-[12]\.", self.model):
             return False
-        return not re.search(r'"(pattern|const)":', json.dumps(request.output_schema))
+        has_unknown_rules = re.search(r'"(pattern|const)":', json.dumps(schema))
+        return not has_unknown_rules and not is_recursive(schema, only_required=True)
 
     def _contents(self, request: ModelRequest) -> list[JsonObject]:
         contents: list[JsonObject] = []
-        for entry in walk(request.messages, lambda media: True):
+        for entry in walk(request.messages, lambda media: True, self._is_own):
             if not isinstance(entry, Step):
                 contents.append(_user(entry))
                 continue
@@ -147,27 +166,46 @@ def _part(part: Text | Media) -> JsonObject:
     return {"inlineData": {**kind, "data": part.data}}
 
 
-def _read(response: types.GenerateContentResponse, draft: Draft) -> None:
-    body = response.model_dump(mode="json", by_alias=True, exclude_none=True)
-    if usage := body.get("usageMetadata"):
-        draft.input_tokens = usage.get("promptTokenCount", 0)
-        draft.output_tokens = usage.get("candidatesTokenCount", 0)
-        draft.output_tokens += usage.get("thoughtsTokenCount", 0)
-        draft.cached_tokens = usage.get("cachedContentTokenCount", 0)
-    if body.get("promptFeedback", {}).get("blockReason"):
-        draft.finish = "blocked"
-    for candidate in body.get("candidates", ()):
-        if candidate.get("index"):
-            continue
+class _Reader:
+    """Reads one response. A long reply takes several."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        self._usage: JsonObject = {}
+        self._reason = ""
+        self._token: bytes | None = None
+        draft.finish = None
+
+    def read(self, response: types.GenerateContentResponse) -> None:
+        body = response.model_dump(mode="json", by_alias=True, exclude_none=True)
+        self._usage = body.get("usageMetadata") or self._usage
+        if body.get("promptFeedback", {}).get("blockReason"):
+            self._draft.finish = "blocked"
+        for index, candidate in enumerate(response.candidates or ()):
+            if not candidate.index:
+                self._token = candidate.continuation_token or self._token
+                self._candidate(body["candidates"][index])
+
+    def close(self) -> bytes | None:
+        """Add this response's usage to the draft, and give the token that continues it, if any."""
+        draft, usage = self._draft, Counter(self._usage)
+        draft.input_tokens += usage["promptTokenCount"] + usage["toolUsePromptTokenCount"]
+        draft.output_tokens += usage["candidatesTokenCount"] + usage["thoughtsTokenCount"]
+        draft.cached_tokens += usage["cachedContentTokenCount"]
+        return self._token if self._reason == "CONTINUATION" else None
+
+    def _candidate(self, candidate: JsonObject) -> None:
         for part in candidate.get("content", {}).get("parts", ()):
-            _add(part, draft)
-        reason = candidate.get("finishReason", "").removeprefix("IMAGE_")
+            _add(part, self._draft)
+        self._draft.cite(gemini_sources(candidate))
+        if not (reason := candidate.get("finishReason", "").removeprefix("IMAGE_")):
+            return
         if reason in _FAULTS:
             detail = candidate.get("finishMessage", "")
             raise failure(f"Gemini refused the reply: {reason}. {detail}".strip(), _FAULTS[reason])
-        if reason and reason not in _FINISHES:
+        if reason not in _FINISHES:
             raise unknown_finish(reason)
-        draft.finish = _FINISHES.get(reason, draft.finish)
+        self._reason, self._draft.finish = reason, _FINISHES[reason]
 
 
 def _add(part: JsonObject, draft: Draft) -> None:

@@ -1,8 +1,10 @@
 """OpenAI's Chat Completions API, and the servers that imitate it."""
 
+import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Any, cast
 
 import httpx2
 import openai
@@ -12,11 +14,11 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.messages import Media, Text
 from agentturn.models.adapter import Adapter, with_options
 from agentturn.models.base import ModelRequest
-from agentturn.models.chat_reader import ChatReader
+from agentturn.models.chat_reader import DONE, ChatReader
 from agentturn.models.draft import Draft, Prefix, recall
 from agentturn.models.posting import post
 from agentturn.models.providers import OPENAI, Endpoint
-from agentturn.models.schemas import instructions_with_schema, openai_format
+from agentturn.models.schemas import instructions_with_schema, openai_format, with_lone_refs
 from agentturn.models.transcript import (
     PORTABLE_ID,
     UNSIGNED,
@@ -37,6 +39,18 @@ _DIALECTS = {
 }
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _AUDIO_FORMATS = {"mpeg": "mp3", "x-wav": "wav", "wave": "wav"}
+_AFTER_RESULTS = {"role": "assistant", "content": "I have the results."}
+
+
+class _Stream(openai.AsyncStream[object]):
+    """The SDK's own stream does not tell whether it ended with [DONE] or just closed."""
+
+    async def _iter_events(self) -> AsyncIterator[Any]:
+        async with aclosing(cast(AsyncGenerator[Any], super()._iter_events())) as events:
+            async for event in events:
+                if event.data.startswith("[DONE]"):
+                    yield type(event)(data=json.dumps(DONE))
+                yield event
 
 
 class OpenAIChat(Adapter):
@@ -57,7 +71,16 @@ class OpenAIChat(Adapter):
         body, prefix = self._body(request, dialect)
         reader = ChatReader(draft)
         path = "/chat/completions"
-        await post(openai, client, path, body, reader, headers=self._headers, timeout=self._timeout)
+        await post(
+            openai,
+            client,
+            path,
+            body,
+            reader,
+            headers=self._headers,
+            timeout=self._timeout,
+            stream_cls=_Stream,
+        )
         reader.close(prefix)
 
     def _body(self, request: ModelRequest, dialect: str) -> tuple[JsonObject, Prefix]:
@@ -68,7 +91,9 @@ class OpenAIChat(Adapter):
                 "function": {
                     "name": t.name,
                     "description": t.description,
-                    "parameters": t.parameters,
+                    "parameters": with_lone_refs(t.parameters)
+                    if dialect == "gemini"
+                    else t.parameters,
                 },
             }
             for t in request.tools
@@ -78,11 +103,13 @@ class OpenAIChat(Adapter):
         if instructions:
             messages.append({"role": "system", "content": instructions})
         valid_id = _MISTRAL_ID if dialect == "mistral" else PORTABLE_ID
-        for entry in walk(request.messages, _accepts, valid_id):
+        for entry in walk(request.messages, _accepts, self._is_own, valid_id):
             if isinstance(entry, Step):
                 messages += [self._assistant(entry, dialect, prefix), *_results(entry)]
-            else:
-                messages.append({"role": "user", "content": _content(entry)})
+            if said := attachments(entry.calls) if isinstance(entry, Step) else entry:
+                if dialect == "mistral" and messages and messages[-1]["role"] == "tool":
+                    messages.append(_AFTER_RESULTS)  # it refuses a user's message after a tool's
+                messages.append({"role": "user", "content": _content(said)})
         options = dict(request.options)
         if dialect == "openai" and "max_tokens" in options:
             options["max_completion_tokens"] = options.pop("max_tokens")
@@ -93,7 +120,7 @@ class OpenAIChat(Adapter):
         return with_options(body | output_format, options), prefix
 
     def _assistant(self, step: Step, dialect: str, prefix: Prefix) -> JsonObject:
-        message: JsonObject = {"role": "assistant", "content": step.message.text or None}
+        message: JsonObject = {"role": "assistant", "content": None}
         calls = iter(step.calls)
         for kind, text, extra in recall(step.message, self._prefix, self.model, prefix):
             if kind == "call":
@@ -101,6 +128,8 @@ class OpenAIChat(Adapter):
                 function = {"name": call.name, "arguments": to_json(call.arguments).decode()}
                 wire = {"id": call.id, "type": "function", "function": function, **extra}
                 message.setdefault("tool_calls", []).append(wire)
+            elif kind == "text":
+                message["content"] = text or None
             elif "detail" in extra:
                 detail = extra["detail"] | ({extra["field"]: text} if "field" in extra else {})
                 message.setdefault("reasoning_details", []).append(detail)
@@ -123,6 +152,8 @@ def _output(request: ModelRequest, dialect: str) -> tuple[str, JsonObject]:
         return prompted, {}
     if dialect == "deepseek":
         return prompted, {"response_format": {"type": "json_object"}}
+    if dialect == "gemini":
+        schema = with_lone_refs(schema)
     fields = {"response_format": {"type": "json_schema", "json_schema": openai_format(schema)}}
     return (request.instructions if dialect == "openai" else prompted), fields
 
@@ -130,8 +161,6 @@ def _output(request: ModelRequest, dialect: str) -> tuple[str, JsonObject]:
 def _results(step: Step) -> Iterator[JsonObject]:
     for call in step.calls:
         yield {"role": "tool", "tool_call_id": call.id, "content": text_of(call.result)}
-    if parts := attachments(step.calls):
-        yield {"role": "user", "content": _content(parts)}
 
 
 def _accepts(media: Media) -> bool:

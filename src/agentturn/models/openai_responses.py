@@ -19,7 +19,6 @@ from agentturn.models.schemas import instructions_with_schema, openai_format
 from agentturn.models.transcript import Body, Step, as_url, walk
 
 _KINDS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
-_INCOMPLETE: dict[str, Finish] = {"max_output_tokens": "truncated", "content_filter": "blocked"}
 _DELTAS: dict[str, Kind] = {
     "response.output_text.delta": "text",
     "response.refusal.delta": "text",
@@ -51,7 +50,7 @@ class OpenAIResponses(Adapter):
 
     def _body(self, request: ModelRequest) -> JsonObject:
         items: list[JsonObject] = []
-        for entry in walk(request.messages, lambda media: media.type != "audio"):
+        for entry in walk(request.messages, lambda media: media.type != "audio", self._is_own):
             if isinstance(entry, Step):
                 items += self._step(entry)
             else:
@@ -82,7 +81,10 @@ class OpenAIResponses(Adapter):
         return with_options(body, options)
 
     def _step(self, step: Step) -> Iterator[JsonObject]:
-        pieces = recall(step.message, self._prefix, self.model)
+        pieces = [
+            ("text" if _is_commentary(extra) else kind, text, extra)
+            for kind, text, extra in recall(step.message, self._prefix, self.model)
+        ]
         if "deepseek" in self.model.lower():  # refuses any item between two calls
             pieces.sort(key=lambda piece: piece[0] == "call")
         while pieces[-1][0] == "reasoning":  # refused without an item after it
@@ -104,6 +106,10 @@ class OpenAIResponses(Adapter):
         for call in step.calls:
             output = _content(call.result)
             yield {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def _is_commentary(item: JsonObject) -> bool:
+    return item.get("phase") == "commentary"
 
 
 def _content(body: Body) -> str | list[JsonObject]:
@@ -147,6 +153,8 @@ class _Reader:
         elif kind == "response.output_item.added":
             piece = self._piece(index, _KINDS.get(event["item"]["type"], "other"))
             piece.name = event["item"].get("name") or ""
+            if event["item"].get("phase") == "final_answer":
+                self._set_commentary_aside(self._done)
         elif kind == "response.output_item.done":
             self._done[index] = event["item"]
         elif kind in ("response.completed", "response.incomplete", "response.failed"):
@@ -158,10 +166,12 @@ class _Reader:
         draft, status = self._draft, body.get("status") or "completed"
         if status == "failed":
             raise refusal(body.get("error"))
+        if status not in ("completed", "incomplete"):
+            raise unknown_finish(status)
         reason = (body.get("incomplete_details") or {}).get("reason")
-        if status != "completed" and reason not in _INCOMPLETE:
-            raise unknown_finish(reason or status)
-        finish = _INCOMPLETE.get(reason or "", "stop")
+        finish: Finish = "truncated" if status == "incomplete" or reason else "stop"
+        if reason == "content_filter":
+            finish = "blocked"
         items = self._done or dict(enumerate(body["output"]))
         items = dict(enumerate(body.get("output") or ())) | items
         for index, item in sorted(items.items()):
@@ -170,7 +180,11 @@ class _Reader:
                 finish = "blocked"
         if finish == "stop":  # what was streamed but never finished is no part of the reply
             draft.pieces = [self._pieces[index] for index in sorted(items)]
-        if not any(piece.extra for piece in draft.pieces if piece.kind in ("reasoning", "other")):
+        is_answered = any(item.get("phase") == "final_answer" for item in items.values())
+        if is_answered or not any(piece.kind == "call" for piece in draft.pieces):
+            self._set_commentary_aside(items)
+        sealed = (piece.extra for piece in draft.pieces if piece.kind in ("reasoning", "other"))
+        if not any(extra and not _is_commentary(extra) for extra in sealed):
             for piece in draft.pieces:  # an item's id only ties it to the reasoning before it
                 piece.extra.pop("id", None)
         usage = body.get("usage") or {}
@@ -178,6 +192,14 @@ class _Reader:
         draft.output_tokens = usage.get("output_tokens") or 0
         draft.cached_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
         draft.finish = finish
+
+    def _set_commentary_aside(self, items: dict[int, JsonObject]) -> None:
+        """Commentary may introduce calls, but it is no part of an answer. There it is reasoning."""
+        pieces = [self._piece(i, "text") for i, item in items.items() if _is_commentary(item)]
+        if shown := [piece for piece in pieces if piece.kind == "text"]:
+            for piece in shown:
+                piece.kind = "reasoning"
+            self._draft.show_again()
 
     def _piece(self, index: int, kind: Kind) -> Piece:
         if index not in self._pieces:
@@ -192,8 +214,9 @@ class _Reader:
         if piece.kind == "call":
             piece.id, piece.name = item.get("call_id") or "", item["name"]
             text = item.get("arguments") or ""
-        elif piece.kind == "text":
+        elif item["type"] == "message":
             text = "".join(p.get("text") or p.get("refusal") or "" for p in item["content"])
+            self._draft.cite(note for p in item["content"] for note in p.get("annotations") or ())
         elif piece.kind == "reasoning":
             parts = {
                 key: [p["text"] for p in item[key]] for key in _REASONING_PARTS if item.get(key)

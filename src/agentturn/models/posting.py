@@ -29,6 +29,7 @@ async def post(
     *,
     headers: Mapping[str, str],
     timeout: float,
+    stream_cls: type | None = None,
 ) -> None:
     try:
         content = to_json(body)
@@ -49,7 +50,7 @@ async def post(
             cast_to=object if streams else httpx2.Response,
             options={"headers": headers, "timeout": httpx2.Timeout(timeout, connect=10)},
             stream=streams,
-            stream_cls=sdk.AsyncStream[object],
+            stream_cls=stream_cls or sdk.AsyncStream[object],
         )
         if not streams:
             _read(answer, reader.whole)

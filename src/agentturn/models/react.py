@@ -89,11 +89,10 @@ class _ReActParser(Parser):
 
 
 def _call(action: str, arguments: str) -> ToolCall:
-    name = action.strip("`\"' ")
+    name = action.strip("`\"' \r\n")
     if not re.fullmatch(r"[\w.:-]{1,128}", name):
         return malformed(None, f"The Action {preview(action)!r} is not a tool's name. {_FORMAT}")
-    arguments = arguments.strip("`").removeprefix("json")
-    return parse_call(new_call_id(), name, arguments)
+    return parse_call(new_call_id(), name, arguments.removeprefix("json"))
 
 
 def _write_call(name: str, arguments: JsonObject) -> str:

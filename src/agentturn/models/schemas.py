@@ -1,7 +1,9 @@
-"""Fits an output schema to what a provider can enforce, or else to the prompt."""
+"""Fits a schema to what a provider takes and can enforce, or else to the prompt."""
 
 import json
-import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -19,6 +21,12 @@ _RULES = {
     "const",
     "anyOf",
 }
+_MAPS_OF_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_SCHEMAS = {
+    *("items", "prefixItems", "additionalItems", "contains", "additionalProperties"),
+    *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
+}
+_CLAUDE_LIMITS = Counter(unions=16, optional=24)
 
 
 class _Unenforceable(Exception):
@@ -39,20 +47,116 @@ def closed(schema: JsonObject, *, optional: bool) -> JsonObject | None:
 
     `optional` says whether the provider allows properties that are not required.
     """
-    uses = {
-        name: re.findall(r'"#/\$defs/([^"]+)"', json.dumps(definition))
-        for name, definition in schema.get("$defs", {}).items()
-    }
+    if schema.get("type") != "object" or is_recursive(schema):
+        return None
     try:
-        TopologicalSorter(uses).prepare()
-        return _close(schema, optional) if schema.get("type") == "object" else None
-    except (CycleError, _Unenforceable):
+        return _close(schema, optional)
+    except _Unenforceable:
         return None
 
 
 def openai_format(schema: JsonObject) -> JsonObject:
     strict = closed(schema, optional=False)
-    return {"name": "output", "schema": strict or schema, "strict": strict is not None}
+    return {"name": "output", "schema": strict or completed(schema), "strict": strict is not None}
+
+
+def claude_format(schema: JsonObject) -> JsonObject | None:
+    """The closed schema, unless it has more unions or optional properties than Claude compiles."""
+
+    @cache
+    def of_definition(name: str) -> Counter[str]:
+        return count(schema.get("$defs", {}).get(name, {}))
+
+    def count(node: JsonObject) -> Counter[str]:
+        if "$ref" in node:
+            return of_definition(node["$ref"].removeprefix("#/$defs/"))
+        own = Counter(
+            unions=int("anyOf" in node or isinstance(node.get("type"), list)),
+            optional=len(node.get("properties", {}).keys() - set(node.get("required", ()))),
+        )
+        return sum(map(count, _children(node)), own)
+
+    strict = closed(schema, optional=True)
+    return strict if strict and count(strict) <= _CLAUDE_LIMITS else None
+
+
+def is_recursive(schema: JsonObject, *, only_required: bool = False) -> bool:
+    """Whether a definition uses itself. `only_required` ignores optional properties."""
+
+    def uses(node: JsonObject) -> Iterator[str]:
+        if isinstance(node.get("$ref"), str):
+            yield node["$ref"]
+        for child in _children(node, only_required=only_required):
+            yield from uses(child)
+
+    named = {f"#/$defs/{name}": node for name, node in schema.get("$defs", {}).items()}
+    graph = {ref: set(uses(n)) for ref, n in (named | {"#": schema}).items() if isinstance(n, dict)}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError:
+        return True
+    return False
+
+
+def completed(schema: JsonObject) -> JsonObject:
+    """The same rules, with `properties` on every object and `items` on every array."""
+    return rewritten(schema, _complete)
+
+
+def with_lone_refs(schema: JsonObject) -> JsonObject:
+    """Gemini refuses a keyword beside `$ref`, unless that too begins with a dollar sign."""
+
+    def wrap(node: JsonObject) -> JsonObject:
+        if "$ref" in node and not all(key.startswith("$") for key in node):
+            node.setdefault("anyOf", [{"$ref": node.pop("$ref")}])
+        return node
+
+    return rewritten(schema, wrap)
+
+
+def rewritten(schema: JsonObject, change: Callable[[JsonObject], JsonObject]) -> JsonObject:
+    """Apply `change` to a copy of each schema within, innermost first. Defaults are left alone."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(visit, value))
+        return rewritten(value, change) if isinstance(value, dict) else value
+
+    node = dict(schema)
+    for key, value in schema.items():
+        if key in _SCHEMAS:
+            node[key] = visit(value)
+        elif key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
+            node[key] = {name: visit(child) for name, child in value.items()}
+    return change(node)
+
+
+def _children(node: JsonObject, *, only_required: bool = False) -> list[JsonObject]:
+    """The schemas directly within one, without its definitions."""
+    properties = node.get("properties", {})
+    names = node.get("required", ()) if only_required else properties
+    found = [properties.get(name) for name in names]
+    for key in node.keys() & _SCHEMAS:
+        found += node[key] if isinstance(node[key], list) else [node[key]]
+    return [child for child in found if isinstance(child, dict)]
+
+
+def _complete(node: JsonObject) -> JsonObject:
+    kinds = str(node.get("type"))
+    if "object" in kinds and "properties" not in node:
+        node["properties"] = {}
+        node.setdefault("additionalProperties", True)  # some servers take its absence for false
+    if isinstance(node.get("items"), list):  # a tuple, as older drafts wrote it
+        node["prefixItems"] = node.pop("items")
+        if "additionalItems" in node:
+            node["items"] = node.pop("additionalItems")
+    if "array" in kinds and "items" not in node:
+        members = {json.dumps(member): member for member in node.get("prefixItems", ())}
+        is_tuple = members and node.get("maxItems") == len(node["prefixItems"])
+        # Tuples within tuples are not repeated, which would double the schema at each level.
+        repeats = is_tuple and not any("prefixItems" in text for text in members)
+        node["items"] = {"anyOf": list(members.values())} if repeats else {}
+    return node
 
 
 def _close(node: Any, optional: bool) -> JsonObject:

@@ -19,6 +19,7 @@ from agentturn.models.base import Model, ModelReply, ModelRequest, ToolSpec
 from agentturn.models.draft import new_call_id
 from agentturn.models.resolve import load_model, name_of
 from agentturn.models.schemas import instructions_with_schema
+from agentturn.models.thinking import ThinkSplitter, split_thought
 from agentturn.models.transcript import Call, Step, attachments, walk
 
 Tools = Mapping[str, ToolSpec]
@@ -75,16 +76,25 @@ class TextTools(Model):
         if not request.tools and not any(isinstance(m, ToolMessage) for m in request.messages):
             return await model.reply(request)
         tools, emit = {tool.name: tool for tool in request.tools}, request.on_delta
-        parser, seen = self._parser(tools, emit), list[str]()
+
+        def show_thought(text: str) -> None:
+            if emit:
+                emit(ReasoningDelta(text=text))
+
+        def start() -> tuple[Parser, ThinkSplitter, list[str]]:
+            parser = self._parser(tools, emit)
+            return parser, ThinkSplitter(show_thought, parser.feed), []
+
+        parser, splitter, seen = start()
 
         def on_delta(delta: Delta) -> None:
-            nonlocal parser, seen
+            nonlocal parser, splitter, seen
             if isinstance(delta, TextDelta):
                 seen.append(delta.text)
-                parser.feed(delta.text)
+                splitter.feed(delta.text)
             elif emit and not isinstance(delta, ToolCallDelta):
                 if isinstance(delta, Retracted):
-                    parser, seen = self._parser(tools, emit), []
+                    parser, splitter, seen = start()
                 emit(delta)
 
         reply = await model.reply(
@@ -97,19 +107,24 @@ class TextTools(Model):
         )
         if not reply.message.text.startswith("".join(seen)):
             on_delta(Retracted())
-        parser.feed(reply.message.text[sum(map(len, seen)) :])
+        splitter.feed(reply.message.text[sum(map(len, seen)) :])
+        splitter.close()
         calls = [*parser.close(), *reply.message.tool_calls]
         for index, call in enumerate(calls):
             if emit:
                 emit(ToolCallDelta(index=index, tool=call.name, text=json.dumps(call.arguments)))
-        return replace(reply, message=self._message(reply.message.reasoning or "", parser, calls))
+        return replace(reply, message=self._message(reply.message, parser, calls))
 
-    def _message(self, reasoning: str, parser: Parser, calls: list[ToolCall]) -> AssistantMessage:
+    def _message(
+        self, written: AssistantMessage, parser: Parser, calls: list[ToolCall]
+    ) -> AssistantMessage:
+        reasoning = (written.reasoning or "") + split_thought(written.text)[0]
         thought = "".join(parser.thought)
         return AssistantMessage(
             content="".join(parser.prose),
             reasoning=reasoning + thought or None,
             tool_calls=calls,
+            citations=written.citations,
             # Only the written thought goes back to the model, so note where it begins.
             native=Native(provider=_PROVIDER, model="", data=len(reasoning)) if thought else None,
         )

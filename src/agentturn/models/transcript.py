@@ -1,6 +1,5 @@
 """Makes a transcript fit for one provider, whichever providers wrote it."""
 
-import base64
 import hashlib
 import re
 from collections import Counter
@@ -8,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.messages import (
     AssistantMessage,
     Media,
@@ -16,6 +16,7 @@ from agentturn.contract.messages import (
     ToolMessage,
     UserMessage,
 )
+from agentturn.contract.text_files import check_text_files, is_text_file, read_text_file
 from agentturn.models.base import ModelError
 
 Body = str | list[Text | Media]
@@ -26,7 +27,6 @@ UNSIGNED = "skip_thought_signature_validator"
 
 PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
-_TEXT_TYPES = ("text/", "application/json", "application/xml", "application/yaml")
 
 
 class Call(NamedTuple):
@@ -47,9 +47,13 @@ class Step(NamedTuple):
 def walk(
     messages: Sequence[Message],
     accepts: Callable[[Media], bool],
+    is_own: Callable[[AssistantMessage], bool] = lambda message: False,
     valid_id: re.Pattern[str] = PORTABLE_ID,
 ) -> Iterator[Body | Step]:
-    """Each user message's content, and each reply with its results. Empty replies are left out."""
+    """Each user message's content, and each reply with its results. Empty replies are left out.
+
+    The model's own replies keep their call ids. Any other id is made to match `valid_id`.
+    """
     ids = _Ids(valid_id)
     position = 0
     while position < len(messages):
@@ -70,9 +74,8 @@ def walk(
                 raise _unpaired(call.id)
             position += 1
             body = _body(result, accepts)
-            calls.append(
-                Call(ids.take(call.id), _name(call.name), call.arguments, body, result.is_error)
-            )
+            call_id = ids.keep(call.id) if is_own(message) else ids.take(call.id)
+            calls.append(Call(call_id, _name(call.name), call.arguments, body, result.is_error))
         if calls or message.text.strip():
             yield Step(message, calls)
 
@@ -112,8 +115,11 @@ class _Ids:
             self._tries[original] += 1
             seed = f"{self._tries[original]}:{original}".encode(errors="replace")
             chosen = hashlib.sha256(seed).hexdigest()[:9]  # the one shape that every API accepts
-        self._taken.add(chosen)
-        return chosen
+        return self.keep(chosen)
+
+    def keep(self, call_id: str) -> str:
+        self._taken.add(call_id)
+        return call_id
 
 
 def _name(name: str) -> str:
@@ -134,25 +140,27 @@ def _body(message: Message, accepts: Callable[[Media], bool]) -> Body:
 def _fit(part: Text | Media, accepts: Callable[[Media], bool]) -> Text | Media:
     if isinstance(part, Text):
         return part
-    if _is_text(part):
-        text = base64.b64decode(part.data or "").decode(errors="replace")
-        return Text(text=f"File {part.name or '(unnamed)'}:\n{text}")
+    if is_text_file(part):
+        try:
+            return Text(text=f"File {part.name or '(unnamed)'}:\n{read_text_file(part)}")
+        except AgentTurnError as error:
+            return Text(text=f"[A file that you cannot read. {error}]")
     return part if accepts(part) else Text(text=f"[{_describe(part)}, which you cannot read]")
 
 
 def _require(message: UserMessage, accepts: Callable[[Media], bool]) -> None:
     """New input that the model cannot read is an error. Older input is replaced by a notice."""
+    try:
+        check_text_files(message.parts)
+    except AgentTurnError as error:
+        raise ModelError(str(error), code="unsupported_content") from None
     for part in message.parts:
-        if isinstance(part, Media) and not _is_text(part) and not accepts(part):
+        if isinstance(part, Media) and not is_text_file(part) and not accepts(part):
             raise ModelError(
                 f"This model's API does not take {_describe(part)}. "
                 "Convert it, or use another model.",
                 code="unsupported_content",
             )
-
-
-def _is_text(media: Media) -> bool:
-    return media.data is not None and (media.media_type or "").startswith(_TEXT_TYPES)
 
 
 def _describe(media: Media) -> str:

@@ -16,6 +16,7 @@ from agentturn.contract.events import Delta
 from agentturn.contract.messages import ToolCall
 from agentturn.models.base import Model
 from agentturn.models.draft import new_call_id, parse_call
+from agentturn.models.fences import unfenced
 from agentturn.models.text_tools import Parser, TextTools, Tools, describe_tool, malformed
 from agentturn.models.transcript import Call, text_of
 
@@ -37,6 +38,8 @@ tags: never write those yourself. When you need no tool, just answer."""
 _TAGS = tuple(f"<{slash}tool_{name}" for slash in ("", "/") for name in ("call", "arg", "result"))
 _LONGEST_TAG = max(map(len, _TAGS))
 _TAG = re.compile("|".join(_TAGS))
+_FENCE = re.compile(r"(?i)```(xml)?\s{0,8}\Z")
+_FENCE_SO_FAR = re.compile(r"(?i)(```((xml)?\s{0,8}|xm|x)|`{0,3})\Z")
 _NAME = r"""\s+name\s*=\s*(?P<quote>["'])(?P<name>[^<>\n]{1,200}?)(?P=quote)\s*"""
 _CALL = re.compile(rf"<tool_call{_NAME}(?P<empty>/?)>")
 _CALL_END = re.compile(r"\s*</tool_call\s*>")
@@ -64,12 +67,18 @@ class _XmlParser(Parser):
             self._markup.append(chunk)
             return
         text, self._held = self._held + chunk, ""
-        start = text.rfind("<", -_LONGEST_TAG)
         if found := _TAG.search(text):
             text, self._markup = text[: found.start()], [text[found.start() :]]
-        elif start >= 0 and any(tag.startswith(text[start:]) for tag in _TAGS):
-            text, self._held = text[:start], text[start:]
-        self._say(text)
+            is_in_fence = ("".join(self.prose) + text).count("```") % 2
+            self._say(_FENCE.sub("", text) if is_in_fence else text)
+            return
+        end = text.rfind("<", -_LONGEST_TAG)
+        if end < 0 or not any(tag.startswith(text[end:]) for tag in _TAGS):
+            end = len(text)
+        if fence := _FENCE_SO_FAR.search(text, 0, end):
+            end = fence.start()
+        self._held = text[end:]
+        self._say(text[:end])
 
     def close(self) -> list[ToolCall]:
         if "tool_" not in self._held:
@@ -128,7 +137,9 @@ def _value(text: str, start: int, key: str) -> tuple[str, bool, int]:
     value = text[start : end.start()]
     if _AMBIGUOUS.search(value):
         raise _Unreadable(f"Write the value of {key} unescaped, between <![CDATA[ and ]]>.")
-    return (value[1:].removesuffix("\n") if value.startswith("\n") else value), False, end.end()
+    if line_break := re.match(r"\r?\n", value):
+        value = value[line_break.end() :].removesuffix(line_break[0])
+    return value, False, end.end()
 
 
 def _types(tools: Tools, name: str, key: str) -> set[str]:
@@ -157,7 +168,7 @@ def _typed(text: str, types: set[str], *, quoted: bool) -> Any:
     if quoted and may_be_text:
         return text
     try:
-        value = from_json(text, allow_inf_nan=False)
+        value = from_json(text if may_be_text else unfenced(text), allow_inf_nan=False)
     except ValueError:
         return text  # if it may not be text, validation tells the model so
     kind = _type_of(value)
@@ -171,7 +182,7 @@ def _write_call(name: str, arguments: JsonObject, tools: Tools) -> str:
             text = json.dumps(value, ensure_ascii=False)
             text = text.replace("<", r"\u003c").replace("&", r"\u0026")
         elif (
-            re.search(r"[<&]|^\n", value)
+            re.search(r"[<&]|^\r?\n", value)
             or _typed(value, _types(tools, name, key), quoted=False) != value
         ):
             text = f"<![CDATA[{value.replace(']]>', ']]]]><![CDATA[>')}]]>"
