@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator
 
 from agentturn import Delegate, TaskComplete, tool
 from agentturn.testing import call
@@ -41,6 +41,14 @@ COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required":
     ("output", "text", "value"),
     [
         (Invoice, f"```json\n{TEXT}\n```", INVOICE),
+        (Invoice, f"```JSON\r\n{TEXT}\r\n```\r\n", INVOICE),
+        (Invoice, f"```json {TEXT}```", INVOICE),
+        (Invoice, f"```{TEXT}```", INVOICE),
+        (bool, "```true```", True),
+        (Literal["yes", "no"], "yes\n", "yes"),
+        (Literal["yes", "no"], "```\nno\n```", "no"),
+        (Literal["1", "2"], "1\r\n", "1"),
+        (Tree, '{"branches": [{"branches": []}]}', Tree(branches=[Tree(branches=[])])),
         (list[Point], '[{"x": 1}]', [Point(1)]),
         (Literal["yes", "no"], "yes", "yes"),
         (bool, "false", False),
@@ -152,3 +160,24 @@ async def test_a_function_that_fails_runs_once(desk, text, code):
     runs = []
     agent = desk.agent(function=lambda ctx, text: runs.append(1) or int(text), output=Point)
     assert ((await desk.run(agent, text)).code, runs) == (code, [1])
+
+
+class Line(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+    unit_price: int = Field(serialization_alias="unitPrice")
+    count: int = Field(1, validation_alias="qty", serialization_alias="quantity")
+
+    @computed_field
+    def total(self) -> int:
+        return self.unit_price * self.count
+
+
+LINE = Line(unit_price=2, qty=3)
+
+
+@pytest.mark.parametrize(("output", "value"), [(Line, LINE), (list[Line], [LINE])])
+async def test_code_may_answer_with_an_instance_of_the_output_type(desk, output, value):
+    give = tool(name="give", final=True)(lambda: value)
+    by_tool = desk.agent(call("give"), tools=[give], output=output)
+    by_function = desk.agent(function=lambda ctx, text: value, output=output)
+    assert [(await desk.run(agent)).output for agent in (by_tool, by_function)] == [value, value]

@@ -1,16 +1,14 @@
 """The moves that any kind of agent can make: answer, ask for a better reply, launch children."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import from_json
-
+from agentturn.activities.answers import as_output, fitted
 from agentturn.activities.step import Move, Step
-from agentturn.activities.values import as_json, as_text, child_of
+from agentturn.activities.values import as_text, child_of
 from agentturn.agents.control import Delegate
-from agentturn.agents.shape import Invalid, Shape
+from agentturn.agents.shape import Invalid
 from agentturn.contract.base import preview
 from agentturn.contract.events import ToolCalled
 from agentturn.contract.limits import SHOWN_BYTES
@@ -18,12 +16,10 @@ from agentturn.contract.messages import AssistantMessage, ToolCall
 from agentturn.contract.protocol import Call, Ending
 from agentturn.journal.entries import referenced
 
-_FENCED = re.compile(r"\A\s*```[a-z]*\n(.*)```\s*\Z", re.DOTALL)
-
 
 def answer(step: Step, output: Any, message: AssistantMessage | None = None) -> Move:
     """Complete the turn, if `output` has the shape that is wanted of it."""
-    output = as_json(output, "The turn's output")
+    output = as_output(output, step.output_shape, "The turn's output")
     message = message or AssistantMessage(content=as_text(output))
     if step.output_shape:
         try:
@@ -37,22 +33,6 @@ def answer(step: Step, output: Any, message: AssistantMessage | None = None) -> 
             )
     output, large = referenced(f"{step.given.slot}.output", output, SHOWN_BYTES)
     return Move(message=message, entries=large, ending=Ending(status="completed", output=output))
-
-
-def fitted(output: Any, shape: Shape) -> Any:
-    """JSON data that fits `shape`. Text is read as JSON first. Raises `Invalid`."""
-    if isinstance(output, str):
-        try:
-            read = from_json(_FENCED.sub(r"\1", output), allow_inf_nan=False)
-            output = (
-                read if isinstance(read, str) or shape.schema.get("type") != "string" else output
-            )
-        except ValueError as error:
-            if shape.schema.get("type") in ("object", "array"):
-                raise Invalid({"": f"it is not JSON ({error})"}) from None
-        output = shape.read(output)
-    shape.parse(output)
-    return output
 
 
 def repair(

@@ -16,9 +16,10 @@ def assemble(step: Step, move: Move, state: JsonObject) -> tuple[StepOutcome, En
     if move.note:
         head.append(f"{given.slot}.note")
         others.append(Entry(id=head[-1], message=UserMessage(content=move.note, hidden=True)))
-    if len(patches) > 1 or step.ctx.state != state:
+    kept = checked_state(step.ctx.state)
+    if len(patches) > 1 or kept != state:
         patches = [f"{given.slot}.state"]
-        others.append(Entry(id=patches[0], kind="value", value=checked_state(step.ctx.state)))
+        others.append(Entry(id=patches[0], kind="value", value=kept))
     outcome = StepOutcome(
         preview=preview(move.message.text) if move.message and not move.ending else "",
         head=head,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from agentturn.activities.moves import fitted
+from agentturn.activities.answers import fitted
 from agentturn.activities.step import Step
 from agentturn.activities.team_briefing import Briefing
 from agentturn.agents.control import StopTurn

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from agentturn.activities import moves
+from agentturn.activities.answers import as_output, fitted
 from agentturn.activities.step import Move, Step
 from agentturn.activities.team_briefing import modes_of
 from agentturn.activities.team_run import StepRun
@@ -64,9 +65,9 @@ async def _consult(run: StepRun) -> Sequence[Assignment] | Finish:
 
 
 async def _in_shape(run: StepRun, output: Any) -> Any:
-    output = as_json(output, "The team's answer")
+    output = as_output(output, run.step.output_shape, "The team's answer")
     try:
-        return moves.fitted(output, shape) if (shape := run.step.output_shape) else output
+        return fitted(output, shape) if (shape := run.step.output_shape) else output
     except Invalid:
         return (await run.merge({"reports": run.recent, "draft_answer": output})).output
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -11,12 +12,21 @@ from typing import Any
 import structlog
 from pydantic_core import to_jsonable_python
 
+from agentturn.activities.answers import as_output
 from agentturn.activities.call import RecordedCall
 from agentturn.activities.offering import find_tool
+from agentturn.activities.plain_data import Converter, PastLimit, is_lazy
 from agentturn.activities.runtime import Scene
 from agentturn.activities.screening import new_request
 from agentturn.activities.stream import Stream
-from agentturn.activities.values import as_content, as_json, checked_state, child_of, delay
+from agentturn.activities.values import (
+    as_content,
+    as_json,
+    as_plain_data,
+    checked_state,
+    child_of,
+    delay,
+)
 from agentturn.agents.approval import Deny
 from agentturn.agents.context import Call, ToolContext
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
@@ -25,7 +35,7 @@ from agentturn.agents.failures import OutcomeUnknown, ToolError
 from agentturn.agents.forms import FormRequired
 from agentturn.agents.invoke import invoke
 from agentturn.agents.middleware import nest
-from agentturn.agents.shape import Invalid
+from agentturn.agents.shape import Invalid, Shape
 from agentturn.agents.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -37,6 +47,7 @@ from agentturn.journal.transaction import Transaction
 from agentturn.redaction import describe, redact
 
 log = structlog.get_logger("agentturn")
+_RESULT = "The tool {} ran, but its result"
 
 
 @dataclass
@@ -136,10 +147,13 @@ class ToolRun:
                 injected = await injector.fill(tool._injections)
                 self._has_acted = True
                 try:
-                    return await invoke(tool._function, **{**arguments, **injected})
+                    return await _call(injector, tool, {**arguments, **injected})
+                except PastLimit as error:  # the tool has not failed, so providers are not told
+                    refusal = _Final(str(error), code=error.code)
                 except FormRequired:
                     self._has_acted = False  # its own word that it has done nothing yet
                     raise
+            raise refusal
 
         layers = [layer.around_tool for layer in self._scene.middleware]
         if layers and call.planned.guarded:
@@ -161,7 +175,7 @@ class ToolRun:
         return tool._parse(call.arguments)
 
     def _returned(self, call: RecordedCall, value: Any, *, final: bool) -> Ran:
-        result_id, what = self._given.result_id, f"The tool {call.asked.name} ran, but its result"
+        result_id, what = self._given.result_id, _RESULT.format(call.asked.name)
         if isinstance(value, Deny):
             ran = "" if self._has_run else ", and did not run"
             text = f"The call was denied{ran}. {value.reason}"
@@ -173,21 +187,26 @@ class ToolRun:
             handed_on = Entry(id=result_id, kind="value")
             return Ran(CallOutcome(child=child), handed_on, [spec])
         try:
+            value = as_plain_data(value, what) if final else value  # an answer is read twice
             entry, outcome = call.result(result_id, as_content(value, what), is_error=False)
+            if final:
+                entry.value, outcome.final = as_output(value, self._output_shape(), what), True
         except AgentTurnError as error:
             raise _Final(str(error), code=error.code) from None
         entry.ephemeral = self._tool.ephemeral if self._tool else None
-        if final:
-            entry.value, outcome.final = as_json(value, what), True
         return Ran(outcome, entry)
 
+    def _output_shape(self) -> Shape | None:
+        wanted = self._scene.turn.setup.output_schema
+        return self._scene.agent._output_shape or (Shape(wanted, "The output") if wanted else None)
+
     def _keep_state(self, ran: Ran, before: JsonObject, after: JsonObject) -> None:
-        if after == before:
-            return
         try:
             after = checked_state(after)
         except AgentTurnError as error:
             raise _Final(f"The tool ran, but {error}", code=error.code) from None
+        if after == before:
+            return
         patch = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
         ran.outcome.patch = f"{self._given.result_id}.state"
         ran.entries.append(Entry(id=ran.outcome.patch, kind="value", value=patch))
@@ -254,6 +273,26 @@ class ToolRun:
         except Exception as fault:  # the formatter was there to hide something, so say nothing
             log.warning("format_error failed", error=describe(fault))
             return f"The tool {name} failed."
+
+
+async def _call(injector: Injector, tool: Tool, arguments: dict[str, Any]) -> Any:
+    """Runs the function, and reads a cursor or a generator that it returns.
+
+    That has to happen before its providers close, and in the thread that made the iterator.
+    """
+    converter = Converter(_RESULT.format(tool.name))
+
+    def read(value: Any) -> Any:
+        return converter.convert(value) if is_lazy(value) else value
+
+    def in_thread(**arguments: Any) -> Any:
+        return read(tool._function(**arguments))
+
+    is_async = inspect.iscoroutinefunction(tool._function)
+    value = await injector.call(tool._function if is_async else in_thread, arguments)
+    if isinstance(value, Iterator | AsyncIterator):
+        return await converter.read(value)
+    return read(value)
 
 
 def _plain(arguments: dict[str, Any]) -> Any:

@@ -6,10 +6,11 @@ from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from agentturn.activities.plain_data import Converter, PastLimit, too_deep, too_large
 from agentturn.agents.control import Delegate
 from agentturn.contract.base import JsonObject, nested_deeper, preview
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.limits import KB, MAX_NESTING, MAX_RESULT_BYTES, MAX_STATE_BYTES, MB
+from agentturn.contract.limits import KB, MAX_NESTING, MAX_RESULT_BYTES, MAX_STATE_BYTES
 from agentturn.contract.messages import Content, Media, Text, UserMessage
 from agentturn.contract.policy import Retry
 from agentturn.contract.protocol import Child
@@ -23,23 +24,39 @@ _LONGEST_RETRY_AFTER = 3600
 
 def as_json(value: Any, what: str) -> Any:
     """`what` names the value in an error."""
-    if isinstance(value, str):
-        value = value.encode(errors="replace").decode()
+    return checked_json(as_plain_data(value, what), what)
+
+
+def as_plain_data(value: Any, what: str) -> Any:
+    """Without arrays, tables and rows. This uses up the value's iterators, so keep the result."""
+    try:
+        return Converter(what).convert(value)
+    except PastLimit:
+        raise
+    except Exception as error:  # an iterator may raise anything
+        raise _not_json(what, error) from None
+
+
+def checked_json(value: Any, what: str) -> Any:
+    """Plain data as JSON data, if it is within the limits."""
     try:
         data = to_json(value, inf_nan_mode="null")
         plain = from_json(data)
     except (PydanticSerializationError, ValueError) as error:
-        raise AgentTurnError(
-            f"{what} cannot be stored as JSON: {preview(describe(error), 300)}. "
-            "Use text, numbers, lists, dicts, dataclasses or pydantic models.",
-            code="not_serialisable",
-        ) from None
+        raise _not_json(what, error) from None
     if len(data) > MAX_RESULT_BYTES:
-        size = f"{len(data) / MB:.1f} MB, and the limit is {MAX_RESULT_BYTES // MB} MB"
-        raise AgentTurnError(f"{what} is {size}. Return less at a time.", code="too_large")
+        raise too_large(what)
     if nested_deeper(plain, MAX_NESTING):
-        raise AgentTurnError(f"{what} is nested deeper than {MAX_NESTING} levels.", code="too_deep")
+        raise too_deep(what)
     return plain
+
+
+def _not_json(what: str, error: Exception) -> AgentTurnError:
+    return AgentTurnError(
+        f"{what} cannot be stored as JSON: {preview(describe(error), 300)}. Use text, numbers, "
+        "lists, dicts, dataclasses or pydantic models, and Media.from_bytes for a file.",
+        code="not_serialisable",
+    )
 
 
 def as_text(plain: Any) -> str:
@@ -48,8 +65,9 @@ def as_text(plain: Any) -> str:
 
 def as_content(value: Any, what: str) -> Content:
     """Media, alone or in a list with text, stays media. Anything else but text becomes JSON."""
-    plain = as_json(value, what)
-    items = value if isinstance(value, list | tuple) else [value]
+    value = as_plain_data(value, what)
+    plain = checked_json(value, what)
+    items = value if isinstance(value, list) else [value]
     is_parts = all(isinstance(item, str | Text | Media) for item in items)
     if is_parts and any(not isinstance(item, str) for item in items):
         return [Text(text=item) if isinstance(item, str) else item for item in items]

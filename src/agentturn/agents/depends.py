@@ -3,13 +3,21 @@
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, Any, get_args, get_origin
+from contextvars import Token, copy_context
+from dataclasses import dataclass, field
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+import structlog
 
 from agentturn.agents.context import ToolContext, TurnContext
-from agentturn.agents.invoke import invoke
+from agentturn.agents.hints import Missing, Parameter, innermost, parameters_of
+from agentturn.agents.invoke import adopt, invoke, invoke_in
+from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
+from agentturn.redaction import describe
+
+log = structlog.get_logger("agentturn")
 
 Provider = Callable[..., Any]
 
@@ -22,6 +30,8 @@ class Depends:
     """
 
     provider: Provider
+    _needs: "Injections" = field(init=False, repr=False, compare=False)
+    """Read at once, while the names that the provider's hints use are still in scope."""
 
     def __post_init__(self) -> None:
         if not callable(self.provider):
@@ -29,49 +39,51 @@ class Depends:
                 f"Depends needs a function, not a {type(self.provider).__name__}. "
                 "Write Depends(provider), without calling it."
             )
+        object.__setattr__(self, "_needs", injections_of(self.provider))
         if inspect.isfunction(self.provider):
-            for name, p in parameters_of(self.provider).items():
-                is_optional = p.default is not p.empty or p.kind in (
-                    p.VAR_KEYWORD,
-                    p.VAR_POSITIONAL,
-                )
-                if not (is_optional or injection_of(p)):
+            for name, p in inspect.signature(self.provider).parameters.items():
+                is_starred = p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+                if p.default is p.empty and not is_starred and name not in self._needs:
                     raise DefinitionError(
                         f"Nothing fills in the parameter {name!r} of the provider "
                         f"{self.provider.__name__!r}. Give it Depends, ToolContext or a default."
                     )
 
 
-def parameters_of(function: Provider) -> Mapping[str, inspect.Parameter]:
-    try:
-        return inspect.signature(function, eval_str=True).parameters
-    except NameError as error:
-        raise DefinitionError(
-            f"A type hint of {getattr(function, '__name__', function)!r} is unknown: {error}. "
-            "Define or import the type at the top of its module."
-        ) from None
-    except ValueError:  # a built-in type such as `dict` has no signature
-        return {}
-
-
-def injection_of(parameter: inspect.Parameter) -> Depends | type[TurnContext] | None:
-    hint = getattr(parameter.annotation, "__value__", parameter.annotation)  # a `type` alias
-    if hint in (ToolContext, TurnContext, ToolContext | None):
-        return TurnContext
-    marks = (*(get_args(hint) if get_origin(hint) is Annotated else ()), parameter.default)
-    return next((mark for mark in marks if isinstance(mark, Depends)), None)
-
-
 Injections = Mapping[str, Depends | type[TurnContext]]
 
 
+def open_parameters(function: Provider) -> dict[str, Parameter]:
+    known = {kind.__name__: kind for kind in (Depends, ToolContext, TurnContext)}
+    return parameters_of(function, known)
+
+
+def injection_of(parameter: Parameter) -> Depends | type[TurnContext] | None:
+    hint = getattr(parameter.hint, "__value__", parameter.hint)  # a `type` alias
+    hint, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    for mark in (*marks, parameter.declared.default):
+        if isinstance(mark, Depends):
+            if isinstance(mark.provider, Missing):
+                raise DefinitionError(
+                    f"The provider of the parameter {parameter.declared.name!r} is unknown. "
+                    "Define or import it above the function, outside TYPE_CHECKING."
+                )
+            return mark
+    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    wanted = [kind for kind in kinds if kind is not type(None)]
+    return TurnContext if wanted in ([ToolContext], [TurnContext]) else None
+
+
 def injections_of(function: Provider) -> Injections:
-    found = {name: injection_of(p) for name, p in parameters_of(function).items()}
+    found = {name: injection_of(p) for name, p in open_parameters(function).items()}
     return {name: injection for name, injection in found.items() if injection}
 
 
 class Injector:
-    """Resolves one call's dependencies, each provider once. `stack` closes the generators."""
+    """Resolves one call's dependencies, each provider once. `stack` closes the generators.
+
+    Sync functions run in threads, and pass their context variables on as if they did not.
+    """
 
     def __init__(
         self, ctx: ToolContext, overrides: Mapping[Provider, Provider], stack: AsyncExitStack
@@ -83,35 +95,65 @@ class Injector:
 
     async def fill(self, injections: Injections) -> dict[str, Any]:
         return {
-            name: await self._value(needed.provider) if isinstance(needed, Depends) else self._ctx
+            name: await self._value(needed) if isinstance(needed, Depends) else self._ctx
             for name, needed in injections.items()
         }
 
-    async def _value(self, provider: Provider) -> Any:
-        if provider not in self._values:
-            self._values[provider] = await self._provide(self._overrides.get(provider, provider))
+    async def call(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        return await invoke_in(copy_context(), [], function, **arguments)
+
+    async def _value(self, needed: Depends) -> Any:
+        if (provider := needed.provider) not in self._values:
+            other = self._overrides.get(provider)
+            needs = needed._needs if other is None else injections_of(other)
+            self._values[provider] = await self._provide(other or provider, needs)
         return self._values[provider]
 
-    async def _provide(self, provider: Provider) -> Any:
-        made = await invoke(provider, **await self.fill(injections_of(provider)))
+    async def _provide(self, provider: Provider, needs: Injections) -> Any:
+        made = await self.call(provider, await self.fill(needs))
         manager: Any = made
         if inspect.isasyncgen(made):
             manager = asynccontextmanager(lambda: made)()
         elif inspect.isgenerator(made):
             manager = contextmanager(lambda: made)()
-        elif not yields(inspect.unwrap(provider)):  # else it is under @contextmanager already
+        elif not yields(innermost(provider)):  # else it is under @contextmanager already
             return made
-        if hasattr(manager, "__aenter__"):
-            value, leave = await manager.__aenter__(), manager.__aexit__
-        else:
-            value, leave = await invoke(manager.__enter__), partial(invoke, manager.__exit__)
+        if not hasattr(manager, "__aenter__"):
+            manager = _InThreads(manager)
+        value = await manager.__aenter__()
 
         async def close(*raised: Any) -> None:
-            """Returns nothing, so that a provider cannot make a failure look like a success."""
-            await leave(*raised)
+            """The call has its outcome by now, and a provider can neither hide nor spoil it."""
+            try:
+                await invoke(manager.__aexit__, *raised)
+            except Exception as error:
+                if error is not raised[1]:
+                    name = getattr(innermost(provider), "__qualname__", None)
+                    fault = preview(describe(error), 500)
+                    log.error("provider failed to close", provider=name, error=fault)
 
         self._stack.push_async_exit(close)
         return value
+
+
+class _InThreads:
+    """A sync context manager. Both its halves run in one context, so it can reset what it set."""
+
+    def __init__(self, manager: Any) -> None:
+        self._manager = manager
+        self._context = copy_context()
+        self._tokens: list[Token[Any]] = []
+
+    async def __aenter__(self) -> Any:
+        return await invoke_in(self._context, self._tokens, self._manager.__enter__)
+
+    async def __aexit__(self, *raised: Any) -> None:
+        self._context.run(adopt, copy_context())
+        try:
+            await invoke_in(self._context, None, self._manager.__exit__, *raised)
+        finally:
+            for token in self._tokens:
+                token.var.reset(token)
 
 
 def yields(function: Provider) -> bool:

@@ -16,7 +16,21 @@ _THREADS = ThreadPoolExecutor(max_workers=512, thread_name_prefix="agentturn-use
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A sync function runs in a thread, so that heartbeats go on while it blocks."""
-    context = contextvars.copy_context()
+    return await invoke_in(contextvars.copy_context(), None, function, *args, **kwargs)
+
+
+async def invoke_in(
+    context: contextvars.Context,
+    shared: list[contextvars.Token[Any]] | None,
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Like `invoke`, and a sync function runs in `context`.
+
+    With `shared`, what it sets there is set for the caller too, and that list gets the tokens.
+    """
 
     def blocking() -> Any:
         try:
@@ -27,7 +41,11 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
     try:
         if inspect.iscoroutinefunction(function):
             return await function(*args, **kwargs)
-        result = await asyncio.get_running_loop().run_in_executor(_THREADS, blocking)
+        try:
+            result = await asyncio.get_running_loop().run_in_executor(_THREADS, blocking)
+        finally:
+            if shared is not None:
+                shared += adopt(context)
         return await result if inspect.isawaitable(result) else result
     except SystemExit as stop:
         raise RuntimeError(f"the function called exit({stop.code!r})") from None
@@ -35,3 +53,9 @@ async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> 
         if (task := asyncio.current_task()) and not task.cancelling():
             raise RuntimeError("something that the function awaited was cancelled") from cancelled
         raise
+
+
+def adopt(other: contextvars.Context) -> list[contextvars.Token[Any]]:
+    """Give the current context's variables the values that they have in `other`."""
+    here = contextvars.copy_context()
+    return [var.set(value) for var, value in other.items() if here.get(var, here) is not value]

@@ -5,14 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
 
 from pydantic import BaseModel
 
 from agentturn.agents.approval import Approval, Ruling
 from agentturn.agents.depends import Injections, injections_of, yields
-from agentturn.agents.shape import Shape
+from agentturn.agents.hints import bound_keywords, layers
+from agentturn.agents.shape import Invalid, Shape
 from agentturn.agents.signature import read_signature
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
@@ -68,8 +69,10 @@ class Tool:
     _free: bool = field(default=False, repr=False)
     """The runtime's own tools are not counted as tool calls, nor put to the agent's policy."""
     _runs: "Definition | None" = field(default=None, repr=False)
+    _from_schema: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "__wrapped__", self._function)  # so that it has its signature
         faults = {
             f"its name is not one that providers accept: {NAME_RULE}": not NAME.fullmatch(
                 self.name
@@ -111,6 +114,7 @@ class Tool:
             _function=function,
             _shape=shape,
             _injections=injections_of(function),
+            _from_schema=True,
             **options,
         )
 
@@ -130,6 +134,9 @@ class Tool:
     def _parse(self, arguments: JsonObject) -> dict[str, Any]:
         parsed = self._shape.parse(arguments)
         if not isinstance(parsed, BaseModel):
+            hidden = bound_keywords(self._function) - set(self._shape.schema.get("properties", ()))
+            if forged := hidden & parsed.keys():
+                raise Invalid(dict.fromkeys(sorted(forged), "Extra inputs are not permitted"))
             return dict(parsed)
         return {f.alias or n: getattr(parsed, n) for n, f in type(parsed).model_fields.items()}
 
@@ -157,7 +164,8 @@ def tool(
     """Make a tool of a function or method. Its schema comes from its type hints and docstring."""
 
     def define(function: Callable[..., Any]) -> Tool:
-        called = name or getattr(function, "__name__", None)
+        base = next((layer for layer in layers(function) if isinstance(layer, Tool)), None)
+        called = name or _name_of(function)
         if not (called and callable(function)):
             raise DefinitionError(
                 f"{function!r} is not a named function. Name a tool with @tool(name=...)."
@@ -170,20 +178,42 @@ def tool(
         if yields(function):
             raise DefinitionError(f"The tool {called!r} must return its result, not yield it.")
         bound = function.__get__(object()) if _is_method(function) else function
-        documented, arguments = read_signature(bound, called)
-        shape = Shape(arguments, f"The tool {called!r}")
-        for schema in (shape.schema, *shape.schema["properties"].values()):
-            schema.pop("title", None)  # pydantic's titles repeat the names, and cost tokens
-        return Tool(
-            name=called,
-            description=description or documented,
-            _function=function,
-            _shape=shape,
-            _injections=injections_of(bound),
+        if base and base._from_schema:
+            documented, shape = "", _without(base._shape.schema, bound_keywords(function), called)
+        else:
+            documented, shape = _read(bound, called)
+        made: dict[str, Any] = {
+            "name": called,
+            "description": description or (base.description if base else documented),
+            "_function": function,
+            "_shape": shape,
+            "_injections": injections_of(bound),
             **options,
-        )
+        }
+        return replace(base, **made) if base else Tool(**made)  # a tool keeps its approval rule
 
     return define if function is None else define(function)
+
+
+def _name_of(function: Callable[..., Any]) -> str | None:
+    if isinstance(function, Tool):
+        return function.name
+    name: str | None = getattr(function, "__name__", None)
+    return name or (_name_of(function.func) if isinstance(function, partial) else None)
+
+
+def _read(function: Callable[..., Any], name: str) -> tuple[str, Shape]:
+    description, arguments = read_signature(function, name)
+    shape = Shape(arguments, f"The tool {name!r}")
+    for schema in (shape.schema, *shape.schema["properties"].values()):
+        schema.pop("title", None)  # pydantic's titles repeat the names, and cost tokens
+    return description, shape
+
+
+def _without(schema: JsonObject, fixed: set[str], name: str) -> Shape:
+    properties = {k: v for k, v in schema.get("properties", {}).items() if k not in fixed}
+    required = [key for key in schema.get("required", ()) if key not in fixed]
+    return Shape(schema | {"properties": properties, "required": required}, f"The tool {name!r}")
 
 
 def tools_of(instance: object) -> list[Tool]:

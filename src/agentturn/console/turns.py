@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from agentturn.client.handle import TurnHandle
 from agentturn.console.overview import Overview, overview
@@ -17,6 +17,7 @@ from agentturn.console.starting import digest, start_once
 from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.records import Page, TimelineItem, TurnRecord
 from agentturn.contract.requests import Name
 from agentturn.contract.start import start_body
@@ -43,7 +44,7 @@ class Pause(Why):
 async def start_turn(
     console: Here,
     user: Caller,
-    start: TurnInput,
+    start: Annotated[TurnInput, BeforeValidator(with_own_history)],
     request: Request,
     response: Response,
     idempotency_key: Annotated[Name | None, Header()] = None,

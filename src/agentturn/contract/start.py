@@ -10,6 +10,7 @@ from agentturn.contract.base import JsonObject, explain, nested_deeper
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import KB, MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.messages import Media, Message, Text
+from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name
 from agentturn.contract.text_files import check_text_files
@@ -23,7 +24,8 @@ class StartOptions(TypedDict, total=False):
     version: str | None
     conversation_id: str | None
     on_busy: Literal["reject", "queue"]
-    history: Sequence[Message] | None
+    history: Sequence[Message | Mapping[str, Any]] | None
+    """As objects, as their JSON, or in OpenAI's chat format."""
     variables: Mapping[str, Any]
     streaming: bool
     paused: bool
@@ -39,6 +41,10 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
     try:
+        fields = with_own_history(fields)
+    except ValueError as error:
+        raise _malformed(str(error)) from None
+    try:
         start = TurnInput.model_validate(fields)
         body = start.model_dump(mode="json", include=start.model_fields_set)
         if len(to_json(body)) > MAX_INPUT_BYTES:
@@ -52,7 +58,11 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
         fault = explain(error)
     except (PydanticSerializationError, ValueError) as error:
         fault = f"it is not JSON data ({error})"
-    raise AgentTurnError(f"The turn's input is malformed: {fault}", code="invalid_input")
+    raise _malformed(fault)
+
+
+def _malformed(fault: str) -> AgentTurnError:
+    return AgentTurnError(f"The turn's input is malformed: {fault}", code="invalid_input")
 
 
 def checked_turn_id(turn_id: str) -> str:
