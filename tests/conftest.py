@@ -1,10 +1,12 @@
 import gc
+import os
 
 import pytest
 from temporalio.client import Client
 
 from agentturn.embedded.server import temporal_server
 from tests.support.site import Site
+from tests.support.temporal import write_temporal_command
 
 PROVIDER_VARIABLES = (
     "AGENTTURN_MODEL",
@@ -19,8 +21,32 @@ PROVIDER_VARIABLES = (
 )
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection would walk all the SDKs' classes
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from walking all the SDKs' classes again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+async def cheaper_temporal(tmp_path_factory):
+    """Serves every server that a test or its programs start. Yields PATH as it was."""
+    directory, path = tmp_path_factory.mktemp("bin"), os.environ["PATH"]
+    await write_temporal_command(directory)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(directory), prepend=os.pathsep)
+        yield path
+
+
+@pytest.fixture
+def plain_temporal(cheaper_temporal, monkeypatch):
+    """For a test of how the product itself finds and starts the server."""
+    monkeypatch.setenv("PATH", cheaper_temporal)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from agentturn.testing import ScriptedModel, serve
+from tests.support.processes import start_process
 from tests.support.site import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,7 +26,7 @@ if running := eval(code, sys.modules["__main__"].__dict__):
 async def test_the_examples_run(page, site):
     (site.directory / "example.py").write_text("\n".join(BLOCK.findall(page.read_text())))
     with serve(ScriptedModel.answering(lambda request: "Done.")) as provider:
-        process = await asyncio.create_subprocess_exec(
+        process = await start_process(
             *(sys.executable, "-c", RUNNER),
             cwd=site.directory,
             env=site.env | provider.env | {"PYTHONPATH": str(ROOT)},

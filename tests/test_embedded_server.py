@@ -18,6 +18,7 @@ from agentturn.embedded.process import free_ports, tethered
 from agentturn.embedded.server import temporal_cli, temporal_server
 from tests.support.postgres import postgres_server
 
+pytestmark = pytest.mark.usefixtures("plain_temporal")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="installs from conda-forge")
 
 PARENT = """

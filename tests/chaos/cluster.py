@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, suppress
 
 from agentturn.embedded.process import LOOPBACK, free_ports
 from agentturn.embedded.server import temporal_server
+from tests.support.processes import start_process
 from tests.support.site import ROOT, kill
 
 WORKERS = 3
@@ -52,8 +53,8 @@ class Cluster:
         """Starts a worker again whenever it ends, as a process supervisor would."""
         with (self._directory / f"worker-{number}.log").open("ab") as log:
             while True:
-                worker = self._workers[number] = await asyncio.create_subprocess_exec(
-                    *(sys.executable, "-u", "-m", "tests.chaos.worker"),
+                worker = self._workers[number] = await start_process(
+                    *(sys.executable, "-m", "tests.chaos.worker"),
                     cwd=ROOT,
                     env=env,
                     stdin=asyncio.subprocess.PIPE,

@@ -1,6 +1,5 @@
 """Runs commands as a user does: in a process of their own, at a terminal or through pipes."""
 
-import asyncio
 import json
 import os
 import pty
@@ -10,6 +9,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE
 
+from tests.support.processes import start_process
 from tests.support.site import kill, until
 
 AGENTTURN = (sys.executable, "-m", "agentturn")
@@ -141,9 +141,7 @@ class Shell(AsyncExitStack):
         self.env = env | {"TERM": "xterm", "LOGNAME": "maria", "TEMPORAL_CONFIG_FILE": os.devnull}
 
     async def _spawn(self, command, env, **streams):
-        process = await asyncio.create_subprocess_exec(
-            *command, cwd=self.directory, env=self.env | env, start_new_session=True, **streams
-        )
+        process = await start_process(*command, cwd=self.directory, env=self.env | env, **streams)
         self.push_async_callback(kill, process)
         return process
 

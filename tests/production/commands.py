@@ -1,9 +1,9 @@
 """The real worker command, as a process."""
 
-import asyncio
 import sys
 from contextlib import asynccontextmanager
 
+from tests.support.processes import start_process
 from tests.support.site import ROOT, kill, until
 
 
@@ -13,7 +13,7 @@ async def worker_command(site, module, env):
     file = site.directory / "worker.log"
     with file.open("ab") as log:
         start = log.tell()
-        process = await asyncio.create_subprocess_exec(
+        process = await start_process(
             *(sys.executable, "-m", "agentturn", "worker", module),
             cwd=ROOT,
             env=site.env | env,

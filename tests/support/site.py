@@ -12,6 +12,7 @@ from pathlib import Path
 from temporalio.worker import Worker
 
 from agentturn import AgentTurnPlugin, MessageRecord, TurnClient
+from tests.support.processes import start_process
 
 ROOT = Path(__file__).parents[2]
 HEARTBEAT = timedelta(seconds=2)
@@ -74,7 +75,7 @@ class Site:
 
     async def spawn(self, module, **env):
         """A worker process, to kill or freeze, that hosts the `AGENTS` of a module."""
-        process = await asyncio.create_subprocess_exec(
+        process = await start_process(
             *(sys.executable, "-m", "tests.support.host", module),
             cwd=ROOT,
             env=self.env | env,
