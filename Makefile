@@ -10,6 +10,7 @@ INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 DEMO_EXTRAS := local console \
 	$(if $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(ANTHROPIC_BASE_URL),anthropic) \
 	$(if $(GOOGLE_API_KEY)$(GEMINI_API_KEY)$(GOOGLE_GEMINI_BASE_URL),google) \
+	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
 .PHONY: demo test lint chaos bench constraints

@@ -9,6 +9,9 @@ from agentturn.models.xml_tools import XmlTools
 
 if TYPE_CHECKING:
     from agentturn.models.anthropic import Anthropic
+    from agentturn.models.clouds.azure import AzureOpenAIChat, AzureOpenAIResponses
+    from agentturn.models.clouds.bedrock import BedrockAnthropic
+    from agentturn.models.clouds.vertex import VertexAnthropic, VertexGemini
     from agentturn.models.gemini import Gemini
     from agentturn.models.openai_chat import OpenAIChat
     from agentturn.models.openai_responses import OpenAIResponses
@@ -24,6 +27,9 @@ else:
 
 __all__ = [
     "Anthropic",
+    "AzureOpenAIChat",
+    "AzureOpenAIResponses",
+    "BedrockAnthropic",
     "Fallback",
     "Gemini",
     "Model",
@@ -34,5 +40,7 @@ __all__ = [
     "OpenAIResponses",
     "ReAct",
     "ToolSpec",
+    "VertexAnthropic",
+    "VertexGemini",
     "XmlTools",
 ]

@@ -6,13 +6,21 @@ from importlib import import_module
 
 from agentturn.models.base import Model, ModelError
 from agentturn.models.providers import ANTHROPIC, GOOGLE, OPENAI, variable
+from agentturn.quotes import quote_fault
 
-_ADAPTERS = {
-    "openai": (OPENAI, "openai_responses", "OpenAIResponses"),
-    "openai-chat": (OPENAI, "openai_chat", "OpenAIChat"),
-    "anthropic": (ANTHROPIC, "anthropic", "Anthropic"),
-    "google": (GOOGLE, "gemini", "Gemini"),
+_ADAPTERS = {  # each class's prefix and module
+    "OpenAIResponses": ("openai", "openai_responses"),
+    "OpenAIChat": ("openai-chat", "openai_chat"),
+    "Anthropic": ("anthropic", "anthropic"),
+    "Gemini": ("google", "gemini"),
+    "AzureOpenAIResponses": ("azure", "clouds.azure"),
+    "AzureOpenAIChat": ("azure-chat", "clouds.azure"),
+    "BedrockAnthropic": ("bedrock", "clouds.bedrock"),
+    "VertexAnthropic": ("vertex", "clouds.vertex"),
+    "VertexGemini": ("vertex", "clouds.vertex"),
 }
+_CLASSES = {prefix: name for name, (prefix, _) in _ADAPTERS.items()}
+_PROVIDERS = {"openai": OPENAI, "openai-chat": OPENAI, "anthropic": ANTHROPIC, "google": GOOGLE}
 _loaded: set[str] = set()
 
 
@@ -24,11 +32,15 @@ def resolve_model(model: str | Model | None) -> Model:
     if name is None:
         raise ModelError(
             "No model is configured. Set OPENAI_API_KEY, ANTHROPIC_API_KEY or GOOGLE_API_KEY, "
-            "or for a local server OPENAI_BASE_URL and AGENTTURN_MODEL=openai-chat:NAME.",
+            "or for a local server OPENAI_BASE_URL and AGENTTURN_MODEL=openai-chat:NAME. "
+            "For a cloud, set AGENTTURN_MODEL to azure:NAME, bedrock:NAME or vertex:NAME.",
             code="missing_key",
         )
+    if fault := quote_fault("AGENTTURN_MODEL" if model is None else "The model's name", name):
+        raise ModelError(fault, code="unknown_model")
     prefix, rest = _split(name)
-    _ADAPTERS[prefix][0].endpoint()
+    if provider := _PROVIDERS.get(prefix):  # a cloud's credentials are looked up with each call
+        provider.endpoint()
     return _adapter(prefix, rest)
 
 
@@ -49,11 +61,11 @@ def configured() -> bool:
 def _split(name: object) -> tuple[str, str]:
     prefix, _, rest = name.partition(":") if isinstance(name, str) else ("", "", "")
     prefix, rest = prefix.strip().lower(), rest.strip()
-    if prefix not in _ADAPTERS or not rest:
+    if prefix not in _CLASSES or not rest:
         shown = repr(name) if isinstance(name, str) else f"A {type(name).__name__}"
         raise ModelError(
             f"{shown} does not name a model. Give a Model object, or write PROVIDER:NAME, such as "
-            f"openai:{OPENAI.default_model}. The providers are {', '.join(_ADAPTERS)}.",
+            f"openai:{OPENAI.default_model}. The providers are {', '.join(_CLASSES)}.",
             code="unknown_model",
         )
     return prefix, rest
@@ -65,7 +77,7 @@ def name_of(model: str | Model) -> str:
 
 
 def adapter_class(name: str) -> type:
-    prefix, module = next((key, row[1]) for key, row in _ADAPTERS.items() if row[2] == name)
+    prefix, module = _ADAPTERS[name]
     try:
         adapter: type = getattr(import_module(f"agentturn.models.{module}"), name)
     except ImportError as error:
@@ -80,15 +92,16 @@ def _from_environment() -> str | None:
     if name := variable("AGENTTURN_MODEL"):
         return name
     for prefix in ("openai", "anthropic", "google"):
-        if (provider := _ADAPTERS[prefix][0]).key():
+        if (provider := _PROVIDERS[prefix]).key():
             return f"{prefix}:{provider.default_model}"
     for prefix in ("openai-chat", "anthropic", "google"):  # most local servers lack Responses
-        if (provider := _ADAPTERS[prefix][0]).base_url():
+        if (provider := _PROVIDERS[prefix]).base_url():
             return f"{prefix}:{provider.default_model}"
     return None
 
 
 @lru_cache(maxsize=256)
 def _adapter(prefix: str, name: str) -> Model:
-    model: Model = adapter_class(_ADAPTERS[prefix][2])(name)
+    is_claude = prefix == "vertex" and name.lower().startswith("claude")
+    model: Model = adapter_class("VertexAnthropic" if is_claude else _CLASSES[prefix])(name)
     return model

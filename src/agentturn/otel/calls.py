@@ -20,7 +20,14 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.models.base import ModelReply, ModelRequest
 from agentturn.otel import meters, spans
 
-_PROVIDERS = {"openai-chat": "openai", "google": "gcp.gemini"}
+_PROVIDERS = {
+    "openai-chat": "openai",
+    "google": "gcp.gemini",
+    "azure": "azure.ai.openai",
+    "azure-chat": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "vertex": "gcp.vertex_ai",
+}
 _FINISHES = {"truncated": "length", "blocked": "content_filter"}
 
 

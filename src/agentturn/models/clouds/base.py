@@ -1,0 +1,101 @@
+"""What the clouds' adapters share: settings, and looking up credentials off the event loop."""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+from agentturn.models.adapter import Adapter
+from agentturn.models.base import ModelError, ModelReply, ModelRequest
+from agentturn.models.errors import failure
+from agentturn.models.providers import Endpoint, check_url, variable
+from agentturn.quotes import quote_fault
+from agentturn.redaction import describe
+
+_T = TypeVar("_T")
+
+
+class CloudAdapter(Adapter):
+    """An adapter whose credentials expire, so that they are looked up for each call."""
+
+    _cloud: ClassVar[str]
+    _advice: ClassVar[str]
+    _absent: ClassVar[tuple[type[Exception], ...]] = ()
+    """What the cloud's library raises when the machine has no credentials."""
+    _unreachable: ClassVar[tuple[type[Exception], ...]] = ()
+    """What it raises when it cannot reach the service that issues them."""
+    _defaults: Any = None
+    """The machine's own credentials, once they have been found."""
+
+    @abstractmethod
+    async def _look_up(self) -> Endpoint:
+        """The address and fresh credentials. Whatever may block goes through `_in_thread`."""
+
+    async def reply(self, request: ModelRequest) -> ModelReply:
+        try:
+            return await super().reply(request)
+        except ModelError as error:
+            if error.code in ("unauthorized", "missing_key"):
+                self._defaults = None  # so that signing in again needs no restart
+            raise
+
+    async def _endpoint(self) -> Endpoint:
+        try:
+            async with asyncio.timeout(self._timeout):
+                return await self._look_up()
+        except ModelError:
+            raise
+        except Exception as error:  # a user's own source of credentials may raise anything
+            said = f"The {self._cloud} credentials could not be obtained. {describe(error)}"
+            if self._may_pass(error):
+                raise failure(said, "connection", retryable=True) from None
+            code = "missing_key" if isinstance(error, self._absent) else "unauthorized"
+            raise failure(f"{said}\n{self._advice}", code) from None
+
+    def _may_pass(self, error: BaseException) -> bool:
+        """The libraries wrap a failed connection in errors of their own, so causes count too."""
+        if isinstance(error, (TimeoutError, ConnectionError, *self._unreachable)):
+            return True
+        if isinstance(error, self._absent):
+            return False
+        cause = error.__cause__ or error.__context__
+        return bool(getattr(error, "retryable", False) or (cause and self._may_pass(cause)))
+
+    async def _in_thread(self, work: Callable[[], _T]) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    @cached_property
+    def _thread(self) -> ThreadPoolExecutor:
+        """With one thread, calls share a refresh, and a slow one holds up no other model."""
+        return ThreadPoolExecutor(1, "agentturn-credentials")
+
+    def _url(self, name: str) -> str | None:
+        if url := self._base_url or variable(name):
+            check_url("base_url" if self._base_url else name, url)
+        return url or None
+
+
+def setting(*names: str) -> str | None:
+    """The first of these environment variables that is set."""
+    name = next(filter(variable, names), names[0])
+    if fault := quote_fault(name, variable(name)):
+        raise ModelError(fault, code="invalid_settings")
+    return variable(name)
+
+
+def required(value: str | None, what: str, name: str) -> str:
+    if not value:
+        message = f"The model has no {what}. Set {name} where the worker runs."
+        raise ModelError(message, code="invalid_settings")
+    return value
+
+
+def checked_region(region: str) -> str:
+    """A region becomes part of the name of the host that is sent the credentials."""
+    if not re.fullmatch("[a-z0-9-]+", region):
+        message = f"{region!r} is not a region. Use its id: lower-case letters, digits and dashes."
+        raise failure(message, "invalid_settings")
+    return region

@@ -1,0 +1,131 @@
+"""Claude on Amazon Bedrock."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import anthropic
+import boto3
+import httpx2
+from botocore import eventstream, exceptions
+
+from agentturn.models.base import ModelError, ModelRequest
+from agentturn.models.clouds.base import CloudAdapter, checked_region, required, setting
+from agentturn.models.clouds.claude import CloudClaude
+from agentturn.models.draft import Draft
+from agentturn.models.errors import failure
+from agentturn.models.providers import Endpoint, check_key
+from agentturn.redaction import describe
+
+_BEARER = "AWS_BEARER_TOKEN_BEDROCK"
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+
+@dataclass(frozen=True)
+class _BedrockEndpoint(Endpoint):
+    """Without an access key, `key` is a Bedrock API key. With one, it is the secret key."""
+
+    region: str
+    access_key: str | None = field(default=None, repr=False)
+    session_token: str | None = field(default=None, repr=False)
+
+
+class BedrockAnthropic(CloudAdapter, CloudClaude):
+    """A Claude model on Amazon Bedrock. Needs the `bedrock` extra."""
+
+    _prefix = "bedrock"
+    _cloud = "AWS"
+    _advice = (
+        f"Set AWS_PROFILE, AWS's key variables or {_BEARER}, or renew the credentials "
+        "(`aws sso login`). They must be allowed to invoke the model."
+    )
+    _absent = (exceptions.NoCredentialsError,)
+    _unreachable = (exceptions.ConnectionError, exceptions.HTTPClientError)
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        region: str | None = None,
+        session: boto3.Session | None = None,
+        api_key: str | None = None,
+        base_url: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        options: Mapping[str, Any] | None = None,
+        timeout: float = 600,
+    ) -> None:
+        if api_key and session:
+            raise ModelError("Give api_key or session, not both.", code="invalid_settings")
+        super().__init__(
+            model,
+            api_key=api_key,
+            base_url=base_url,
+            headers=headers,
+            options=options,
+            timeout=timeout,
+        )
+        self._region = region
+        self._session = session
+
+    @staticmethod
+    def _connect(endpoint: Endpoint, pool: httpx2.AsyncClient) -> Any:
+        assert isinstance(endpoint, _BedrockEndpoint)
+        client = anthropic.AsyncAnthropicBedrock(
+            api_key=endpoint.key,
+            aws_region=endpoint.region,
+            base_url=endpoint.url,
+            http_client=pool,
+            max_retries=0,
+        )
+        if endpoint.access_key:  # the constructor refuses these while an API key is in its variable
+            client.api_key, client.aws_secret_key = None, endpoint.key
+            client.aws_access_key = endpoint.access_key
+            client.aws_session_token = endpoint.session_token
+        return client
+
+    async def _exchange(self, client: Any, request: ModelRequest, draft: Draft) -> None:
+        try:
+            await super()._exchange(client, request, draft)
+        except eventstream.ParserError as error:
+            message = f"Bedrock's stream cannot be read. {describe(error)}"
+            raise failure(message, "unavailable", retryable=True) from None
+        except exceptions.BotoCoreError as error:  # the SDK reads AWS's files in order to sign
+            raise failure(describe(error), "invalid_settings") from None
+
+    async def _look_up(self) -> Endpoint:
+        return await self._in_thread(self._find)
+
+    def _find(self) -> Endpoint:
+        region = (
+            self._region
+            or (self._session and self._session.region_name)
+            or setting("AWS_REGION", "AWS_DEFAULT_REGION")
+            or self._aws().region_name
+        )
+        region = checked_region(required(region, "AWS region", "AWS_REGION"))
+        url = self._url("ANTHROPIC_BEDROCK_BASE_URL")
+        url = url or f"https://bedrock-runtime.{region}.amazonaws.com"
+        if key := self._api_key or (None if self._session else setting(_BEARER)):
+            check_key("api_key" if self._api_key else _BEARER, key)
+            return _BedrockEndpoint(url, key, self._advice, region)
+        access_key, secret_key, token = keys = self._keys()
+        for name, value in zip(_KEYS, keys, strict=True):
+            check_key(name, value or "")
+        return _BedrockEndpoint(url, secret_key, self._advice, region, access_key, token)
+
+    def _keys(self) -> tuple[str, str, str | None]:
+        if not self._session:
+            access_key, secret_key, token = map(setting, _KEYS)
+            if access_key and secret_key:
+                return access_key, secret_key, token
+        if (credentials := self._aws().get_credentials()) is None:
+            raise exceptions.NoCredentialsError
+        fresh = credentials.get_frozen_credentials()
+        return fresh.access_key, fresh.secret_key, fresh.token
+
+    def _aws(self) -> boto3.Session:
+        if self._session:
+            return self._session
+        setting("AWS_PROFILE")  # boto3 reads it, but would not point out quotes
+        session = self._defaults = self._defaults or boto3.Session()
+        return session

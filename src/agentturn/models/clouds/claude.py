@@ -1,0 +1,22 @@
+"""How a request to Claude differs on Bedrock and on Vertex."""
+
+from agentturn.contract.base import JsonObject
+from agentturn.models.anthropic import Anthropic
+from agentturn.models.base import ModelRequest
+from agentturn.models.draft import Prefix
+
+
+class CloudClaude(Anthropic):
+    """The clouds refuse `cache_control` on the request, so it moves to the latest block."""
+
+    def _body(self, request: ModelRequest) -> tuple[JsonObject, Prefix]:
+        body, prefix = super()._body(request)
+        if cache := body.pop("cache_control", None):
+            *earlier, last = body["messages"]  # copied, since `prefix` reads the originals
+            content = last["content"]
+            *blocks, end = (
+                [{"type": "text", "text": content}] if isinstance(content, str) else content
+            )
+            marked = [*blocks, end | {"cache_control": cache}]
+            body["messages"] = [*earlier, last | {"content": marked}]
+        return body, prefix
