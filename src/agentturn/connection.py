@@ -1,6 +1,7 @@
 """Connects to Temporal as the environment says."""
 
 import asyncio
+import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +15,7 @@ from temporalio.envconfig import ClientConfig
 from agentturn.client.client import TurnClient
 from agentturn.contract.errors import AgentTurnError
 from agentturn.importing import load
+from agentturn.quotes import quote_fault
 from agentturn.redaction import describe, keep_secret, redact
 from agentturn.settings import Settings
 
@@ -21,6 +23,7 @@ __all__ = ["connect"]
 
 DEFAULT_PORT = 7233
 _CONNECT_SECONDS = 15
+_NEVER_QUOTED = re.compile("TEMPORAL_(ADDRESS|NAMESPACE|API_KEY|PROFILE|CONFIG_FILE|TLS.*)")
 
 
 @asynccontextmanager
@@ -32,7 +35,7 @@ async def connect() -> AsyncIterator[TurnClient]:
 
 async def temporal_client() -> Client:
     try:
-        config = ClientConfig.load_client_connect_config()
+        config = ClientConfig.load_client_connect_config(override_env_vars=_temporal_variables())
     except (RuntimeError, OSError, ValueError) as error:
         # Only the first line: a TOML error goes on to quote the file, which may hold a key.
         said = redact(str(error)).partition("\n")[0]
@@ -54,6 +57,15 @@ async def temporal_client() -> Client:
         ) from None
 
 
+def _temporal_variables() -> dict[str, str]:
+    """Without the space or carriage return that an env file can leave at the end of a line."""
+    found = {k: v.strip() for k, v in os.environ.items() if k.startswith("TEMPORAL_")}
+    for name in filter(_NEVER_QUOTED.fullmatch, found):
+        if fault := quote_fault(name, found[name]):
+            raise AgentTurnError(fault, code="invalid_input")
+    return found
+
+
 def _cause(error: Exception) -> str:
     """The SDK reports a Rust structure, whose last quoted string is the cause."""
     said = redact(str(error))
@@ -65,6 +77,8 @@ def data_converter() -> DataConverter:
     named = Settings().data_converter
     if not named:
         return DataConverter.default
+    if fault := quote_fault("AGENTTURN_DATA_CONVERTER", named):
+        raise AgentTurnError(fault, code="invalid_input")
     module, _, attribute = named.rpartition(":")
     try:
         if not (module and attribute):

@@ -2,10 +2,18 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.quotes import quote_fault, warn_of_quotes
 
 _AnyCase = BeforeValidator(lambda value: str(value).strip().lower())
 
@@ -18,6 +26,12 @@ class Settings(BaseSettings):
     task_queue: str = "agentturn"
     database_url: str = Field(default="sqlite:///.agentturn/journal.db", repr=False)
     data_converter: str | None = None
+
+    @field_validator("task_queue", "health_host", check_fields=False)
+    @classmethod
+    def _warn_of_quotes(cls, value: str, info: ValidationInfo) -> str:
+        warn_of_quotes(f"AGENTTURN_{info.field_name}".upper(), value)
+        return value
 
 
 class WorkerSettings(Settings):
@@ -40,4 +54,5 @@ class WorkerSettings(Settings):
             fault = error.errors()[0]
             name = str(fault["loc"][0])
             source = f"--{name.replace('_', '-')}" if name in given else f"AGENTTURN_{name.upper()}"
-            raise AgentTurnError(f"{source}: {fault['msg']}.", code="invalid_input") from None
+            message = quote_fault(source, fault["input"]) or f"{source}: {fault['msg']}."
+            raise AgentTurnError(message, code="invalid_input") from None

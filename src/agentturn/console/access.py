@@ -18,6 +18,7 @@ from pydantic_core import from_json
 from agentturn.contract.base import Sent, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.requests import Name
+from agentturn.quotes import quote_fault
 
 VARIABLE = "AGENTTURN_CONSOLE_TOKENS"
 COOKIE = "agentturn_session"
@@ -114,6 +115,8 @@ def _local_name() -> str:
 def _read_tokens(text: str) -> dict[str, User]:
     if not text.strip():
         return {}
+    if fault := quote_fault(VARIABLE, text):
+        raise AgentTurnError(fault, code="invalid_settings")
     try:
         holders = from_json(text.encode(errors="replace"))
     except ValueError as error:

@@ -18,6 +18,7 @@ from agentturn.console.problems import explain_errors
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MB
+from agentturn.quotes import quote_fault
 
 MAX_BODY_BYTES = 2 * MB
 _RECHECK_SECONDS = 5
@@ -38,6 +39,9 @@ def create_app(
             is served.
         temporal_ui_url: The address of Temporal's Web UI, for the link on each turn's page.
     """
+    temporal_ui_url = temporal_ui_url and temporal_ui_url.strip()
+    if fault := quote_fault("The Web UI's address (AGENTTURN_TEMPORAL_UI_URL)", temporal_ui_url):
+        raise AgentTurnError(fault, code="invalid_settings")
     if temporal_ui_url and not temporal_ui_url.startswith(("http://", "https://")):
         reason = "The address of Temporal's Web UI must start with http:// or https://."
         raise AgentTurnError(reason, code="invalid_settings")

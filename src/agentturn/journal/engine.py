@@ -9,6 +9,7 @@ from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.quotes import quote_fault
 from agentturn.redaction import keep_secret
 
 THREADS = 8
@@ -24,6 +25,8 @@ _TIMEOUTS = {
 
 
 def parse_url(text: str) -> URL:
+    if fault := quote_fault("The database URL (AGENTTURN_DATABASE_URL)", text):
+        raise AgentTurnError(fault, code="invalid_input")
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):

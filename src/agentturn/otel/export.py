@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.util.types import Attributes
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.quotes import warn_of_quotes
 from agentturn.redaction import redact
 
 
@@ -25,6 +26,9 @@ def exporting() -> Iterator[None]:
 
     It sets the process's global providers, so use it once, around the worker's whole life.
     """
+    for name, value in os.environ.items():
+        if name.startswith("OTEL_"):
+            warn_of_quotes(name, value)
     traces_wanted, metrics_wanted = _is_wanted("TRACES"), _is_wanted("METRICS")
     resource = Resource.create({"service.name": "agentturn"}).merge(OTELResourceDetector().detect())
     with ExitStack() as stack:
