@@ -450,3 +450,17 @@ def test_a_debug_log_leaves_out_what_the_credential_libraries_fetch():
     )
     log = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "shown" in log and "hidden" not in log
+
+
+@pytest.mark.parametrize(
+    ("adapter", "api", "path"),
+    [
+        ("OpenAIChat", "openai-chat", "chat/completions"),
+        ("OpenAIResponses", "openai-responses", "responses"),
+    ],
+)
+async def test_a_plain_base_url_keeps_its_api_version(cloud, adapter, api, path):
+    cloud.answer(DONE[api])
+    url = f"{cloud.url}/openai/deployments/m?api-version=2024-10-21"
+    await ask(getattr(models, adapter)("m", base_url=url, api_key=SECRET))
+    assert cloud.paths == [f"/openai/deployments/m/{path}?api-version=2024-10-21"]

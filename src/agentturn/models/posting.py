@@ -36,6 +36,9 @@ async def post(
     except PydanticSerializationError as error:
         message = f"The messages or the model options are not JSON data: {error}"
         raise failure(message, "bad_request") from None
+    base = client.base_url
+    if base.query:  # such as Azure's api-version, which the SDKs would put before the path
+        path = str(base.copy_with(path=base.path.rstrip("/") + path))
     streams = bool(body.get("stream"))
     # The clients for Bedrock and Vertex move the model's name from the body to the path.
     data = (
