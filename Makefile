@@ -13,16 +13,19 @@ DEMO_EXTRAS := local console \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test lint chaos bench constraints
+.PHONY: demo test pytest lint chaos bench constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
 
-# The tests often wait, so four processes keep two cores busy. They start many more, which share
-# their bytecode.
-test: lint
+test:
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+# The tests often wait, so four processes keep two cores busy. Each takes a run of neighbouring
+# tests, which share fixtures. They start many more processes, which share their bytecode.
+pytest: .venv/.dev
 	$(BIN)/python -m tests.support.browser
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -5,6 +5,7 @@ import pytest
 from temporalio.client import Client
 
 from agentturn.embedded.server import temporal_server
+from tests.support.postgres import postgres_server
 from tests.support.site import Site
 from tests.support.temporal import write_temporal_command
 
@@ -64,6 +65,12 @@ async def server():
 @pytest.fixture(scope="session")
 async def temporal(server):
     return await Client.connect(server.address)
+
+
+@pytest.fixture(scope="session")
+async def postgres():
+    async with postgres_server() as running:
+        yield running
 
 
 @pytest.fixture

@@ -8,14 +8,7 @@ from agentturn import Agent, AgentTurnError, RequestRecord
 from agentturn.journal import tables
 from agentturn.journal.journal import Journal
 from agentturn.testing import ScriptedModel, call
-from tests.support.postgres import postgres_server
 from tests.support.site import Site, pending
-
-
-@pytest.fixture(scope="module")
-async def postgres():
-    async with postgres_server() as running:
-        yield running
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -2,14 +2,7 @@ import pytest
 
 from agentturn import Agent, tool
 from agentturn.testing import ScriptedModel, call
-from tests.support.postgres import postgres_server
 from tests.support.site import Site
-
-
-@pytest.fixture(scope="session")
-async def postgres():
-    async with postgres_server() as running:
-        yield running
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

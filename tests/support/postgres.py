@@ -41,6 +41,7 @@ class Postgres:
         """Start on the same data and port, and wait until queries are answered."""
         command = [self._programs / "postgres", "-D", self._directory / "data"]
         command += ["-h", LOOPBACK, "-p", str(self.port), "-k", "", "-N", "300"]
+        command += ["-c", "fsync=off"]  # tests crash the server, never the machine
         process = await self._running.enter_async_context(
             tethered(command, stop_signal=signal.SIGQUIT, user=RUN_AS)
         )
