@@ -1,4 +1,4 @@
-"""The files of a release: `saved/VERSION/NAME.json.gz`."""
+"""The files of a release: `saved/RELEASE/NAME.json.gz`."""
 
 import gzip
 import json
@@ -7,10 +7,17 @@ from pathlib import Path
 from temporalio.client import WorkflowHistory
 
 SAVED = Path(__file__).with_name("saved")
+PARKED = sorted(SAVED.glob("*/parked.json.gz"))
+HISTORIES = sorted(set(SAVED.glob("*/*.json.gz")) - set(PARKED))
+
+
+def name_of(file):
+    return f"{file.parent.name}/{file.name.partition('.')[0]}"
 
 
 def write(file, content):
-    file.write_bytes(gzip.compress(json.dumps(content, indent=1).encode(), mtime=0))
+    with file.open("xb") as new:
+        new.write(gzip.compress(json.dumps(content).encode(), mtime=0))
 
 
 def read(file):

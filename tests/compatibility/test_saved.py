@@ -1,41 +1,37 @@
 import sqlite3
 from contextlib import closing
-from importlib.metadata import version
+from datetime import timedelta
 
 import pytest
+from temporalio import workflow
 from temporalio.client import Client
-from temporalio.worker import Replayer
-from temporalio.workflow import NondeterminismError
 
-from agentturn import AgentTurnPlugin, MessageRecord
+from agentturn import MessageRecord
 from agentturn.embedded.server import temporal_server
-from agentturn.workflows import dispatch
 from tests.compatibility import cast
+from tests.compatibility.__main__ import main as record
 from tests.compatibility.paths import PATHS
+from tests.compatibility.releases import RELEASE
+from tests.compatibility.replay import CommandChanged, replay
 from tests.compatibility.restore import restore
-from tests.compatibility.saved import SAVED, as_history, read
+from tests.compatibility.saved import HISTORIES, PARKED, SAVED, as_history, name_of, read
 from tests.support.site import Site, events_of
 
-PARKED = sorted(SAVED.glob("*/parked.json.gz"))
-HISTORIES = sorted(set(SAVED.glob("*/*.json.gz")) - set(PARKED))
+PLAIN = SAVED / RELEASE / "plain.json.gz"
 
 
-def name_of(file):
-    return f"{file.parent.name}/{file.name.partition('.')[0]}"
+def test_every_path_is_recorded():
+    saved = {file.name.partition(".")[0] for file in HISTORIES}
+
+    assert set(PATHS) - saved == set(), "Run python -m tests.compatibility COMMIT NAME..."
 
 
-async def replay(file):
-    async def runs():
-        for saved in read(file):
-            yield as_history(saved)
+@pytest.mark.parametrize("names", [[], ["plain"]])
+def test_the_recorder_refuses_to_rewrite_a_release(names, capsys):
+    with pytest.raises(SystemExit):
+        record([RELEASE, *names])
 
-    await Replayer(workflows=[], plugins=[AgentTurnPlugin()]).replay_workflows(runs())
-
-
-def test_this_release_is_recorded():
-    wanted = {f"{version('agentturn')}/{name}" for name in ["parked", *PATHS]}
-
-    assert wanted <= set(map(name_of, PARKED + HISTORIES)), "Run python -m tests.compatibility"
+    assert "never rewritten" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("file", HISTORIES, ids=name_of)
@@ -43,13 +39,29 @@ async def test_a_saved_history_replays(file):
     await replay(file)
 
 
-async def test_a_change_to_the_workflow_is_noticed(monkeypatch):
+async def test_a_changed_kind_of_command_is_noticed(monkeypatch):
+    monkeypatch.setattr(workflow, "execute_local_activity", workflow.execute_activity)
+
+    with pytest.raises(workflow.NondeterminismError):
+        await replay(PLAIN)
+
+
+async def test_a_changed_option_is_noticed(monkeypatch):
+    execute, changed = workflow.execute_activity, {"heartbeat_timeout": timedelta(seconds=77)}
+    monkeypatch.setattr(workflow, "execute_activity", lambda *a, **k: execute(*a, **k | changed))
+
+    with pytest.raises(CommandChanged, match="heartbeat_timeout was '2s', and is '77s'"):
+        await replay(PLAIN)
+
+
+async def test_a_changed_payload_of_a_local_activity_is_noticed(monkeypatch):
+    execute = workflow.execute_local_activity
     monkeypatch.setattr(
-        dispatch.workflow, "execute_local_activity", dispatch.workflow.execute_activity
+        workflow, "execute_local_activity", lambda name, _, **k: execute(name, {"new": 1}, **k)
     )
 
-    with pytest.raises(NondeterminismError):
-        await replay(SAVED / version("agentturn") / "plain.json.gz")
+    with pytest.raises(CommandChanged, match="new was left out, and is 1"):
+        await replay(PLAIN)
 
 
 @pytest.mark.parametrize("file", PARKED, ids=name_of)

@@ -1,0 +1,118 @@
+"""The half of `python -m tests.compatibility` that the release runs. It uses only public names."""
+
+import asyncio
+import json
+import logging
+import socket
+import sqlite3
+import sys
+import tempfile
+import traceback
+from contextlib import closing
+from pathlib import Path
+
+import structlog
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
+
+from tests.compatibility.cast import AGENTS, Caller, use
+from tests.compatibility.faults import Faults
+from tests.compatibility.paths import PATHS
+from tests.compatibility.paths.driving import REFUND, start
+from tests.compatibility.replay import commands_of
+from tests.compatibility.saved import as_history, as_saved, write
+from tests.support.site import HEARTBEAT, ROOT, Site, pending
+
+SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
+WITHOUT_SEARCH_ATTRIBUTES = ("parked", "plain")
+PRIVATE = (f"@{socket.gethostname()}", ROOT, Path.home(), tempfile.gettempdir(), sys.prefix)
+
+
+class RecordingSite(Site):
+    starting = asyncio.Lock()  # the first release cannot migrate two journals at once
+
+    async def host(self, *agents, **options):
+        async with self.starting:
+            return await super().host(*agents, **options)
+
+
+async def runs_of(site, workflow_id):
+    """Each run, oldest first, back to the start or a reset, with the commands that it issued."""
+    runs, run_id = [], None
+    while run_id != "":
+        handle = site.temporal.get_workflow_handle(workflow_id, run_id=run_id)
+        history = as_history(run := as_saved(await handle.fetch_history()))
+        [run["commands"]] = await commands_of([history])
+        stored = b"".join(event.SerializeToString() for event in history.events)
+        stored += json.dumps(run["commands"]).encode()
+        for private in PRIVATE:
+            assert str(private).encode() not in stored, f"{workflow_id} holds {private}."
+        runs.insert(0, run)
+        started = history.events[0].workflow_execution_started_event_attributes
+        run_id = started.continued_execution_run_id
+    return runs
+
+
+async def record_path(site, name):
+    drive, status, options = PATHS[name]
+    await site.host(*AGENTS, workflows=[Caller], **{"heartbeat_timeout": HEARTBEAT} | options)
+    handle = await drive(site)
+    result = await handle.result()
+    assert status in (result.status, result.code), result
+    roots = [record.turn_id for record in (await site.turns.turns()).items]
+    ids = {handle.id} | {turn.turn_id for root in roots for turn in await site.turns.tree(root)}
+    ids |= set(site.callers)
+    return [run for workflow_id in sorted(ids) for run in await runs_of(site, workflow_id)]
+
+
+async def record_parked(site):
+    """The second turn of a conversation, which has run one tool and waits to run another."""
+    await site.host(*AGENTS)
+    await (await start(site, conversation_id="saved", turn_id="earlier")).result()
+    handle = await start(site, [use("look")], [REFUND], conversation_id="saved", turn_id="parked")
+    await pending(handle)
+    [run] = await runs_of(site, handle.id)
+    with closing(sqlite3.connect(site.directory / "journal.db")) as journal:
+        return run | {"journal": list(journal.iterdump())}
+
+
+async def record(address, target, name, slots):
+    """Whether the path went as planned, and was saved."""
+    faults = Faults()
+    temporal = await Client.connect(address, identity="recorder", interceptors=[faults])
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            site = RecordingSite(temporal, address, Path(scratch))
+            async with slots, site, asyncio.timeout(90):
+                site.faults, site.callers = faults, []
+                saved = await (record_parked(site) if name == "parked" else record_path(site, name))
+    except Exception:
+        print(f"{name} was not saved:\n{traceback.format_exc()}", flush=True)
+        return False
+    write(target / f"{name}.json.gz", saved)
+    print(name, flush=True)
+    return True
+
+
+async def main(address, target, *names):
+    slots = asyncio.Semaphore(4)
+
+    async def record_all(chosen):
+        return await asyncio.gather(*(record(address, Path(target), n, slots) for n in chosen))
+
+    Path(target).mkdir(exist_ok=True)
+    saved = await record_all(name for name in names if name in WITHOUT_SEARCH_ATTRIBUTES)
+    temporal = await Client.connect(address)
+    kinds = dict.fromkeys(SEARCH_ATTRIBUTES, IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD)
+    await temporal.operator_service.add_search_attributes(
+        AddSearchAttributesRequest(namespace=temporal.namespace, search_attributes=kinds)
+    )
+    saved += await record_all(name for name in names if name not in WITHOUT_SEARCH_ATTRIBUTES)
+    return 0 if all(saved) else 1
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # the paths fail on purpose
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    sys.exit(asyncio.run(main(*sys.argv[1:])))
