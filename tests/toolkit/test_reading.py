@@ -35,6 +35,7 @@ class Product(BaseModel):
 
 
 Term = Annotated[Sum | Product, Field(discriminator="op")] | int
+FIVE = {"type": "integer", "default": 5}
 LOOSE = {"lines": '[{"sku": "007", "count": null, "note": null}]', "rush": "true"}
 READ = {"lines": [{"sku": "007", "note": None}], "rush": True}
 
@@ -107,8 +108,9 @@ def test_the_error_is_about_the_item_that_is_wrong():
         assert list(caught.value.errors) == ["1"]
 
 
-def test_null_for_a_required_field_is_its_default():
-    schema = {"properties": {"n": {"type": "integer", "default": 5}}, "required": ["n"]}
+@pytest.mark.parametrize("rule", [FIVE, {"$ref": "#/$defs/five"}])
+def test_null_for_a_required_field_is_its_default(rule):
+    schema = {"properties": {"n": rule}, "required": ["n"], "$defs": {"five": FIVE}}
     assert Shape(schema, "It").read({"n": None}) == {"n": 5}
 
 

@@ -34,6 +34,15 @@ def faults(schema, value):
         ({"pattern": r"^[\w-.]+$"}, "a-b.c", "a b"),
         ({"pattern": r"^\u{1F600}[^]$"}, "😀\n", "😀"),
         ({"pattern": r"(?P<word>^\w+)\Z"}, "é", "é!"),
+        ({"pattern": r"^[\p{L}\s-']+$"}, "é -'", "1"),
+        ({"pattern": r"^\p{Han}\pL\p{Alnum}\P{Script=Greek}$"}, "邮é1a", "aé1a"),
+        ({"pattern": r"(?i)\A\p{L}x\z"}, "éX", "éX\n"),
+        ({"pattern": r"^[[:alpha:]_]+$"}, "b_", "1"),
+        ({"pattern": r"^\p{L}{1,2}/{id}/{e}$"}, "éé/{id}/{e}", "é//"),
+        ({"pattern": r"^\x{E9}\cJ\\u{2}$"}, "é\n\\uu", "é\n\\\x02"),
+        ({"$schema": DRAFT.format(7), "pattern": r"^\p{L}$"}, "é", "1"),
+        ({"$ref": "#/components/schemas/n"}, 1, 0),
+        ({"$ref": "#/components/schemas/n"}, None, 0),
         (WORDS, {"é": 1}, {"1": 1}),
         (WORDS, {}, {"é": "x"}),
         ({"multipleOf": 0.01}, 19.99, 19.995),
@@ -53,12 +62,32 @@ def test_a_rule_holds_and_names_its_field(draft, rule, good, bad):
     schema = draft | {
         "properties": {"v": rule, "again": {"$ref": "#"}},
         "definitions": {"n": {"type": "number", **ABOVE_ZERO}},
+        "components": {"schemas": {"n": {"type": "number", "nullable": True, **ABOVE_ZERO}}},
     }
     before = copy.deepcopy(schema)
     assert faults(schema, {"v": good, "again": {"v": good}}) == {}
     [at] = faults(schema, {"again": {"v": bad}})
     assert at.startswith("again.v")
     assert schema == before
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        (
+            {"patternProperties": WORDS["patternProperties"], "unevaluatedProperties": False},
+            {"é": 1},
+            {"1": 1},
+        ),
+        (
+            {"$schema": DRAFT.format(4), "dependencies": {"a": {"properties": {"b": ABOVE_ZERO}}}},
+            {"a": 1, "b": 1},
+            {"a": 1, "b": 0},
+        ),
+    ],
+)
+def test_a_rule_of_one_draft(schema, good, bad):
+    assert not faults(schema, good) and faults(schema, bad)
 
 
 def test_the_model_gets_the_standard_form_and_data_is_left_alone():
@@ -72,9 +101,10 @@ def test_the_model_gets_the_standard_form_and_data_is_left_alone():
     }
 
 
-def test_a_broken_pattern_is_refused():
+@pytest.mark.parametrize("pattern", ["(", r"\p{Nothing}", r"\u{110000}"])
+def test_a_broken_pattern_is_refused(pattern):
     with pytest.raises(DefinitionError, match="regex"):
-        Shape({"pattern": "("}, "It")
+        Shape({"pattern": pattern}, "It")
 
 
 def test_a_reference_is_never_fetched(tmp_path):

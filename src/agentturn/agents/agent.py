@@ -92,6 +92,6 @@ def by_name(tools: Iterable[Tool], agent: str) -> dict[str, Tool]:
         if named.setdefault(tool.name, tool) is not tool:
             raise DefinitionError(
                 f"The agent {agent!r} has two tools named {tool.name!r}. "
-                "Rename one, with @tool(name=...)."
+                "Rename one, with @tool(name=...), or give an MCP server a `prefix`."
             )
     return named

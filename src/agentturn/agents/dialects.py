@@ -4,11 +4,15 @@ from typing import Any
 
 from agentturn.contract.base import JsonObject
 
-_BY_NAME = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_BY_NAME = {
+    *("properties", "patternProperties", "dependentSchemas", "dependencies"),
+    *("$defs", "definitions", "schemas"),
+}
 _NESTED = {
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else"),
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
+    "components",  # OpenAPI keeps its definitions in `components.schemas`
 }
 _MAY_REFUSE_NULL = ("$ref", "allOf", "anyOf", "oneOf", "not", "const")
 _BOUNDS = {"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"}
@@ -24,7 +28,7 @@ def standard(schema: JsonObject) -> JsonObject:
     if schema.get("type") == "object":  # a tool's arguments or a form's values are never null
         schema = {key: value for key, value in schema.items() if key != "nullable"}
     result: JsonObject = _rewritten(schema, "draft-0" in draft or "2019-09" in draft)
-    return result
+    return ({"$schema": schema["$schema"]} if "$schema" in schema else {}) | result
 
 
 def _rewritten(given: Any, lists_items: bool) -> Any:
@@ -32,7 +36,8 @@ def _rewritten(given: Any, lists_items: bool) -> Any:
         return [_rewritten(item, lists_items) for item in given]
     if not isinstance(given, dict):
         return given
-    node = dict(given)
+    # In a part, `$schema` would switch the validator back to the library's own keywords.
+    node = {key: value for key, value in given.items() if key != "$schema"}
     _gather_required(node)
     for key, value in node.items():
         if key in _NESTED:

@@ -7,11 +7,11 @@ import json
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import regex
 from pydantic_core import from_json
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
-from regress import RegressError
 
 from agentturn.agents.validation import matches
 from agentturn.contract.base import JsonObject, nested_deeper
@@ -78,6 +78,12 @@ class _Reader:
             return self._resolver.lookup(reference).contents if reference else True
         return True
 
+    def _default(self, rule: Any) -> Any:
+        if not isinstance(rule, dict):
+            return None
+        target = self._target(rule.get("$ref"))
+        return rule.get("default", target.get("default") if isinstance(target, dict) else None)
+
     def _union(self, value: Any, choices: list[Any]) -> _Reading:
         readings = [self.read(value, choice) for choice in choices]
         fitting = [reading.value for reading in readings if reading.fits]
@@ -100,8 +106,8 @@ class _Reader:
                 if name not in required:
                     del read[name]
                     continue
-                if isinstance(field, dict) and "default" in field:
-                    read[name], also = field["default"], True
+                if (default := self._default(field)) is not None:
+                    read[name], also = default, True
             fits &= also
         same = len(read) == len(value) and all(read[name] is value[name] for name in read)
         return _Reading(value if same else read, fits)
@@ -116,7 +122,7 @@ class _Reader:
 
 
 def _undeclared(name: str, rule: JsonObject) -> Any:
-    with suppress(RegressError):  # pydantic has patterns of its own
+    with suppress(regex.error):  # pydantic has patterns of its own
         for pattern, field in rule.get("patternProperties", {}).items():
             if matches(pattern, name):
                 return field

@@ -1,4 +1,4 @@
-"""A JSON Schema validator that knows JavaScript's patterns and decimal steps."""
+"""A JSON Schema validator that knows other languages' patterns and decimal steps."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,15 +7,28 @@ from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from jsonschema.protocols import Validator
 from referencing import Registry
-from regress import Regex, RegressError
 
 from agentturn.contract.base import JsonObject
 
 Faults = Iterator[ValidationError]
 _STANDARD = Draft202012Validator.VALIDATORS
+_POSIX_CLASS = re.compile(r"\[:[a-z]+:\][^\[]*\]")
+# What JavaScript and Perl write in another way than `regex` does.
+_SPELLINGS = re.compile(
+    r"""
+    \\k<(?P<group>\w+)>
+    | \\[ux]\{(?P<code>[0-9A-Fa-f]+)\}
+    | \\c(?P<control>[A-Za-z])
+    | \\[pPN]\{ | \\.  # any other escape stays
+    | \[\^\]           # any character
+    | \{(?![\d,])      # a plain brace, which `regex` may take for fuzzy matching
+    """,
+    re.VERBOSE,
+)
 
 
 def validator_of(schema: JsonObject) -> Validator:
@@ -36,28 +49,35 @@ def matches(pattern: str, text: str) -> bool:
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> Callable[[str], object]:
     """Python's reading if it has one, since Python programs and servers write for that."""
-    with suppress(re.error):
-        return re.compile(pattern).search
-    with suppress(RegressError):  # `\p{L}` needs Unicode mode, which refuses an escape like `\_`
-        return Regex(re.sub(r"\\(.)", _by_number, pattern), "u").find
-    return Regex(pattern).find
+    if not _POSIX_CLASS.search(pattern):  # `re` would take it for a list of characters
+        with suppress(re.error):
+            return re.compile(pattern).search
+    return regex.compile(_SPELLINGS.sub(_respelled, pattern)).search
 
 
-def _by_number(escape: re.Match[str]) -> str:
-    return escape[0] if escape[1].isalnum() else f"\\u{{{ord(escape[1]):x}}}"
+def _respelled(found: re.Match[str]) -> str:
+    if found["group"]:
+        return f"(?P={found['group']})"
+    if found["code"]:
+        return f"\\U{found['code']:0>8}"
+    if found["control"]:
+        return f"\\x{ord(found['control']) % 32:02x}"
+    return {"[^]": r"[\s\S]", "{": r"\{"}.get(found[0], found[0])
 
 
 @cache
 def _extended(kind: Any) -> Any:
     formats = FormatChecker(())
     formats.checkers.update(kind.FORMAT_CHECKER.checkers)
-    formats.checks("regex", RegressError)(lambda p: not isinstance(p, str) or bool(_compiled(p)))
-    keywords = {
+    formats.checks("regex", regex.error)(lambda p: not isinstance(p, str) or bool(_compiled(p)))
+    keywords: dict[str, Callable[..., Faults]] = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,
         "multipleOf": _multiple_of,
     }
+    if "unevaluatedProperties" in kind.VALIDATORS:
+        keywords["unevaluatedProperties"] = _unevaluated_properties
     return validators.extend(kind, keywords, format_checker=formats)  # type: ignore[no-untyped-call]
 
 
@@ -83,6 +103,15 @@ def _additional_properties(validator: Any, rule: Any, value: Any, schema: JsonOb
         if patterns and rule is False:
             fault.message += f". A name may match {' or '.join(map(repr, patterns))}"
         yield fault
+
+
+def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: JsonObject) -> Faults:
+    if not isinstance(value, dict):
+        return
+    patterns = schema.get("patternProperties", {})
+    matched = {name: True for name in value if any(matches(p, name) for p in patterns)}
+    named = dict(schema, patternProperties={}, properties=schema.get("properties", {}) | matched)
+    yield from _STANDARD["unevaluatedProperties"](validator, rule, value, named)
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: JsonObject) -> Faults:
