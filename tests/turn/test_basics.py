@@ -132,6 +132,15 @@ def test_ask_without_a_key_says_what_to_set():
         agentturn.ask("2 + 2?")
 
 
+async def test_two_local_blocks_may_open_at_once():
+    async def run(name):
+        agent = Agent(name=name, model=ScriptedModel(name))
+        async with agentturn.local(agent) as turns:
+            return (await turns.run(agent, "Who?")).output
+
+    assert await asyncio.gather(run("one"), run("two")) == ["one", "two"]
+
+
 async def test_local_keeps_turns_in_a_directory(tmp_path):
     pay = tool(name="pay", approval=True)(lambda: "paid")
     agent = Agent(name="payer", model=ScriptedModel(call("pay"), "Paid."), tools=[pay])

@@ -38,7 +38,7 @@ def docstring_of(function: Any) -> str:
             text = layer.__doc__ if _is_call(layer) else inspect.getdoc(layer)
         else:
             text = getattr(layer, "__dict__", {}).get("__doc__")
-        if text and text != partial.__doc__:
+        if text and layer.__doc__ != partial.__doc__:  # `wraps` copies that one too
             return inspect.cleandoc(text)
     for layer, inner in pairwise(layers(function)):
         if inner is type(layer).__call__:
