@@ -6,8 +6,8 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, computed_field, field_validator
 
-from agentturn import Delegate, TaskComplete, tool
-from agentturn.testing import call
+from agentturn import Agent, Delegate, TaskComplete, tool
+from agentturn.testing import ScriptedModel, call
 from tests.support.site import messages_of
 
 
@@ -181,3 +181,9 @@ async def test_code_may_answer_with_an_instance_of_the_output_type(desk, output,
     by_tool = desk.agent(call("give"), tools=[give], output=output)
     by_function = desk.agent(function=lambda ctx, text: value, output=output)
     assert [(await desk.run(agent)).output for agent in (by_tool, by_function)] == [value, value]
+
+
+async def test_the_output_type_may_name_a_class_as_text(desk):
+    agent = Agent(name="plotter", model=ScriptedModel('[{"x": 1}]'), output=list["Point"])
+    desk.agents[agent.name] = agent
+    assert (await desk.run(agent)).output == [Point(1)]

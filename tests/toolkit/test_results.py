@@ -68,6 +68,10 @@ RESULTS = {
     "series": (lambda: SALES.amount, [1, 2]),
     "grouped": (lambda: SALES.groupby("shop").amount.sum(), {"a": 1, "b": 2}),
     "unique": (lambda: [SALES.shop.unique(), SALES.columns], [["a", "b"], ["shop", "amount"]]),
+    "types": (
+        lambda: SALES.astype({"shop": "category"}).dtypes,
+        {"shop": "category", "amount": "int64"},
+    ),
     "missing": (lambda: [pd.NA, pd.NaT, np.datetime64("NaT", "ns")], [None] * 3),
     "dates": (lambda: pd.Series(pd.to_datetime(["2030-01-02"])), ["2030-01-02T00:00:00"]),
     "keys": (lambda: {np.int64(1): 2, "a\ud800": ["b\udc00"]}, {"1": 2, "a?": ["b?"]}),

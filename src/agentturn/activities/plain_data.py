@@ -43,7 +43,12 @@ class Converter:
             return value if value.isascii() else _well_formed(value)
         if depth > MAX_NESTING:
             raise too_deep(self._what)
-        return self._object(value if kind is dict or kind is list else self._opened(value), depth)
+        if kind is list:
+            return self._items(value, depth)
+        if kind is dict and all(type(key) is str and key.isascii() for key in value):
+            self._spend(sum(map(len, value)))
+            return dict(zip(value, self._items(value.values(), depth), strict=True))
+        return self._object(self._opened(value), depth)
 
     async def read(self, items: Iterator[Any] | AsyncIterator[Any]) -> list[Any]:
         """Reads an iterator on the event loop, and lets other tasks run meanwhile."""
@@ -144,7 +149,8 @@ def is_lazy(value: Any, depth: int = 3) -> bool:
 def _from_pandas(value: Any, pandas: Any) -> Any:
     if value is pandas.NA or value is pandas.NaT:
         return None
-    if isinstance(value, pandas.Period | pandas.Interval):
+    dtypes = pandas.api.extensions.ExtensionDtype, sys.modules["numpy"].dtype
+    if isinstance(value, (pandas.Period, pandas.Interval, *dtypes)):
         return str(value)
     if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
         return iter(value)

@@ -35,19 +35,22 @@ def adapter_for(declared: Any) -> TypeAdapter[Any]:
     with any_typed_dict():
         adapter: TypeAdapter[Any] = TypeAdapter(declared)
         if not adapter.pydantic_complete:
-            adapter.rebuild(raise_errors=False, _types_namespace=_local_classes())
+            adapter.rebuild(raise_errors=False, _types_namespace=_callers_names())
     return adapter
 
 
-def _local_classes() -> dict[str, type]:
-    """The classes that the calling functions define. A field's hint may name one as text."""
+def _callers_names() -> dict[str, Any]:
+    """The calling module's names and local classes. A hint such as `list["Item"]` may mean one."""
     found: dict[str, type] = {}
+    module: dict[str, Any] = {}
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
         for name, value in list(frame.f_locals.items()):
             if inspect.isclass(value) and value.__qualname__.endswith(f"<locals>.{name}"):
                 found.setdefault(name, value)
-    return found
+        if not frame.f_globals.get("__name__", "").startswith(("agentturn.", "functools")):
+            module = module or frame.f_globals
+    return module | found
 
 
 def with_root(schema: JsonObject) -> JsonObject:
