@@ -110,7 +110,8 @@ def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: JsonO
         return
     patterns = schema.get("patternProperties", {})
     matched = {name: True for name in value if any(matches(p, name) for p in patterns)}
-    named = dict(schema, patternProperties={}, properties=schema.get("properties", {}) | matched)
+    named: JsonObject = schema | {"patternProperties": {}}
+    named["properties"] = schema.get("properties", {}) | matched
     yield from _STANDARD["unevaluatedProperties"](validator, rule, value, named)
 
 
