@@ -66,7 +66,7 @@ class _Vertex(CloudAdapter):
         )
         self._project = project
         self._region = region
-        self._credentials = credentials and with_scopes_if_required(credentials, _SCOPES)
+        self._credentials = credentials and with_scopes_if_required(credentials, _SCOPES)  # type: ignore[no-untyped-call]
 
     async def _look_up(self) -> Endpoint:
         return await self._in_thread(self._find)
@@ -124,7 +124,7 @@ class VertexGemini(_Vertex, Gemini):
         assert isinstance(endpoint, _VertexEndpoint)
         return genai.Client(
             vertexai=True,
-            credentials=Token(endpoint.key, quota_project_id=endpoint.quota_project),
+            credentials=Token(endpoint.key, quota_project_id=endpoint.quota_project),  # type: ignore[no-untyped-call]
             project=endpoint.project,
             location=endpoint.region,
             http_options=types.HttpOptions(base_url=endpoint.url, httpx_async_client=pool),
