@@ -4,6 +4,7 @@
 program still loads the product for itself.
 """
 
+import atexit
 import gc
 import importlib
 import json
@@ -84,10 +85,22 @@ def run(words, cwd, env):
             exec(code, vars(main))
 
 
-if __name__ == "__main__":
-    gc.disable()
+def load_libraries():
+    loaded = set()
+    # As it exits, Python takes apart each module that is still listed, which is slow for so many.
+    # What is registered first runs last.
+    atexit.register(lambda: [sys.modules.pop(name, None) for name in loaded])
     for library in LIBRARIES.split():
         importlib.import_module(library)
+    loaded.update(name for name in sys.modules if name.split(".")[0] not in sys.stdlib_module_names)
+    loaded.remove("__main__")
+    # The first worker of a process hashes every module that is loaded, unless this is done already.
+    sys.modules["temporalio.worker._worker"].load_default_build_id()
+
+
+if __name__ == "__main__":
+    gc.disable()
+    load_libraries()
     gc.freeze()
     gc.enable()
     run(**serve(socket.socket(fileno=int(sys.argv[1]))))
