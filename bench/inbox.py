@@ -18,7 +18,7 @@ from temporalio.client import Client
 
 from agentturn import Request, TurnClient
 from agentturn.console import User, create_app, serving
-from agentturn.contract.protocol import Asking
+from agentturn.contract.internal.payloads import Asking
 from agentturn.embedded.server import temporal_server
 from agentturn.journal import requests, turns
 from agentturn.journal.journal import Journal

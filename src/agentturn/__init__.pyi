@@ -22,7 +22,6 @@ from .agents.sources import Resolver as Resolver
 from .agents.sources import ToolGroup as ToolGroup
 from .agents.sources import ToolSource as ToolSource
 from .agents.summary import Summary as Summary
-from .agents.team import Team as Team
 from .agents.tool import Tool as Tool
 from .agents.tool import tool as tool
 from .agents.tool import tools_of as tools_of
@@ -60,3 +59,4 @@ from .embedded.local import ask as ask
 from .embedded.local import local as local
 from .plugin import AgentTurnPlugin as AgentTurnPlugin
 from .steps import run_agent as run_agent
+from .teams.team import Team as Team

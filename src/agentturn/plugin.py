@@ -14,21 +14,23 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from agentturn.activities.hosting import ACTIVITY_SLOTS, HEARTBEAT_SECONDS, activities
-from agentturn.activities.listeners import Listener, Listeners
-from agentturn.activities.registry import Hosted, Loader, Registry
-from agentturn.activities.runtime import Gate, Runtime
+from agentturn.activities.register import activities
+from agentturn.activities.runtime.agents import AnyAgent, Loader, Registry
+from agentturn.activities.runtime.listeners import Listener, Listeners
+from agentturn.activities.runtime.runtime import ConcurrencyLimit, Runtime
+from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS, HEARTBEAT_SECONDS
 from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
 from agentturn.contract.errors import DefinitionError
+from agentturn.contract.internal.names import SEARCH_ATTRIBUTES
+from agentturn.contract.internal.payloads import Tuning
 from agentturn.contract.limits import MB
-from agentturn.contract.protocol import SEARCH_ATTRIBUTES, Tuning
 from agentturn.contract.records import AgentRecord
 from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
-from agentturn.workflows.definition import AgentTurn
+from agentturn.workflows.workflow import AgentTurn
 
 
 class AgentTurnPlugin(SimplePlugin):
@@ -51,7 +53,7 @@ class AgentTurnPlugin(SimplePlugin):
 
     def __init__(
         self,
-        agents: Iterable[Hosted] = (),
+        agents: Iterable[AnyAgent] = (),
         *,
         loader: Loader | None = None,
         database_url: str | None = None,
@@ -78,14 +80,14 @@ class AgentTurnPlugin(SimplePlugin):
 
         def build(client: Client, cached_turns: int) -> tuple[Runtime, Listeners]:
             codec = client.data_converter.payload_codec
-            journal = Journal(url, codec, lambda events: audience.tell(events))
-            layers, hearers = list(middleware), list(listeners)
+            journal = Journal(url, codec, lambda events: queues.tell(events))
+            layers, functions = list(middleware), list(listeners)
             if telemetry:
                 from agentturn.otel import calls, turns
 
                 layers.append(calls.CallTelemetry())
-                hearers.append(partial(turns.observe, journal))
-            audience: Listeners = Listeners(hearers)
+                functions.append(partial(turns.observe, journal))
+            queues: Listeners = Listeners(functions)
             runtime = Runtime(
                 journal=journal,
                 registry=registry,
@@ -95,11 +97,11 @@ class AgentTurnPlugin(SimplePlugin):
                     heartbeat_seconds=heartbeat_timeout.total_seconds(),
                     history_events=max_history_events,
                 ),
-                steps=Gate(max_model_calls, "max_model_calls"),
-                tools=Gate(max_tool_calls, "max_tool_calls"),
+                steps=ConcurrencyLimit(max_model_calls, "max_model_calls"),
+                tools=ConcurrencyLimit(max_tool_calls, "max_tool_calls"),
                 transcripts=TranscriptCache(64 * MB, max(cached_turns, ACTIVITY_SLOTS)),
             )
-            return runtime, audience
+            return runtime, queues
 
         self._build = build
         self._telemetry = telemetry
@@ -151,7 +153,7 @@ async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> As
         yield
 
 
-def _record(agent: Hosted) -> AgentRecord:
+def _record(agent: AnyAgent) -> AgentRecord:
     tools = list(getattr(agent, "_tools", ()))
     return AgentRecord(
         name=agent.name, version=agent.version, description=agent.description, tools=tools

@@ -13,7 +13,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import KB, SHOWN_BYTES
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import Output, RunResult
-from agentturn.workflows.launching import run_child
+from agentturn.workflows.child_workflow import run_child
 
 if TYPE_CHECKING:
     from agentturn.agents.definition import Definition

@@ -12,8 +12,8 @@ from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from agentturn import AgentTurnPlugin
-from agentturn.activities import stepping
-from agentturn.contract.protocol import STEP
+from agentturn.activities.step.activity import _Attempt
+from agentturn.contract.internal.names import STEP
 from agentturn.journal import claims, events
 from tests.chaos.cast import clerk, die_once
 from tests.support.site import STICKY
@@ -27,7 +27,7 @@ def without_claims():
 
 
 def without_recorded_replies():
-    begin = stepping._Attempt._begin
+    begin = _Attempt._begin
 
     def forgetful(attempt, tx):
         attempt._recorded = lambda tx: None
@@ -36,7 +36,7 @@ def without_recorded_replies():
         finally:
             del attempt._recorded
 
-    stepping._Attempt._begin = forgetful
+    _Attempt._begin = forgetful
 
 
 def without_retractions():

@@ -5,7 +5,7 @@ from temporalio.worker import Replayer
 
 from agentturn import Agent, tool
 from agentturn.testing import call
-from agentturn.workflows.definition import AgentTurn
+from agentturn.workflows.workflow import AgentTurn
 from tests.children.cast import above, asker, following
 from tests.support.site import kill, pending, snapshot_where, until
 

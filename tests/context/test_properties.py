@@ -15,8 +15,8 @@ from agentturn import (
     UserMessage,
     Window,
 )
-from agentturn.activities import view
-from agentturn.activities.view_sizes import tokens
+from agentturn.activities.window import view
+from agentturn.activities.window.tokens import tokens
 from agentturn.journal import entries, transcripts, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import Journal
@@ -123,7 +123,7 @@ class Conversation:
     def check(self, messages):
         assert_valid(messages)
         assert self.question in messages
-        assert not any("OFFSTAGE" in message.text for message in messages)
+        assert not any("HIDDEN" in message.text for message in messages)
         window = self.window
         later = messages[messages.index(self.question) :]
         replies = [index for index, message in enumerate(later) if message.role == "assistant"]
@@ -144,16 +144,18 @@ class Conversation:
         self.link()
         for number in range(1, self.random.choice([2, 2, 4, 16])):
             assert await self.request(number)
-            ids, offstage = range(self.random.choice([1, 1, 2, 5])), chance() < 0.1
+            ids, hidden_from_model = range(self.random.choice([1, 1, 2, 5])), chance() < 0.1
             calls = [ToolCall(id=f"c{i}", name=f"t{i % 2}") for i in ids]
-            self.link(message=AssistantMessage(tool_calls=calls), offstage=offstage)
+            self.link(
+                message=AssistantMessage(tool_calls=calls), hidden_from_model=hidden_from_model
+            )
             for call in calls:
-                text = "OFFSTAGE" if offstage else self.text()
+                text = "HIDDEN" if hidden_from_model else self.text()
                 content = [Text(text=text), IMAGE] if chance() < 0.05 else text
                 keep = 2 if call.name == "t1" else None
                 result = ToolMessage(call_id=call.id, name=call.name, content=content)
-                self.add(result, offstage=offstage, ephemeral=keep)
-                self.said |= set() if offstage or keep else {text.partition(" ")[0]}
+                self.add(result, hidden_from_model=hidden_from_model, ephemeral=keep)
+                self.said |= set() if hidden_from_model or keep else {text.partition(" ")[0]}
             if chance() < 0.15:
                 self.add(UserMessage(content=self.text(), hidden=chance() < 0.5))
         assert await self.request(99)

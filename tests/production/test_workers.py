@@ -8,7 +8,7 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
 from temporalio.client import Client
 
 from agentturn import Agent, AgentTurnPlugin, DefinitionError, tool
-from agentturn.contract.protocol import SEARCH_ATTRIBUTES
+from agentturn.contract.internal.names import SEARCH_ATTRIBUTES
 from agentturn.embedded.server import temporal_server
 from agentturn.testing import ScriptedModel, call
 from tests.support.site import Site, pending, until

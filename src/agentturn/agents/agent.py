@@ -8,7 +8,7 @@ from typing import Any
 from agentturn.agents.approval import Approval
 from agentturn.agents.builtin import ASK_USER, done_tool, form_tool
 from agentturn.agents.context import Call, TurnContext
-from agentturn.agents.definition import Definition
+from agentturn.agents.definition import AgentTool, Definition
 from agentturn.agents.forms import Form
 from agentturn.agents.invoke import MaybeAwaitable
 from agentturn.agents.planning import Planning, plan_tools
@@ -80,7 +80,7 @@ class Agent(Definition[Output]):
         return [item for item in listed if isinstance(item, ToolSource)]
 
     def _helpers(self) -> Iterable[Definition[Any]]:
-        called = [tool._runs for tool in self._tools.values() if tool._runs]
+        called = [tool.agent for tool in self._tools.values() if isinstance(tool, AgentTool)]
         return [*called, *(self.planning.agents if self.planning else ())]
 
 

@@ -12,6 +12,7 @@ from agentturn.contract.messages import Message
 from agentturn.contract.turn import Usage
 
 Values = TypeVar("Values")
+PROGRESS_KEY = "agentturn.plan"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,8 @@ class TurnContext:
     """JSON data shared by the turn's tools and middleware. It survives restarts."""
     scratch: dict[str, Any] = field(default_factory=dict, repr=False)
     """Any objects, shared by the middleware and hooks of one step or tool call. It is not kept."""
+    _progress_state: JsonObject = field(default_factory=dict, repr=False)
+    """Stored with `state`, under `PROGRESS_KEY`, but out of reach of users' code."""
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
 
     async def history(self) -> list[Message]:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Generic, Unpack
 
@@ -105,7 +105,7 @@ class Definition(Generic[Output]):
         }
         about = description or self.description or f"Hand a task to the agent {self.name}."
         made = tool(name=name or self.name, description=about, **(defaults | options))(delegate)
-        return replace(made, _runs=self)
+        return AgentTool(**{f.name: getattr(made, f.name) for f in fields(made)}, agent=self)
 
     @cached_property
     def _output_shape(self) -> Shape | None:
@@ -128,3 +128,8 @@ class Definition(Generic[Output]):
                     f"{getattr(item, '__name__', item)!r} in the {name} of {self.name!r} "
                     f"is not {wanted}."
                 )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AgentTool(Tool):
+    agent: Definition[Any] = field(repr=False)

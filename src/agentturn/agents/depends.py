@@ -8,16 +8,13 @@ from dataclasses import dataclass, field
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
-import structlog
-
 from agentturn.agents.context import ToolContext, TurnContext
 from agentturn.agents.hints import Missing, Parameter, innermost, parameters_of
 from agentturn.agents.invoke import adopt, invoke, invoke_in
 from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
+from agentturn.log import log
 from agentturn.redaction import describe
-
-log = structlog.get_logger("agentturn")
 
 Provider = Callable[..., Any]
 

@@ -9,19 +9,18 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from agentturn.agents.builtin import builtin
-from agentturn.agents.context import ToolContext, TurnContext
+from agentturn.agents.context import PROGRESS_KEY, ToolContext, TurnContext
 from agentturn.agents.definition import Definition
 from agentturn.agents.sources import ToolGroup
 from agentturn.agents.tool import Tool
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
-from agentturn.contract.limits import KB, MAX_STATE_BYTES
-from agentturn.contract.protocol import Internal
+from agentturn.contract.internal.payloads import Internal
+from agentturn.contract.limits import KB
 
-PLAN_KEY = "agentturn.plan"  # in ctx.state
 LEVELS_KEY = "agentturn.plan_levels"  # in the variables of a task's turn
 _MOST_TASKS = 100
-_PLAN_BYTES = MAX_STATE_BYTES // 2  # the rest is for the tasks' progress, and for the user
+_PLAN_BYTES = 32 * KB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,21 +79,22 @@ class Task(Internal):
     """Whether the model has been given its outcome."""
 
 
-class Agenda(Internal):
+class PlanProgress(Internal):
     """A plan and its progress."""
 
     goal: str
     tasks: list[Task]
     replans: int = 0
     running: bool = True
-    """False once the model has the word again."""
+    """False once its results have gone back to the model."""
 
     @classmethod
     def of(cls, ctx: TurnContext) -> Self | None:
-        return cls.model_validate(ctx.state[PLAN_KEY]) if PLAN_KEY in ctx.state else None
+        stored = ctx._progress_state.get(PROGRESS_KEY)
+        return cls.model_validate(stored) if stored else None
 
     def keep(self, ctx: TurnContext) -> None:
-        ctx.state[PLAN_KEY] = self.dump()
+        ctx._progress_state[PROGRESS_KEY] = self.dump()
 
     def having(self, *statuses: str) -> list[Task]:
         return [task for task in self.tasks if task.status in statuses]
@@ -105,25 +105,27 @@ def plan_tools(planning: Planning, owner: str) -> ToolGroup:
     if len(set(names)) < len(names):
         raise DefinitionError(f"Two of the agents that {owner!r} plans for have one name.")
 
-    def accept(ctx: ToolContext, agenda: Agenda, tasks: list[JsonObject]) -> str:
-        agenda.tasks += [Task.model_validate({"agent": owner} | task) for task in tasks]
-        if fault := _fault_in(agenda, planning):
+    def accept(ctx: ToolContext, progress: PlanProgress, tasks: list[JsonObject]) -> str:
+        progress.tasks += [Task.model_validate({"agent": owner} | task) for task in tasks]
+        if fault := _fault_in(progress, planning):
             return f"The plan was refused, and nothing has changed. {fault}"
-        agenda.keep(ctx)
+        progress.keep(ctx)
         return "The plan was accepted. Its results follow once its tasks have run."
 
     async def create_plan(ctx: ToolContext, goal: str, tasks: list[JsonObject]) -> str:
-        if Agenda.of(ctx):
+        if PlanProgress.of(ctx):
             return "The plan was refused: this turn has made its one plan already."
-        return accept(ctx, Agenda(goal=goal, tasks=[]), tasks)
+        return accept(ctx, PlanProgress(goal=goal, tasks=[]), tasks)
 
     async def revise_plan(ctx: ToolContext, reason: str, tasks: list[JsonObject]) -> str:
-        if (old := Agenda.of(ctx)) is None:
+        if (old := PlanProgress.of(ctx)) is None:
             return "There is no plan to revise. Call create_plan."
         if old.replans >= planning.max_replans:
             return "The plan was refused: it may not be revised again. Answer with what you have."
         frozen = old.having("completed", "failed")
-        return accept(ctx, Agenda(goal=old.goal, tasks=frozen, replans=old.replans + 1), tasks)
+        return accept(
+            ctx, PlanProgress(goal=old.goal, tasks=frozen, replans=old.replans + 1), tasks
+        )
 
     listed = {"type": "array", "items": _task_schema(names), "maxItems": planning.max_tasks}
     tools = [
@@ -191,20 +193,20 @@ def _object(properties: JsonObject, required: list[str]) -> JsonObject:
     }
 
 
-def _fault_in(agenda: Agenda, planning: Planning) -> str | None:
-    for task_id, count in Counter(task.id for task in agenda.tasks).items():
+def _fault_in(progress: PlanProgress, planning: Planning) -> str | None:
+    for task_id, count in Counter(task.id for task in progress.tasks).items():
         if count > 1:
             return f"The id {task_id!r} is taken, by another task or by one that has run."
-    if not 1 <= len(agenda.tasks) <= planning.max_tasks:
+    if not 1 <= len(progress.tasks) <= planning.max_tasks:
         return f"It may have from 1 to {planning.max_tasks} tasks, counting those that have run."
-    usable = {task.id for task in agenda.having("pending", "completed")}
-    for task in agenda.having("pending"):
+    usable = {task.id for task in progress.having("pending", "completed")}
+    for task in progress.having("pending"):
         if missing := [other for other in task.depends_on if other not in usable]:
             return f"{task.id!r} depends on {missing[0]!r}, which failed or is not in the plan."
     try:
-        TopologicalSorter({task.id: task.depends_on for task in agenda.tasks}).prepare()
+        TopologicalSorter({task.id: task.depends_on for task in progress.tasks}).prepare()
     except CycleError as error:
         return f"These tasks depend on each other in a circle: {', '.join(error.args[1][1:])}."
-    if len(agenda.model_dump_json(exclude_defaults=True).encode()) > _PLAN_BYTES:
+    if len(progress.model_dump_json(exclude_defaults=True).encode()) > _PLAN_BYTES:
         return f"It is larger than {_PLAN_BYTES // KB} KB. Write shorter descriptions."
     return None

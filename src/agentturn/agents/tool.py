@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, overload
+from typing import Any, Self, TypedDict, Unpack, overload
 
 from pydantic import BaseModel
 
@@ -19,9 +19,6 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
 from agentturn.contract.policy import YEARS_100, Retry
 from agentturn.models.base import ToolSpec
-
-if TYPE_CHECKING:
-    from agentturn.agents.definition import Definition
 
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 NAME_RULE = "use up to 64 letters, digits, _ or -, and start with a letter"
@@ -68,7 +65,6 @@ class Tool:
     _injections: Injections = field(repr=False)
     _free: bool = field(default=False, repr=False)
     """The runtime's own tools are not counted as tool calls, nor put to the agent's policy."""
-    _runs: "Definition | None" = field(default=None, repr=False)
     _from_schema: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from temporalio.client import Client
 
-from agentturn.activities.registry import Hosted
+from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.client.client import TurnClient
 from agentturn.connection import data_converter
 from agentturn.embedded.server import TemporalServer, temporal_server
@@ -21,7 +21,7 @@ def journal_in(directory: Path) -> str:
 
 @asynccontextmanager
 async def embedded(
-    agents: Sequence[Hosted], settings: WorkerSettings, directory: Path, **server_options: Any
+    agents: Sequence[AnyAgent], settings: WorkerSettings, directory: Path, **server_options: Any
 ) -> AsyncIterator[tuple[TurnClient, TemporalServer]]:
     """Its journal is its own: to this server, the turns in any other would look terminated."""
     converter, url = data_converter(), journal_in(directory)

@@ -10,9 +10,9 @@ from agentturn.connection import connect
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import ACTIONS, Action
-from agentturn.terminal.asking import show_request, user_name
 from agentturn.terminal.fields import Field, fields_of
 from agentturn.terminal.program import Exit
+from agentturn.terminal.prompts import show_request, user_name
 from agentturn.terminal.screen import local_time, one_line, out, say
 
 _DONE = {"approve": "Approved.", "reject": "Rejected.", "submit": "Submitted."}

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from agentturn.activities.registry import Hosted
+from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.cli.output import bad_input, errors_as_json, print_json
 from agentturn.client.client import TurnClient
 from agentturn.client.handle import TurnHandle
@@ -27,7 +27,7 @@ class Place:
     """Where an agent runs: on the deployment, or here if it is `hosted`."""
 
     agent: str
-    hosted: Sequence[Hosted] = ()
+    hosted: Sequence[AnyAgent] = ()
     directory: Path | None = None
 
     @classmethod
@@ -75,7 +75,7 @@ class Place:
         say((f"The turn needs a person, and its server stops now. {advice}", "yellow"))
 
 
-def _choose(hosted: Sequence[Hosted], wanted: str | None, target: str) -> str:
+def _choose(hosted: Sequence[AnyAgent], wanted: str | None, target: str) -> str:
     names = list(dict.fromkeys(agent.name for agent in hosted))
     helpers = {helper.name for agent in hosted for helper in agent._helpers()}
     leading = [name for name in names if name not in helpers]

@@ -12,9 +12,9 @@ from agentturn.contract.messages import AssistantMessage, Message, Text, ToolMes
 from agentturn.contract.records import MessageRecord, TimelineItem, TurnRecord
 from agentturn.journal.paging import MAX_PAGE
 from agentturn.terminal import follow
-from agentturn.terminal.asking import show_request
 from agentturn.terminal.program import Ending, Exit
 from agentturn.terminal.progress import words
+from agentturn.terminal.prompts import show_request
 from agentturn.terminal.screen import as_text, call_text, indented, local_time, one_line, out, say
 
 _CANCEL_SECONDS = 10

@@ -12,10 +12,10 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.cli.output import bad_input, print_json
-from agentturn.client.calls import explained
+from agentturn.client.errors import explained
 from agentturn.connection import connect, temporal_client
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.protocol import SEARCH_ATTRIBUTES
+from agentturn.contract.internal.names import SEARCH_ATTRIBUTES
 from agentturn.journal import abandoned
 from agentturn.journal.journal import Journal
 from agentturn.settings import Settings

@@ -7,19 +7,17 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from typing import Any, Self, Unpack
 
-from pydantic import ValidationError
 from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
-from agentturn.agents.team_protocol import Report
-from agentturn.client import deciding
-from agentturn.client.calls import explained
+from agentturn.client.decisions import Decisions
+from agentturn.client.errors import explained
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
-from agentturn.contract.base import JsonObject, explain
+from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.messages import Message
 from agentturn.contract.records import (
@@ -30,12 +28,22 @@ from agentturn.contract.records import (
     TimelineItem,
     TurnRecord,
 )
-from agentturn.contract.requests import Decision, DecisionOutcome, refused
+from agentturn.contract.requests import DecisionOutcome
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
-from agentturn.journal import catalogue, conversations, entries, requests, retention, tables, turns
+from agentturn.journal import (
+    catalogue,
+    conversations,
+    entries,
+    requests,
+    retention,
+    tables,
+    transcripts,
+    turns,
+)
 from agentturn.settings import Settings
 from agentturn.teams import trace
+from agentturn.teams.assignments import Report
 
 
 class TurnClient:
@@ -148,13 +156,8 @@ class TurnClient:
 
         Unlike a handle, it queues nothing for a request that is decided, expired or spoken for.
         """
-        try:
-            decision = Decision.model_validate(
-                fields | {"request_id": request_id, "action": action, "by": by}
-            )
-        except ValidationError as error:
-            return refused("invalid_command", f"The command is malformed: {explain(error)}")
-        return await deciding.decide(self._records, self.get, decision)
+        fields |= {"request_id": request_id, "by": by}
+        return await Decisions(self.temporal, self._records).send(None, action, fields)
 
     async def turns(
         self,
@@ -175,9 +178,7 @@ class TurnClient:
     async def tree(self, turn_id: str) -> list[TurnRecord]:
         """A turn and then its descendants, in the order in which they started."""
         while True:
-            turn = await self._records.read(turns.find, turn_id)
-            if turn is None:
-                raise AgentTurnError(f"The journal has no turn {turn_id}.", code="not_found")
+            turn = await self._records.read(turns.get, turn_id)
             family: dict[str | None, TurnRecord] = {}
             for record in await self._records.read(turns.tree, turn.root_id):
                 if record.turn_id == turn_id or (record.parent_id and record.parent_id in family):
@@ -187,7 +188,8 @@ class TurnClient:
 
     async def trace(self, turn_id: str) -> list[Report]:
         """What a team's members were asked and what came of it, in order. Empty for an agent."""
-        return await self._records.read(trace.of_turn, turn_id)
+        turn = await self._records.read(turns.get, turn_id)
+        return trace.reports(await self._records.read(transcripts.of_turn, turn))
 
     async def _reconcile(self, records: Sequence[TurnRecord]) -> bool:
         return await self._any_ended(r.turn_id for r in records if r.status not in TERMINAL)

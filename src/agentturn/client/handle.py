@@ -1,7 +1,6 @@
 """One turn, from the outside."""
 
 import asyncio
-import uuid
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -12,28 +11,25 @@ from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
     WorkflowFailureError,
-    WorkflowHandle,
     WorkflowQueryFailedError,
-    WorkflowUpdateFailedError,
-    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from agentturn.agents.shape import Shape
-from agentturn.client.calls import explained, is_unanswered
+from agentturn.client.decisions import Decisions
+from agentturn.client.errors import explained, is_unanswered
 from agentturn.client.records import Records
 from agentturn.client.stream import follow
-from agentturn.contract.base import JsonObject, Reference, explain
+from agentturn.contract.base import Reference, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
-from agentturn.contract.protocol import HELD, PLAN_MEMO, RESULT_MEMO
-from agentturn.contract.requests import Control, Decision, DecisionOutcome, Request, refused
+from agentturn.contract.internal.names import HELD, PLAN_MEMO, RESULT_MEMO
+from agentturn.contract.requests import Control, DecisionOutcome, Request
 from agentturn.contract.turn import Output, RunResult, Snapshot, TurnResult
-from agentturn.journal import entries, requests, turns
+from agentturn.journal import entries, turns
 from agentturn.workflows.results import result_of
 
 _QUERY_TIMEOUT = timedelta(seconds=20)
-_DECIDE_SECONDS = 5
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
@@ -200,41 +196,8 @@ class TurnHandle(Generic[Output]):
 
     async def _decide(self, action: str, request: Request | str, **fields: Any) -> DecisionOutcome:
         fields["request_id"] = request if isinstance(request, str) else request.request_id
-        fields["command_id"] = fields["command_id"] or uuid.uuid4().hex
-        try:
-            decision = Decision.model_validate(fields | {"action": action})
-        except ValidationError as error:
-            return refused("invalid_command", f"The command is malformed: {explain(error)}")
         owner = self.id if isinstance(request, str) else request.turn_id
-        outcome = await self._send(owner, decision)
-        if outcome.code == "wrong_turn" and outcome.turn_id:
-            outcome = await self._send(outcome.turn_id, decision)
-        return outcome
-
-    async def _send(self, turn_id: str, decision: Decision) -> DecisionOutcome:
-        workflow = self._temporal.get_workflow_handle(turn_id)
-        body: JsonObject = decision.model_dump(mode="json", exclude_none=True)
-        try:
-            with explained(turn_id):
-                if outcome := await _update(workflow, body):
-                    return outcome
-                # The update may still apply. Under one command_id, the two cannot both count.
-                await workflow.signal(body.pop("action"), body)
-        except AgentTurnError as error:
-            if error.code not in ("turn_ended", "not_found"):
-                raise
-            return await self._after_the_end(decision, error)
-        return DecisionOutcome(outcome="queued", reason="No worker answered. The next one will.")
-
-    async def _after_the_end(self, decision: Decision, error: AgentTurnError) -> DecisionOutcome:
-        known = None
-        with suppress(AgentTurnError):  # without the journal, only who decided is unknown
-            known = await self._records.read(requests.find, decision.request_id)
-        if known and known.answer:
-            return requests.outcome_on(known, decision)
-        if known is None and error.code == "not_found":
-            raise error
-        return refused("turn_ended", "The turn has ended.")
+        return await Decisions(self._temporal, self._records).send(owner, action, fields)
 
     async def pause(
         self, *, by: str | None = None, reason: str | None = None, question: str | None = None
@@ -262,21 +225,3 @@ class TurnHandle(Generic[Output]):
         """End the turn and its descendants. It does nothing to a turn that has ended."""
         with explained(self.id):
             await self._workflow.cancel(reason=reason)
-
-
-async def _update(workflow: WorkflowHandle[Any, Any], body: JsonObject) -> DecisionOutcome | None:
-    """`None` if no worker answered in time, or the workflow closed under it."""
-    # In a task of its own, because the SDK turns a cancellation into an error of the update's.
-    update = asyncio.create_task(workflow.execute_update("decide", body))
-    update.add_done_callback(lambda _: update.cancelled() or update.exception())
-    try:
-        await asyncio.wait([update], timeout=_DECIDE_SECONDS)
-        return DecisionOutcome.model_validate(update.result()) if update.done() else None
-    except (WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
-        return None
-    except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            raise
-        return None
-    finally:
-        update.cancel()

@@ -10,8 +10,9 @@ from agentturn.contract.events import Event, TurnEnded
 from agentturn.contract.turn import TERMINAL, TurnResult
 from agentturn.journal import events, turns
 from agentturn.journal.journal import JournalDown
+from agentturn.journal.outages import outlast
 from agentturn.journal.transaction import Transaction
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 _QUIET_SECONDS = 3  # after this long without events, see whether the workflow was terminated
 _OUTAGE_SECONDS = 60
@@ -54,7 +55,7 @@ async def follow(
                     await asyncio.wait_for(changed.wait(), check_at - clock())
 
 
-async def _opened(records: Records, turn_id: str, ended: Ended) -> Turn | TurnResult:
+async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | TurnResult:
     loop, pause = asyncio.get_running_loop(), 0.01
     give_up, result = loop.time() + _FIRST_WORKER_SECONDS, None
     while True:
@@ -77,43 +78,40 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> Turn | TurnRe
 
 
 async def _read(
-    records: Records, turn: Turn, after: int, family: dict[str | None, bool]
+    records: Records, turn: StoredTurn, after: int, family: dict[str | None, bool]
 ) -> tuple[list[Event], bool]:
     """The next events, and whether the turn has none after them."""
 
     def read(tx: Transaction) -> tuple[list[Event], bool]:
-        standing = turns.standing(tx, turn)
+        status = turns.run_state(tx, turn).status
         batch = events.after(tx, turn, after)
         for count, event in enumerate(batch, 1):
-            _place(tx, event.turn_id, family, everyone=turn.parent_id is None)
-            if isinstance(event, TurnEnded) and event.turn_id == turn.id and _stands(tx, event):
+            _is_in_family(tx, event.turn_id, family, everyone=turn.parent_id is None)
+            if (
+                isinstance(event, TurnEnded)
+                and event.turn_id == turn.id
+                and _is_last_ending(tx, event)
+            ):
                 return batch[:count], True
-        had_ended = standing is None or standing.status in TERMINAL
+        had_ended = status in (*TERMINAL, turns.DELETED)
         return batch, had_ended and len(batch) < events.BATCH
 
-    give_up = asyncio.get_running_loop().time() + _OUTAGE_SECONDS
-    while True:
-        try:
-            return await records.read(read)
-        except JournalDown:
-            if asyncio.get_running_loop().time() > give_up:
-                raise
-            await asyncio.sleep(0.5)
+    return await outlast(lambda: records.read(read), _OUTAGE_SECONDS)
 
 
-def _stands(tx: Transaction, ending: TurnEnded) -> bool:
-    """An ending does not, once a Temporal reset has reopened the turn."""
+def _is_last_ending(tx: Transaction, ending: TurnEnded) -> bool:
+    """A Temporal reset reopens a turn, and then events follow its earlier ending."""
     record = turns.record_of(tx, ending.turn_id)
     return record is None or record.ended_at == ending.at
 
 
-def _place(
+def _is_in_family(
     tx: Transaction, turn_id: str | None, family: dict[str | None, bool], *, everyone: bool
 ) -> bool:
     """Whether a turn is the followed one or a descendant of it."""
     if turn_id not in family:
         other = None if everyone else turns.find(tx, turn_id or "")
         family[turn_id] = everyone or bool(
-            other and _place(tx, other.parent_id, family, everyone=False)
+            other and _is_in_family(tx, other.parent_id, family, everyone=False)
         )
     return family[turn_id]

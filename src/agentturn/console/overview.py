@@ -5,8 +5,8 @@ from urllib.parse import quote
 from pydantic import BaseModel, Field
 from temporalio.client import WorkflowExecutionStatus
 
-from agentturn.client.calls import explained
 from agentturn.client.client import TurnClient
+from agentturn.client.errors import explained
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import RequestRecord, TurnRecord

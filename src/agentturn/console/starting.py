@@ -4,8 +4,8 @@ import hashlib
 import json
 from contextlib import suppress
 
-from agentturn.client.calls import explained
 from agentturn.client.client import TurnClient
+from agentturn.client.errors import explained
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 

@@ -11,8 +11,8 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from agentturn.activities.hosting import ACTIVITY_SLOTS
-from agentturn.activities.registry import Hosted
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS
 from agentturn.agents.agent import Agent
 from agentturn.agents.tool import Tool
 from agentturn.client.client import TurnClient
@@ -28,7 +28,7 @@ from agentturn.settings import Settings
 
 @asynccontextmanager
 async def local(
-    *agents: Hosted,
+    *agents: AnyAgent,
     directory: str | Path | None = None,
     workflows: Sequence[type] = (),
     activities: Sequence[Any] = (),

@@ -7,7 +7,7 @@ from temporalio.client import WorkflowExecutionStatus as Status
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.protocol import Ending
+from agentturn.contract.internal.payloads import Ending
 from agentturn.journal.closing import TERMINATED, close_terminated
 from agentturn.journal.journal import Journal
 from agentturn.journal.tables import identity, turns

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, and_, delete, insert, select, update
 
 from agentturn.journal.tables import claims
 from agentturn.journal.transaction import Transaction
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 _CLOSED = -1  # the round that closing takes, which stands for all that have not started
 
@@ -23,27 +23,29 @@ def started(tx: Transaction, call_id: str) -> bool:
     return tx.execute(select(claims.c.round).where(claims.c.call_id == call_id)).first() is not None
 
 
-def take(tx: Transaction, turn: Turn, call_id: str, round: int, result: str | None = None) -> bool:
+def take(
+    tx: Transaction, turn: StoredTurn, call_id: str, round: int, result: str | None = None
+) -> bool:
     if tx.execute(select(claims.c.round).where(_is(call_id, round))).first():
         return False
     row = {"call_id": call_id, "round": round, "turn": turn.key, "result": result}
-    tx.execute(insert(claims), row | {"doubted": False})
+    tx.execute(insert(claims), row | {"unknown": False})
     return True
 
 
-def close(tx: Transaction, turn: Turn, call_id: str, result: str) -> None:
+def close(tx: Transaction, turn: StoredTurn, call_id: str, result: str) -> None:
     take(tx, turn, call_id, _CLOSED, result)
 
 
-def doubt(tx: Transaction, call_id: str, round: int) -> None:
+def mark_unknown(tx: Transaction, call_id: str, round: int) -> None:
     """Note that a person is being asked what became of this round."""
-    tx.execute(update(claims).where(_is(call_id, round)).values(doubted=True))
+    tx.execute(update(claims).where(_is(call_id, round)).values(unknown=True))
 
 
 def fulfil(tx: Transaction, call_id: str, round: int, result: str) -> bool:
     """Returns whether the result is late: whether a person has been asked about it."""
     change = update(claims).where(_is(call_id, round)).values(result=result)
-    return bool(tx.execute(change.returning(claims.c.doubted)).scalar())
+    return bool(tx.execute(change.returning(claims.c.unknown)).scalar())
 
 
 def release(tx: Transaction, call_id: str, round: int) -> None:

@@ -2,31 +2,40 @@
 
 from agentturn.contract.base import preview
 from agentturn.contract.events import Retracted, ToolResult, TurnEnded
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import (
+    Answer,
+    CallState,
+    Closed,
+    CloseInput,
+    Ending,
+    StepOutcome,
+)
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
-from agentturn.contract.protocol import Answer, Call, Closed, CloseInput, Ending, StepOutcome
 from agentturn.contract.turn import TERMINAL, TurnResult, Usage
 from agentturn.journal import claims, conversations, entries, events, requests, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 TERMINATED = Ending(status="terminated", code="terminated", reason="Its workflow was terminated.")
 
 
-def close(tx: Transaction, turn: Turn, given: CloseInput, run: str | None) -> Closed:
+def close(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None) -> Closed:
     conversations.lock(tx, turn.conversation_id)
     turn.lock(tx)
-    standing = turns.standing(tx, turn)
-    result = _result(given.ending, given.usage)
-    if standing and not (standing.status in TERMINAL and run in (None, standing.closed_run)):
-        if standing.speaker:
+    run_state = turns.run_state(tx, turn)
+    result = _result(params.ending, params.usage)
+    had_ended = run_state.status in TERMINAL and run in (None, run_state.closed_run)
+    if not had_ended and run_state.status != turns.DELETED:
+        if run_state.streaming_attempt:
             events.emit(tx, turn, Retracted())
         # The workflow may have dropped a model call whose reply was recorded all the same.
-        if given.reply is None and (link := entries.find(tx, given.slot)):
-            given = _after(link, given.ending, given.usage)
-            result = _result(given.ending, given.usage)
-        _finish(tx, turn, given, result, run)
-    elif standing and (ended := turns.at(tx, turn.key)) and ended.setup.result:
+        if params.reply is None and (link := entries.find(tx, params.step_id)):
+            params = _after(link, params.ending, params.usage)
+            result = _result(params.ending, params.usage)
+        _finish(tx, turn, params, result, run)
+    elif (ended := turns.at(tx, turn.key)) and ended.setup.result:
         result = ended.setup.result
     line = conversations.first_in_line(tx, turn.conversation_id) if turn.conversation_id else None
     return Closed(result=result, next_turn=line)
@@ -40,8 +49,8 @@ def _after(link: Entry, ending: Ending, usage: Usage) -> CloseInput:
     """Where a turn stood just after it had recorded `link`."""
     outcome = StepOutcome.model_validate(link.outcome or {"head": [link.id]})
     return CloseInput(
-        turn="",
-        slot=link.id,
+        turn_ref="",
+        step_id=link.id,
         head=outcome.head,
         reply=link.id,
         calls=outcome.calls,
@@ -51,17 +60,19 @@ def _after(link: Entry, ending: Ending, usage: Usage) -> CloseInput:
 
 
 def _finish(
-    tx: Transaction, turn: Turn, given: CloseInput, result: TurnResult, run: str | None
+    tx: Transaction, turn: StoredTurn, params: CloseInput, result: TurnResult, run: str | None
 ) -> None:
     unanswered = requests.still_open(tx, turn)
     for request in unanswered:
         requests.close_request(tx, turn, request, Answer(status="cancelled"), None, run)
-    head = list(given.head)
-    if given.reply and isinstance(reply := entries.get(tx, given.reply).message, AssistantMessage):
-        for index, (call, asked) in enumerate(zip(given.calls, reply.tool_calls, strict=False)):
-            head.append(call.result or _close_call(tx, turn, given, index, call, asked))
+    head = list(params.head)
+    if params.reply and isinstance(
+        reply := entries.get(tx, params.reply).message, AssistantMessage
+    ):
+        for index, (call, asked) in enumerate(zip(params.calls, reply.tool_calls, strict=False)):
+            head.append(call.result or _close_call(tx, turn, params, index, call, asked))
     if head and (len(head) > 1 or result.status != "completed"):
-        last = Entry(id=f"{given.slot}.end", kind="link", after=head)
+        last = Entry(id=ids.part(params.step_id, "end"), kind="link", after=head)
         if result.status != "completed":
             last.message = AssistantMessage(content=f"[This turn ended early. {result.reason}]")
         entries.add_missing(tx, turn, last)
@@ -72,7 +83,7 @@ def _finish(
         status=result.status,
         ended_at=tx.now,
         closed_run=run,
-        speaker=None,
+        streaming_attempt=None,
         head=head[0] if head else None,
         **tx.encode(turn.setup.model_copy(update={"result": result}).dump()),
     )
@@ -82,11 +93,16 @@ def _finish(
 
 
 def _close_call(
-    tx: Transaction, turn: Turn, given: CloseInput, index: int, call: Call, asked: ToolCall
+    tx: Transaction,
+    turn: StoredTurn,
+    params: CloseInput,
+    index: int,
+    call: CallState,
+    asked: ToolCall,
 ) -> str:
     """The call's own result if it has one by now, else a closing one."""
-    call_id, slot = f"{given.reply}-{index}", f"{given.slot}.{index}"
-    own = [claims.result_of(tx, call_id) or "", slot, f"{slot}.settled"]
+    call_id, result_id = ids.call(params.reply or "", index), ids.result(params.step_id, index)
+    own = [claims.result_of(tx, call_id) or "", result_id, ids.part(result_id, "settled")]
     found = entries.many(tx, own)
     if done := next((i for i in own if i in found and found[i].message), None):
         return done
@@ -97,17 +113,19 @@ def _close_call(
     else:
         text = "The turn ended before this call finished."
     message = ToolMessage(call_id=asked.id, name=asked.name, content=text, is_error=True)
-    closing = Entry(id=f"{slot}.closed", message=message, offstage=_offstage(tx, given))
+    closing = Entry(
+        id=ids.part(result_id, "closed"), message=message, hidden_from_model=_is_hidden(tx, params)
+    )
     closing.outcome = {"result": closing.id}
     if entries.add_missing(tx, turn, closing):
         events.emit(tx, turn, result_event(call_id, closing.id, message))
-    if call.guarded and (call.asking is None or given.ending.status == "terminated"):
+    if call.guarded and (call.pending is None or params.ending.status == "terminated"):
         claims.close(tx, turn, call_id, closing.id)
     return closing.id
 
 
-def _offstage(tx: Transaction, given: CloseInput) -> bool:
-    return entries.get(tx, given.reply or given.slot).offstage
+def _is_hidden(tx: Transaction, params: CloseInput) -> bool:
+    return entries.get(tx, params.reply or params.step_id).hidden_from_model
 
 
 def result_event(call_id: str, entry_id: str, message: ToolMessage) -> ToolResult:
@@ -129,4 +147,6 @@ def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED)
     if link := entries.last_link(tx, turn):
         close(tx, turn, _after(link, ending, link.spent or Usage()), None)
     else:
-        close(tx, turn, CloseInput(turn="", slot=turn.question, head=[], ending=ending), None)
+        close(
+            tx, turn, CloseInput(turn_ref="", step_id=turn.question, head=[], ending=ending), None
+        )

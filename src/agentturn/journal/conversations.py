@@ -7,7 +7,7 @@ from agentturn.journal import entries, requests, tables
 from agentturn.journal.paging import page
 from agentturn.journal.tables import conversations, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 
 def lock(tx: Transaction, conversation_id: str | None) -> None:
@@ -37,7 +37,7 @@ def head(tx: Transaction, conversation_id: str) -> str | None:
     return row.head if row else None
 
 
-def enter(tx: Transaction, turn: Turn, conversation_id: str) -> None:
+def enter(tx: Transaction, turn: StoredTurn, conversation_id: str) -> None:
     """Make `turn` the active one."""
     row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
     if find(tx, conversation_id):
@@ -46,7 +46,7 @@ def enter(tx: Transaction, turn: Turn, conversation_id: str) -> None:
         tx.execute(insert(conversations), row | {"id": conversation_id})
 
 
-def leave(tx: Transaction, turn: Turn, head: str) -> None:
+def leave(tx: Transaction, turn: StoredTurn, head: str) -> None:
     """Only the latest turn moves the head, so resetting an older one rewinds nothing."""
     latest = (conversations.c.id == turn.conversation_id, conversations.c.latest_turn == turn.key)
     row = {"active_turn": None, "head": head, "updated_at": tx.now}

@@ -10,13 +10,13 @@ from sqlalchemy import bindparam, select
 
 from agentturn.contract.base import JsonObject, Reference, preview
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal.payloads import Internal
 from agentturn.contract.messages import Message, UserMessage
-from agentturn.contract.protocol import Internal
 from agentturn.contract.turn import Usage
 from agentturn.journal.prepared import Prepared, inserting
 from agentturn.journal.tables import entries
 from agentturn.journal.transaction import AnyRow, Transaction
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 _INSERT = inserting(entries, "id", "turn", "kind", "listed", "at", "encoding", "body")
 _ONE = Prepared(select(entries).where(entries.c.id == bindparam("id")))
@@ -56,9 +56,9 @@ class Entry(Internal):
 
     after: list[str] = Field(default_factory=list)
     message: Message | None = None
-    offstage: bool = False
+    hidden_from_model: bool = False
     """Part of the record that no model sees: a launch of children, and their results."""
-    given: bool = False
+    imported: bool = False
     """History that the caller passed in."""
     opens: bool = False
     """A question that begins a turn, as hidden messages and answers to a pause do not."""
@@ -76,12 +76,12 @@ class Entry(Internal):
     @cached_property
     def listed(self) -> bool:
         """Whether it belongs on a chat page."""
-        if self.message is None or self.offstage or self.given:
+        if self.message is None or self.hidden_from_model or self.imported:
             return self.kind == "card"
         return not (isinstance(self.message, UserMessage) and self.message.hidden)
 
 
-def add(tx: Transaction, turn: Turn, *new: Entry) -> None:
+def add(tx: Transaction, turn: StoredTurn, *new: Entry) -> None:
     """The caller holds the turn's lock, and has seen that the ids are free."""
     rows: list[JsonObject] = [
         {"id": e.id, "turn": turn.key, "kind": e.kind, "listed": e.listed, "at": tx.now}
@@ -93,7 +93,7 @@ def add(tx: Transaction, turn: Turn, *new: Entry) -> None:
     tx.apply(_INSERT, *rows)
 
 
-def add_missing(tx: Transaction, turn: Turn, *new: Entry) -> list[Entry]:
+def add_missing(tx: Transaction, turn: StoredTurn, *new: Entry) -> list[Entry]:
     """Write those that are not there yet, and return them."""
     turn.lock(tx)
     there = many(tx, [entry.id for entry in new])
@@ -143,7 +143,7 @@ def before(tx: Transaction, entry: Entry, count: int) -> dict[str, Entry]:
     return {row.id: parse(tx, row) for row in rows}
 
 
-def last_link(tx: Transaction, turn: Turn) -> Entry | None:
+def last_link(tx: Transaction, turn: StoredTurn) -> Entry | None:
     query = select(entries).where(entries.c.turn == turn.key, entries.c.kind == "link")
     row = tx.execute(query.order_by(entries.c.key.desc()).limit(1)).first()
     return parse(tx, row) if row else None

@@ -6,7 +6,7 @@ from agentturn.contract.events import Event, event_body, parse_event
 from agentturn.journal.prepared import Prepared, inserting
 from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import Transaction, moment
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 from agentturn.journal.watch import CHANNEL
 
 BATCH = 500
@@ -24,7 +24,7 @@ _AFTER = (
 )
 
 
-def emit(tx: Transaction, turn: Turn, *new: Event) -> None:
+def emit(tx: Transaction, turn: StoredTurn, *new: Event) -> None:
     if not new:
         return
     turn.lock(tx)
@@ -45,7 +45,7 @@ def emit(tx: Transaction, turn: Turn, *new: Event) -> None:
     tx.emitted += [event.model_copy(update=envelope | {"cursor": n}) for n, event in numbered]
 
 
-def after(tx: Transaction, turn: Turn, cursor: int) -> list[Event]:
+def after(tx: Transaction, turn: StoredTurn, cursor: int) -> list[Event]:
     """The next few events of the stream that `turn` is part of."""
     return [
         parse_event(

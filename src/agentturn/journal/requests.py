@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from sqlalchemy import func, insert, or_, select, update
 
 from agentturn.contract.events import CommandRefused, RequestClosed, RequestOpened
-from agentturn.contract.protocol import Answer, Asking, Internal, Verdict
+from agentturn.contract.internal.payloads import Answer, Internal, PendingRequest, Verdict
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Decision, DecisionOutcome, refused
+from agentturn.contract.requests import Decision, refused
 from agentturn.journal import entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
 from agentturn.journal.tables import requests
 from agentturn.journal.transaction import AnyRow, Transaction, moment
-from agentturn.journal.turns import Turn
+from agentturn.journal.turns import StoredTurn
 
 
 class _Queued(Internal):
@@ -24,7 +24,7 @@ class _Queued(Internal):
 
 
 class _Body(Internal):
-    asking: Asking
+    pending: PendingRequest
     preview: str = ""
     queued: _Queued | None = None
     decision: Decision | None = None
@@ -34,14 +34,14 @@ class _Body(Internal):
 @dataclass(frozen=True)
 class StoredRequest:
     record: RequestRecord
-    asking: Asking
+    pending: PendingRequest
     answer: Answer | None
     closed_run: str | None
 
 
-def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
+def open_request(tx: Transaction, turn: StoredTurn, pending: PendingRequest, run: str) -> None:
     """Does nothing if this run has been here. A Temporal reset reopens what another run closed."""
-    request = asking.request
+    request = pending.request
     known = find(tx, request.request_id)
     if known and (known.record.status == "open" or known.closed_run == run):
         return
@@ -53,8 +53,8 @@ def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
     )
     root = turns.at(tx, turn.root_key) or turn
     row = {"status": "open", "role": request.role, "closed_run": None, "closed_at": None}
-    asked = asking.model_copy(update={"request": whole})
-    body = tx.encode(_Body(asking=asked, preview=root.setup.preview).dump())
+    asked = pending.model_copy(update={"request": whole})
+    body = tx.encode(_Body(pending=asked, preview=root.setup.preview).dump())
     if known:
         tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
     else:
@@ -68,7 +68,7 @@ def open_request(tx: Transaction, turn: Turn, asking: Asking, run: str) -> None:
 
 def close_request(
     tx: Transaction,
-    turn: Turn,
+    turn: StoredTurn,
     known: StoredRequest,
     answer: Answer,
     decision: Decision | None,
@@ -76,7 +76,7 @@ def close_request(
 ) -> None:
     request_id = known.record.request_id
     body = _Body(
-        asking=known.asking, preview=known.record.preview, decision=decision, answer=answer
+        pending=known.pending, preview=known.record.preview, decision=decision, answer=answer
     )
     row = {"status": answer.status, "closed_run": run, "closed_at": tx.now}
     tx.execute(update(requests).where(requests.c.id == request_id), row | tx.encode(body.dump()))
@@ -92,7 +92,7 @@ def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
     if known and known.record.status == "open" and not known.record.queued:
         last = select(func.max(tables.events.c.cursor)).where(tables.events.c.root == turn.root_key)
         queued = _Queued(decision=decision, cursor=tx.execute(last).scalar() or 0)
-        body = _Body(asking=known.asking, preview=known.record.preview, queued=queued)
+        body = _Body(pending=known.pending, preview=known.record.preview, queued=queued)
         mine = requests.c.id == decision.request_id
         tx.execute(update(requests).where(mine), tx.encode(body.dump()))
 
@@ -125,12 +125,6 @@ def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
     return Verdict(answer=answer, refusal=refused(answer.status, reason))
 
 
-def outcome_on(known: StoredRequest, decision: Decision) -> DecisionOutcome:
-    """The same, as a client is told it."""
-    by = known.answer.by if known.answer else None
-    return verdict_on(known, decision).refusal or DecisionOutcome(outcome="accepted", decided_by=by)
-
-
 def find(tx: Transaction, request_id: str) -> StoredRequest | None:
     return many(tx, [request_id]).get(request_id)
 
@@ -140,7 +134,7 @@ def many(tx: Transaction, ids: Collection[str]) -> dict[str, StoredRequest]:
     return {row.id: _stored(tx, row) for row in rows}
 
 
-def still_open(tx: Transaction, turn: Turn) -> list[StoredRequest]:
+def still_open(tx: Transaction, turn: StoredTurn) -> list[StoredRequest]:
     # Filtered here: given the status, SQLite would walk every open request in the journal.
     rows = tx.execute(select(requests).where(requests.c.turn == turn.key)).all()
     return [_stored(tx, row) for row in rows if row.status == "open"]
@@ -168,7 +162,7 @@ def listing(
 def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
     body = _Body.model_validate(tx.decode(row))
     record = RequestRecord(
-        **dict(body.asking.request),
+        **dict(body.pending.request),
         root_id=row.root_id,
         agent=row.agent,
         preview=body.preview,
@@ -178,4 +172,4 @@ def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
         opened_at=moment(row.opened_at),
         closed_at=moment(row.closed_at) if row.closed_at else None,
     )
-    return StoredRequest(record, body.asking, body.answer, row.closed_run)
+    return StoredRequest(record, body.pending, body.answer, row.closed_run)

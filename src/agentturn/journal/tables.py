@@ -75,7 +75,7 @@ turns = Table(
     Column("status", Text, nullable=False),
     Column("first_run", Text, nullable=False),
     Column("closed_run", Text),
-    Column("speaker", Text),  # the attempt at a model call whose deltas count
+    Column("speaker", Text, key="streaming_attempt"),  # only this attempt's deltas reach viewers
     Column("head", Text),
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
@@ -132,5 +132,5 @@ claims = Table(
     Column("round", Integer, primary_key=True, autoincrement=False),
     Column("turn", Key, nullable=False, index=True),
     Column("result", Text),
-    Column("doubted", Boolean, nullable=False),
+    Column("doubted", Boolean, key="unknown", nullable=False),
 )

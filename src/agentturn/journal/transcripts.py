@@ -3,9 +3,12 @@
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 
-from agentturn.journal import entries
+from sqlalchemy import select
+
+from agentturn.journal import entries, tables
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
 
 
 def load(
@@ -79,3 +82,18 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
     def forget(self, link: str) -> None:
         self.pop(link, None)
         self._bytes -= self._sizes.pop(link, 0)
+
+
+def results(transcript: Sequence[Entry]) -> dict[str, Entry]:
+    """The results of calls, by the call's id. For a launched child, that is its turn's id."""
+    return {e.message.call_id: e for e in transcript if e.message and e.message.role == "tool"}
+
+
+def of_turn(tx: Transaction, turn: StoredTurn) -> list[Entry]:
+    """A turn's own entries as far as it has come, whatever the window has cut."""
+    if (link := entries.last_link(tx, turn)) is None:
+        return []
+    column = tables.entries.c
+    since = select(column.id).where(column.turn == turn.key, column.key > link.key)
+    head = [link.id, *tx.execute(since.where(column.kind == "message")).scalars()]
+    return load(tx, head, whole=True, only_turn=turn.key)

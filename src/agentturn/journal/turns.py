@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 from sqlalchemy import bindparam, insert, select, update
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal.payloads import Internal
 from agentturn.contract.policy import Policy
-from agentturn.contract.protocol import Internal
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import TurnResult
 from agentturn.journal.paging import page
@@ -17,8 +18,11 @@ from agentturn.journal.prepared import Prepared
 from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 
+DELETED = "deleted"
 _THIS = turns.c.key == bindparam("turn")
-_STANDING = Prepared(select(turns.c.status, turns.c.closed_run, turns.c.speaker).where(_THIS))
+_RUN_STATE = Prepared(
+    select(turns.c.status, turns.c.closed_run, turns.c.streaming_attempt).where(_THIS)
+)
 _BY_ID = Prepared(select(turns).where(turns.c.id == bindparam("id")))
 _CREATE = insert(turns).returning(turns)
 
@@ -39,7 +43,7 @@ class Setup(Internal):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Turn:
+class StoredTurn:
     """What never changes about a turn."""
 
     key: int
@@ -63,24 +67,30 @@ class Turn:
         tx.lock(f"turn {self.root_id}")
 
 
-def create(tx: Transaction, setup: Setup, **columns: Any) -> Turn:
+def create(tx: Transaction, setup: Setup, **columns: Any) -> StoredTurn:
     row = {"status": "ready", "started_at": tx.now, **columns, **tx.encode(setup.dump())}
     return _turn(tx, tx.execute(_CREATE, row).one())
 
 
-def find(tx: Transaction, turn_id: str) -> Turn | None:
+def find(tx: Transaction, turn_id: str) -> StoredTurn | None:
     row = tx.first(_BY_ID, id=turn_id)
     return _turn(tx, row) if row else None
 
 
-def at(tx: Transaction, key: int) -> Turn | None:
+def get(tx: Transaction, turn_id: str) -> StoredTurn:
+    if turn := find(tx, turn_id):
+        return turn
+    raise AgentTurnError(f"The journal has no turn {turn_id}.", code="not_found")
+
+
+def at(tx: Transaction, key: int) -> StoredTurn | None:
     row = tx.execute(select(turns).where(turns.c.key == key)).first()
     return _turn(tx, row) if row else None
 
 
-def _turn(tx: Transaction, row: AnyRow) -> Turn:
+def _turn(tx: Transaction, row: AnyRow) -> StoredTurn:
     root = select(turns.c.key).where(turns.c.id == row.root_id)
-    return Turn(
+    return StoredTurn(
         key=row.key,
         id=row.id,
         root_key=tx.execute(root).scalar_one() if row.parent_id else row.key,
@@ -94,18 +104,25 @@ def _turn(tx: Transaction, row: AnyRow) -> Turn:
     )
 
 
-def standing(tx: Transaction, turn: Turn) -> AnyRow | None:
-    """Its `status`, `closed_run` and `speaker`. `None` once it has been deleted."""
-    return tx.first(_STANDING, turn=turn.key)
+class RunState(NamedTuple):
+    status: str
+    closed_run: str | None = None
+    streaming_attempt: str | None = None
+
+    def is_open(self, run: str) -> bool:
+        """A run may not write once it has closed the turn, or the turn was terminated or deleted.
+
+        After a Temporal reset the run id differs, so the new run may write.
+        """
+        return self.closed_run != run and self.status not in ("terminated", DELETED)
 
 
-def is_closed(tx: Transaction, turn: Turn, run: str) -> bool:
-    """Whether this run has ended the turn. A later run, after a Temporal reset, goes on."""
-    row = standing(tx, turn)
-    return row is None or row.closed_run == run
+def run_state(tx: Transaction, turn: StoredTurn) -> RunState:
+    row = tx.first(_RUN_STATE, turn=turn.key)
+    return RunState(**vars(row)) if row else RunState(DELETED)
 
 
-def change(tx: Transaction, turn: Turn, **columns: Any) -> None:
+def change(tx: Transaction, turn: StoredTurn, **columns: Any) -> None:
     tx.apply(_changing(*columns), {"turn": turn.key, **columns})
 
 
@@ -114,7 +131,7 @@ def _changing(*names: str) -> Prepared:
     return Prepared(update(turns).where(_THIS).values({name: bindparam(name) for name in names}))
 
 
-def final_head(tx: Transaction, turn: Turn) -> str | None:
+def final_head(tx: Transaction, turn: StoredTurn) -> str | None:
     return tx.execute(select(turns.c.head).where(turns.c.key == turn.key)).scalar()
 
 

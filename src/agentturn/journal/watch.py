@@ -5,15 +5,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-import structlog
 from sqlalchemy import URL
 
+from agentturn.log import log
 from agentturn.redaction import describe
 
 CHANNEL = "agentturn_events"
 _POLL_SECONDS = 0.01
-
-log = structlog.get_logger()
 
 
 class Watcher:

@@ -17,7 +17,7 @@ from agentturn.models.errors import cut_short, failure, unknown_finish
 from agentturn.models.posting import post
 from agentturn.models.providers import ANTHROPIC, Endpoint, variable
 from agentturn.models.schemas import claude_format, instructions_with_schema
-from agentturn.models.transcript import Body, Call, Step, walk
+from agentturn.models.transcript import AnsweredCall, Body, Step, walk
 
 _DEFAULTS = {"max_tokens": 16384, "cache_control": {"type": "ephemeral"}}
 _MAX_PAUSES = 10
@@ -109,7 +109,7 @@ def _tool(tool: ToolSpec) -> JsonObject:
 
 
 def _blocks(
-    pieces: Iterable[tuple[Kind, str, JsonObject]], calls: list[Call]
+    pieces: Iterable[tuple[Kind, str, JsonObject]], calls: list[AnsweredCall]
 ) -> Iterator[JsonObject]:
     remaining = iter(calls)
     for kind, text, extra in pieces:
@@ -130,7 +130,7 @@ def _blocks(
             yield extra
 
 
-def _result(call: Call) -> JsonObject:
+def _result(call: AnsweredCall) -> JsonObject:
     content = _content(call.result or "(empty)")
     block = {"type": "tool_result", "tool_use_id": call.id, "content": content}
     return {**block, "is_error": True} if call.is_error else block

@@ -9,7 +9,7 @@ from agentturn.contract.events import Delta
 from agentturn.contract.messages import ToolCall
 from agentturn.models.draft import new_call_id, parse_call
 from agentturn.models.text_tools import Parser, TextTools, Tools, describe_tool, malformed
-from agentturn.models.transcript import Call, text_of
+from agentturn.models.transcript import AnsweredCall, text_of
 
 _FORMAT = """\
 To use a tool, reply in exactly this form and then stop:
@@ -111,13 +111,15 @@ class ReAct(TextTools):
         ]
         return "\n\n".join(("# Tools", _FORMAT, *sections))
 
-    def _write_reply(self, text: str, thought: str, calls: Sequence[Call], tools: Tools) -> str:
+    def _write_reply(
+        self, text: str, thought: str, calls: Sequence[AnsweredCall], tools: Tools
+    ) -> str:
         if calls:
             thought, ending = thought or text, [_write_call(c.name, c.arguments) for c in calls]
         else:
             ending = [f"Final Answer: {text}"]
         return "\n".join([f"Thought: {thought}", *ending] if thought else ending)
 
-    def _write_result(self, call: Call) -> str:
+    def _write_result(self, call: AnsweredCall) -> str:
         text = _LABEL.sub(r"> \g<0>", text_of(call.result))  # a result must not pose as a step
         return f"Observation: {'Error: ' if call.is_error else ''}{text}"

@@ -20,7 +20,7 @@ from agentturn.models.draft import new_call_id
 from agentturn.models.resolve import load_model, name_of
 from agentturn.models.schemas import instructions_with_schema
 from agentturn.models.thinking import ThinkSplitter, split_thought
-from agentturn.models.transcript import Call, Step, attachments, walk
+from agentturn.models.transcript import AnsweredCall, Step, attachments, walk
 
 Tools = Mapping[str, ToolSpec]
 _PROVIDER = "text-tools"
@@ -66,10 +66,12 @@ class TextTools(Model):
         """The part of the instructions that teaches the tools and the format."""
 
     @abstractmethod
-    def _write_reply(self, text: str, thought: str, calls: Sequence[Call], tools: Tools) -> str: ...
+    def _write_reply(
+        self, text: str, thought: str, calls: Sequence[AnsweredCall], tools: Tools
+    ) -> str: ...
 
     @abstractmethod
-    def _write_result(self, call: Call) -> str: ...
+    def _write_result(self, call: AnsweredCall) -> str: ...
 
     async def reply(self, request: ModelRequest) -> ModelReply:
         model = await load_model(self._model)

@@ -18,6 +18,7 @@ from agentturn.contract.messages import (
 )
 from agentturn.contract.text_files import check_text_files, is_text_file, read_text_file
 from agentturn.models.base import ModelError
+from agentturn.models.pairing import fault_in, paired
 
 Body = str | list[Text | Media]
 """A message's content. It is a list only when it holds media."""
@@ -29,7 +30,7 @@ PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PORTABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
-class Call(NamedTuple):
+class AnsweredCall(NamedTuple):
     """A call with its result."""
 
     id: str
@@ -41,7 +42,7 @@ class Call(NamedTuple):
 
 class Step(NamedTuple):
     message: AssistantMessage
-    calls: list[Call]
+    calls: list[AnsweredCall]
 
 
 def walk(
@@ -54,28 +55,27 @@ def walk(
 
     The model's own replies keep their call ids. Any other id is made to match `valid_id`.
     """
+    if fault := fault_in(messages):
+        advice = "Follow each reply with one result for each of its calls."
+        raise ModelError(f"In this request, {fault}. {advice}", code="bad_request")
     ids = _Ids(valid_id)
-    position = 0
-    while position < len(messages):
-        message = messages[position]
-        position += 1
+    for position, message in enumerate(messages):
         if isinstance(message, UserMessage):
-            if position == len(messages):
+            if position == len(messages) - 1:
                 _require(message, accepts)
             body = _body(message, accepts)
             yield "(empty)" if isinstance(body, str) and (not body or body.isspace()) else body
+        if not isinstance(message, AssistantMessage):
             continue
-        if isinstance(message, ToolMessage):
-            raise _unpaired(message.call_id)
         calls = []
-        for call in message.tool_calls:
-            result = messages[position] if position < len(messages) else None
-            if not isinstance(result, ToolMessage) or result.call_id != call.id:
-                raise _unpaired(call.id)
-            position += 1
+        _, *results = paired(list(messages[position : position + 1 + len(message.tool_calls)]))
+        for call, result in zip(message.tool_calls, results, strict=True):
+            assert isinstance(result, ToolMessage)
             body = _body(result, accepts)
             call_id = ids.keep(call.id) if is_own(message) else ids.take(call.id)
-            calls.append(Call(call_id, _name(call.name), call.arguments, body, result.is_error))
+            calls.append(
+                AnsweredCall(call_id, _name(call.name), call.arguments, body, result.is_error)
+            )
         if calls or message.text.strip():
             yield Step(message, calls)
 
@@ -87,7 +87,7 @@ def text_of(body: Body) -> str:
     return "\n".join(texts)
 
 
-def attachments(calls: Sequence[Call]) -> list[Text | Media]:
+def attachments(calls: Sequence[AnsweredCall]) -> list[Text | Media]:
     """The media in results, as a user message for an API whose results hold only text."""
     parts: list[Text | Media] = []
     for call in calls:
@@ -165,11 +165,3 @@ def _require(message: UserMessage, accepts: Callable[[Media], bool]) -> None:
 
 def _describe(media: Media) -> str:
     return f"{media.media_type or media.type} content{' by URL' if media.url else ''}"
-
-
-def _unpaired(call_id: str) -> ModelError:
-    return ModelError(
-        f"The call {call_id!r} and its result are not together. Follow each reply with one result "
-        "for each of its calls, in order.",
-        code="bad_request",
-    )

@@ -18,7 +18,7 @@ from agentturn.models.base import Model
 from agentturn.models.draft import new_call_id, parse_call
 from agentturn.models.fences import unfenced
 from agentturn.models.text_tools import Parser, TextTools, Tools, describe_tool, malformed
-from agentturn.models.transcript import Call, text_of
+from agentturn.models.transcript import AnsweredCall, text_of
 
 _FORMAT = """\
 <tool_call name="TOOL">
@@ -208,11 +208,13 @@ class XmlTools(TextTools):
             sections.append(describe_tool(tool, [_write_call(name, s, tools) for s in samples]))
         return "\n\n".join(sections)
 
-    def _write_reply(self, text: str, thought: str, calls: Sequence[Call], tools: Tools) -> str:
+    def _write_reply(
+        self, text: str, thought: str, calls: Sequence[AnsweredCall], tools: Tools
+    ) -> str:
         written = (_write_call(call.name, call.arguments, tools) for call in calls)
         return "\n".join((text.rstrip(), *written)).lstrip()
 
-    def _write_result(self, call: Call) -> str:
+    def _write_result(self, call: AnsweredCall) -> str:
         text = _TAG.sub(lambda tag: f"&lt;{tag[0][1:]}", text_of(call.result))
         error = ' error="true"' if call.is_error else ""
         return f'<tool_result name="{call.name}"{error}>\n{text}\n</tool_result>'

@@ -9,13 +9,7 @@ from contextlib import asynccontextmanager, suppress
 
 from sqlalchemy import func, select
 
-from agentturn.contract.events import (
-    Event,
-    RequestClosed,
-    RetryScheduled,
-    TurnEnded,
-    TurnStarted,
-)
+from agentturn.contract.events import Event, RequestClosed, RetryScheduled, TurnEnded, TurnStarted
 from agentturn.contract.requests import ACTIONS
 from agentturn.journal import requests, tables, turns
 from agentturn.journal.journal import Journal, JournalDown

@@ -1,18 +1,11 @@
 """The protocols by which a `Team` works, and the interface for writing another."""
 
-from agentturn.agents.team_protocol import (
-    Assignment,
-    Finish,
-    Interceptor,
-    Report,
-    Skip,
-    TeamProtocol,
-    TeamRun,
-)
+from agentturn.teams.assignments import Assignment, Finish, Report
 from agentturn.teams.bidding import ContractNet, Market
 from agentturn.teams.fixed import Parallel, Sequential
 from agentturn.teams.peers import HandOff, Swarm
 from agentturn.teams.supervised import Blackboard, Hierarchical
+from agentturn.teams.team import Interceptor, Skip, TeamProtocol, TeamRun
 
 __all__ = [
     "Assignment",

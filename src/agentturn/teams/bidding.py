@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from agentturn.agents.control import StopTurn
-from agentturn.agents.team import Team
-from agentturn.agents.team_protocol import Assignment, Decision, Finish, TeamProtocol, TeamRun
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import DefinitionError
+from agentturn.teams.assignments import Assignment, Decision, Finish
 from agentturn.teams.schemas import grade, one_of, or_null, record, text
 from agentturn.teams.supervised import TASK, supervise
+from agentturn.teams.team import Team, TeamProtocol, TeamRun
 
 _BID = record(
     plan=text("How you would do it, in a few sentences."),

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentturn.agents.invoke import invoke
-from agentturn.agents.team import Team
-from agentturn.agents.team_protocol import Assignment, Decision, Finish, TeamProtocol, TeamRun
 from agentturn.contract.errors import DefinitionError
+from agentturn.teams.assignments import Assignment, Decision, Finish
+from agentturn.teams.team import Team, TeamProtocol, TeamRun
 
 
 @dataclass(frozen=True)

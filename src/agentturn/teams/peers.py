@@ -3,11 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from agentturn.agents.team_protocol import Assignment, Decision, Finish, TeamProtocol, TeamRun
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
+from agentturn.teams.assignments import Assignment, Decision, Finish
 from agentturn.teams.schemas import list_of, one_of, record, text
 from agentturn.teams.supervised import TASK
+from agentturn.teams.team import TeamProtocol, TeamRun
 
 
 def _available(run: TeamRun) -> list[str]:

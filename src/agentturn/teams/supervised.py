@@ -4,16 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from agentturn.agents.team_protocol import (
-    Assignment,
-    Decision,
-    Finish,
-    Report,
-    TeamProtocol,
-    TeamRun,
-)
 from agentturn.contract.base import JsonObject
+from agentturn.teams.assignments import Assignment, Decision, Finish, Report
 from agentturn.teams.schemas import list_of, one_of, or_null, record, text
+from agentturn.teams.team import TeamProtocol, TeamRun
 
 TASK = text("What to do, complete in itself.")
 _SUPERVISE = (
@@ -49,7 +43,7 @@ async def supervise(
             return "No member has answered yet, so give out work or write an answer."
         return unfinished
 
-    standing = {
+    overview = {
         "members": run.roster,
         "times_assigned": Counter(report.member for report in run.trace),
         "reports": run.recent,
@@ -57,7 +51,7 @@ async def supervise(
     }
     decision: JsonObject = await run.ask(
         _SUPERVISE,
-        context=standing | context,
+        context=overview | context,
         output=record(**fields, answer=or_null(text("The team's final answer."))),
         check=fault,
     )

@@ -4,19 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pydantic_core import from_json
-from sqlalchemy import select
 
 from agentturn.agents.shape import Invalid, Shape
-from agentturn.agents.team_protocol import Report
 from agentturn.contract.base import JsonObject
-from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.messages import ToolMessage
-from agentturn.contract.protocol import Internal
-from agentturn.journal import entries, tables, transcripts, turns
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Internal
+from agentturn.journal import transcripts
 from agentturn.journal.entries import Entry
-from agentturn.journal.transaction import Transaction
-
-_ROUND = ".round"
+from agentturn.teams.assignments import Report
 
 
 class Assigned(Internal):
@@ -33,14 +28,18 @@ class Assigned(Internal):
     """For a member that could not be asked: the extras that its own output may have."""
 
 
-def round_entry(slot: str, assigned: Sequence[Assigned]) -> Entry:
-    return Entry(id=slot + _ROUND, offstage=True, value=[item.dump() for item in assigned])
+def round_entry(step_id: str, assigned: Sequence[Assigned]) -> Entry:
+    return Entry(
+        id=ids.part(step_id, "round"),
+        hidden_from_model=True,
+        value=[item.dump() for item in assigned],
+    )
 
 
 def reports(own: Sequence[Entry]) -> list[Report]:
     """The trace in one turn's entries."""
-    results = {e.message.call_id: e for e in own if isinstance(e.message, ToolMessage)}
-    rounds = (entry.value for entry in own if entry.id.endswith(_ROUND))
+    results = transcripts.results(own)
+    rounds = (entry.value for entry in own if ids.is_part(entry.id, "round"))
     return [
         Report(
             round=number,
@@ -53,17 +52,6 @@ def reports(own: Sequence[Entry]) -> list[Report]:
         for number, assigned in enumerate(rounds, 1)
         for item in map(Assigned.model_validate, assigned)
     ]
-
-
-def of_turn(tx: Transaction, turn_id: str) -> list[Report]:
-    if (turn := turns.find(tx, turn_id)) is None:
-        raise AgentTurnError(f"The journal has no turn {turn_id}.", code="not_found")
-    if (link := entries.last_link(tx, turn)) is None:
-        return []
-    column = tables.entries.c
-    since = select(column.id).where(column.turn == turn.key, column.key > link.key)
-    head = [link.id, *tx.execute(since.where(column.kind == "message")).scalars()]
-    return reports(transcripts.load(tx, head, whole=True, only_turn=turn.key))
 
 
 def _outcome(item: Assigned, result: Entry | None) -> JsonObject:

@@ -11,9 +11,9 @@ from agentturn.client.client import TurnClient
 from agentturn.contract import events
 from agentturn.contract.requests import Request
 from agentturn.contract.turn import RunResult
-from agentturn.terminal.asking import Dialogue, show_request, user_name
 from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.progress import Progress
+from agentturn.terminal.prompts import Dialogue, show_request, user_name
 from agentturn.terminal.screen import say
 
 OnRequest = Literal["ask", "wait", "return"] | Callable[[Request], Awaitable[object]]

@@ -9,15 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from agentturn.contract.events import Delta, ReasoningDelta, TextDelta, ToolCallDelta
-from agentturn.contract.messages import (
-    AssistantMessage,
-    Message,
-    ToolCall,
-    ToolMessage,
-    UserMessage,
-)
+from agentturn.contract.messages import AssistantMessage, Message, ToolCall, UserMessage
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.draft import new_call_id
+from agentturn.models.pairing import fault_in
 
 
 @dataclass(frozen=True)
@@ -165,14 +160,4 @@ def _with_ids(result: ModelReply) -> ModelReply:
 def _fault_in(messages: Sequence[Message]) -> str | None:
     if not messages or not isinstance(messages[0], UserMessage):
         return "it does not begin with a user message"
-    unanswered: list[str] = []
-    for message in messages:
-        if isinstance(message, ToolMessage):
-            if message.call_id not in unanswered:
-                return f"the result for {message.call_id!r} follows no such call"
-            unanswered.remove(message.call_id)
-        elif unanswered:
-            break
-        elif isinstance(message, AssistantMessage):
-            unanswered = [item.id for item in message.tool_calls]
-    return f"the call {unanswered[0]!r} is not followed by its result" if unanswered else None
+    return fault_in(messages)

@@ -4,19 +4,19 @@ import pkgutil
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
-from agentturn.activities.registry import Hosted
+from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.agents.definition import Definition
 from agentturn.contract.errors import DefinitionError
 from agentturn.importing import load
 
 
-def agents_in(sources: Iterable[Hosted | str]) -> list[Hosted]:
+def agents_in(sources: Iterable[AnyAgent | str]) -> list[AnyAgent]:
     """Each once. Those of a file, module or package come in the order of their definition."""
     found = (_defined_in(source) if isinstance(source, str) else [source] for source in sources)
     return list(dict.fromkeys(agent for agents in found for agent in agents))
 
 
-def _defined_in(target: str) -> list[Hosted]:
+def _defined_in(target: str) -> list[AnyAgent]:
     values = [value for module in _modules(load(target)) for value in vars(module).values()]
     found = [item for value in values for item in _items(value) if isinstance(item, Definition)]
     if not found:

@@ -9,8 +9,8 @@ from datetime import timedelta
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
-from agentturn.client.calls import explained
 from agentturn.client.client import TurnClient
+from agentturn.client.errors import explained
 from agentturn.contract.errors import AgentTurnError
 
 _CHECK_SECONDS = 3

@@ -8,14 +8,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from typing import Any, NoReturn
 
-import structlog
 from temporalio.worker import Worker
 
-from agentturn.activities.hosting import ACTIVITY_SLOTS
-from agentturn.activities.registry import Hosted
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS
 from agentturn.client.client import TurnClient
 from agentturn.connection import temporal_client
 from agentturn.contract.errors import AgentTurnError
+from agentturn.log import log
 from agentturn.plugin import AgentTurnPlugin
 from agentturn.redaction import describe
 from agentturn.settings import WorkerSettings
@@ -29,11 +29,9 @@ _STICKY = timedelta(seconds=3)
 # After the drain, an approved call that is still running gets 20 s more.
 _LAST_SECONDS = 25
 
-log = structlog.get_logger("agentturn")
-
 
 def run_worker(
-    *agents: Hosted | str,
+    *agents: AnyAgent | str,
     workflows: Sequence[type] = (),
     activities: Sequence[Any] = (),
     **options: Any,
@@ -51,7 +49,7 @@ def run_worker(
         serve(settings, agents, workflows=workflows, activities=activities, **options)
 
 
-def serve(settings: WorkerSettings, sources: Sequence[Hosted | str], **options: Any) -> NoReturn:
+def serve(settings: WorkerSettings, sources: Sequence[AnyAgent | str], **options: Any) -> NoReturn:
     configure_logs(settings.log_format, settings.log_level)
     agents = agents_in(sources)
 
@@ -70,7 +68,7 @@ def serve(settings: WorkerSettings, sources: Sequence[Hosted | str], **options: 
 @asynccontextmanager
 async def working(
     turns: TurnClient,
-    agents: Sequence[Hosted],
+    agents: Sequence[AnyAgent],
     settings: WorkerSettings,
     *,
     workflows: Sequence[type] = (),

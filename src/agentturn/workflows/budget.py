@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from agentturn.contract.base import JsonObject
-from agentturn.contract.protocol import Ending
+from agentturn.contract.internal.payloads import Ending
 from agentturn.workflows.state import State
 
 _TOKENS = ("input_tokens", "output_tokens", "total_tokens")

@@ -1,15 +1,16 @@
-"""The calls of one reply: run in the model's order as they are cleared."""
+"""Runs the calls of one reply in the model's order, each once nothing holds it back."""
 
 from functools import partial
 from itertools import takewhile
 
-from agentturn.contract.protocol import SETTLE, TOOL, Call, CallOutcome
+from agentturn.contract.internal.names import SETTLE, TOOL
+from agentturn.contract.internal.payloads import CallOutcome, CallState
 from agentturn.workflows import budget, children
-from agentturn.workflows.dispatch import Job
-from agentturn.workflows.turn import Turn
+from agentturn.workflows.dispatch import ActivityCall
+from agentturn.workflows.turn import RunningTurn
 
 
-def start_calls(turn: Turn) -> None:
+def start_calls(turn: RunningTurn) -> None:
     """Start every call that nothing holds back."""
     state = turn.state
     for index, call in state.unfinished():
@@ -28,7 +29,7 @@ def start_calls(turn: Turn) -> None:
             budget.out_of_tool_calls(state) if call.is_chargeable else None
         ):
             turn.stop(ending)
-        elif not call.asking:
+        elif not call.pending:
             state.usage = state.usage.model_copy(
                 update={"tool_calls": state.usage.tool_calls + call.is_chargeable}
             )
@@ -36,38 +37,38 @@ def start_calls(turn: Turn) -> None:
             turn.start(index, partial(_run_tool, turn, index))
 
 
-def _is_decided(turn: Turn, call: Call) -> bool:
+def _is_decided(turn: RunningTurn, call: CallState) -> bool:
     """Whether its result is known without running the tool."""
-    is_open = call.asking and call.asking.request.request_id in turn.state.published
+    is_open = call.pending and call.pending.request.request_id in turn.state.published
     return bool(call.overruled or call.child_result or (turn.state.final and not is_open))
 
 
-async def _run_tool(turn: Turn, index: int) -> None:
+async def _run_tool(turn: RunningTurn, index: int) -> None:
     call = turn.state.calls[index]
-    job = Job(
+    activity_call = ActivityCall(
         activity=TOOL,
-        given=turn.state.call_input(index),
+        params=turn.state.call_input(index),
         summary=f"Tool {call.tool}",
         local=call.local,
         timeout=call.timeout,
         task_queue=call.task_queue,
     )
-    _apply(turn, index, await turn.run(index, job, CallOutcome))
+    _apply(turn, index, await turn.run(index, activity_call, CallOutcome))
 
 
-async def _settle(turn: Turn, index: int) -> None:
-    call, given = turn.state.calls[index], turn.state.call_input(index)
+async def _settle(turn: RunningTurn, index: int) -> None:
+    call, params = turn.state.calls[index], turn.state.call_input(index)
     if call.child and call.child_result:
-        given.child, given.child_result = call.child, call.child_result
-    given.skipped = not (call.overruled or call.child_result) or bool(turn.state.final)
-    job = Job(activity=SETTLE, given=given, summary=f"Result of {call.tool}")
-    _apply(turn, index, await turn.run(index, job, CallOutcome))
+        params.child, params.child_result = call.child, call.child_result
+    params.skipped = not (call.overruled or call.child_result) or bool(turn.state.final)
+    activity_call = ActivityCall(activity=SETTLE, params=params, summary=f"Result of {call.tool}")
+    _apply(turn, index, await turn.run(index, activity_call, CallOutcome))
 
 
-def _apply(turn: Turn, index: int, outcome: CallOutcome) -> None:
+def _apply(turn: RunningTurn, index: int, outcome: CallOutcome) -> None:
     state, call = turn.state, turn.state.calls[index]
     state.usage += outcome.usage
-    call.result, call.asking = outcome.result, outcome.asking
+    call.result, call.pending = outcome.result, outcome.pending
     if outcome.child:
         call.child, call.overruled = outcome.child, False
     if outcome.patch:

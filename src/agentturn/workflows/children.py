@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 
-from agentturn.contract.protocol import LINEAGE, Call, Child, Lineage, Report
+from agentturn.contract.internal.names import LINEAGE
+from agentturn.contract.internal.payloads import CallState, Child, DescendantStatus, Lineage
 from agentturn.contract.turn import PlanTask, TurnResult, Usage
 from agentturn.workflows import budget
-from agentturn.workflows.launching import run_child
-from agentturn.workflows.notices import tell
-from agentturn.workflows.turn import Turn
+from agentturn.workflows.child_workflow import run_child
+from agentturn.workflows.publisher import send_status
+from agentturn.workflows.turn import RunningTurn
 
 
-def launch(turn: Turn, index: int, child: Child, shares: int) -> None:
+def launch(turn: RunningTurn, index: int, child: Child, shares: int) -> None:
     state, call = turn.state, turn.state.calls[index]
     launched = len(turn.children) + sum(bool(other.child_result) for other in state.calls)
     if state.policy.max_depth == 0:
@@ -25,15 +26,15 @@ def launch(turn: Turn, index: int, child: Child, shares: int) -> None:
         turn.start(index, lambda: _run(turn, call, child))
 
 
-def _refuse(turn: Turn, call: Call, code: str, reason: str) -> None:
+def _refuse(turn: RunningTurn, call: CallState, code: str, reason: str) -> None:
     _finish(turn, call, TurnResult(status="failed", code=code, reason=reason))
-    turn.touch()
+    turn.mark_changed()
 
 
-async def _run(turn: Turn, call: Call, child: Child) -> None:
+async def _run(turn: RunningTurn, call: CallState, child: Child) -> None:
     lineage = Lineage(
         ancestors=turn.path,
-        parent=turn.state.turn,
+        parent=turn.state.turn_ref,
         spec=child.spec,
         allowance=turn.children[child.turn_id],
     )
@@ -47,11 +48,11 @@ async def _run(turn: Turn, call: Call, child: Child) -> None:
     del turn.children[child.turn_id]
     _finish(turn, call, result)
     for report in below:
-        if report.pending:  # a terminated turn cannot withdraw its requests itself
-            await tell(turn.path[:-1], Report(path=report.path))
+        if report.requests:  # a terminated turn cannot withdraw its requests itself
+            await send_status(turn.path[:-1], DescendantStatus(path=report.path))
 
 
-def _finish(turn: Turn, call: Call, result: TurnResult) -> None:
+def _finish(turn: RunningTurn, call: CallState, result: TurnResult) -> None:
     turn.state.usage += result.usage
     call.child_result = result.model_copy(update={"output": None})
     status = "failed"
@@ -60,19 +61,19 @@ def _finish(turn: Turn, call: Call, result: TurnResult) -> None:
     _mark(turn, lambda task: bool(call.child and task.id == call.child.task), status=status)
 
 
-def close_plan(turn: Turn) -> None:
+def close_plan(turn: RunningTurn) -> None:
     """The turn has ended, so the tasks that have not run never will."""
     _mark(turn, lambda task: task.status in ("pending", "running"), status="skipped", turn_id=None)
 
 
-def _mark(turn: Turn, which: Callable[[PlanTask], bool], **changes: str | None) -> None:
+def _mark(turn: RunningTurn, which: Callable[[PlanTask], bool], **changes: str | None) -> None:
     if plan := turn.state.plan:
         tasks = [task.model_copy(update=changes) if which(task) else task for task in plan.tasks]
         turn.state.plan = plan.model_copy(update={"tasks": tasks})
 
 
-def take_report(turn: Turn, report: Report) -> None:
-    """A report from below a child that has ended is late, and revives nothing."""
+def take_status(turn: RunningTurn, report: DescendantStatus) -> None:
+    """A status from below a child that has ended is ignored, or its requests would reappear."""
     if any(turn_id in turn.children for turn_id in report.path):
         turn.reports[report.path[-1]] = report
-        turn.touch()
+        turn.mark_changed()

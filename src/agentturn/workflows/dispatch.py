@@ -17,7 +17,7 @@ from temporalio.exceptions import (
 )
 
 from agentturn.contract.base import preview
-from agentturn.contract.protocol import Internal, Tuning
+from agentturn.contract.internal.payloads import Internal, Tuning
 
 Outcome = TypeVar("Outcome", bound=Internal)
 
@@ -37,9 +37,9 @@ class Stalled(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class ActivityCall:
     activity: str
-    given: Internal
+    params: Internal
     summary: str
     local: bool = True
     """Try it as a local activity first."""
@@ -49,17 +49,19 @@ class Job:
     """When cancelled, do not wait for it to finish."""
 
 
-async def dispatch(job: Job, kind: type[Outcome], tuning: Tuning, stalls: int) -> Outcome:
-    given = job.given.raw()
+async def dispatch(
+    activity_call: ActivityCall, kind: type[Outcome], tuning: Tuning, stalls: int
+) -> Outcome:
+    params = activity_call.params.raw()
     cancel = workflow.ActivityCancellationType
-    on_cancel = cancel.TRY_CANCEL if job.droppable else cancel.WAIT_CANCELLATION_COMPLETED
-    if job.local and not stalls:
+    on_cancel = cancel.TRY_CANCEL if activity_call.droppable else cancel.WAIT_CANCELLATION_COMPLETED
+    if activity_call.local and not stalls:
         try:
             return kind.model_validate(
                 await workflow.execute_local_activity(
-                    job.activity,
-                    given,
-                    summary=job.summary,
+                    activity_call.activity,
+                    params,
+                    summary=activity_call.summary,
                     start_to_close_timeout=_LOCAL_TIMEOUT,
                     retry_policy=_ONCE,
                     cancellation_type=on_cancel,
@@ -71,31 +73,33 @@ async def dispatch(job: Job, kind: type[Outcome], tuning: Tuning, stalls: int) -
     patience = tuning.heartbeat_seconds * 2 ** min(stalls, 8)  # a busy queue is not starved
     try:
         outcome = await workflow.execute_activity(
-            job.activity,
-            given,
-            summary=job.summary,
-            task_queue=job.task_queue,
+            activity_call.activity,
+            params,
+            summary=activity_call.summary,
+            task_queue=activity_call.task_queue,
             schedule_to_start_timeout=timedelta(seconds=patience),
-            start_to_close_timeout=timedelta(seconds=job.timeout + _MARGIN_SECONDS),
+            start_to_close_timeout=timedelta(seconds=activity_call.timeout + _MARGIN_SECONDS),
             heartbeat_timeout=timedelta(seconds=tuning.heartbeat_seconds),
             retry_policy=_FEW,
             cancellation_type=on_cancel,
         )
     except ActivityError as error:
-        raise _stall(job, error) from None
+        raise _stall(activity_call, error) from None
     return kind.model_validate(outcome)
 
 
-def _stall(job: Job, error: ActivityError) -> BaseException:
+def _stall(activity_call: ActivityCall, error: ActivityError) -> BaseException:
     if is_cancelled_exception(error):
         return asyncio.CancelledError()
     cause = error.cause
     if isinstance(cause, ApplicationError):
         return Stalled(preview(cause.message, 1000), cause.type)
     if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
-        queue = job.task_queue or workflow.info().task_queue
-        return Stalled(f"No worker on the task queue {queue!r} has taken up: {job.summary}")
-    return Stalled(f"The workers keep stopping or timing out during: {job.summary}")
+        queue = activity_call.task_queue or workflow.info().task_queue
+        return Stalled(
+            f"No worker on the task queue {queue!r} has taken up: {activity_call.summary}"
+        )
+    return Stalled(f"The workers keep stopping or timing out during: {activity_call.summary}")
 
 
 def pause_after(stalls: int) -> float:

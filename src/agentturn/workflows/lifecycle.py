@@ -1,44 +1,32 @@
 """How a turn opens, moves on to a new run, and closes."""
 
 import asyncio
-import json
 from datetime import timedelta
 
 from temporalio import workflow
 
 from agentturn.contract.events import CancelRequested
-from agentturn.contract.protocol import (
-    CLOSE,
-    OPEN,
-    UNKNOWN_AGENT,
-    WAKE_SIGNAL,
-    Closed,
-    CloseInput,
-    Ending,
-    Opened,
-    OpenInput,
-    raw_json,
-)
+from agentturn.contract.internal.names import CLOSE, OPEN, UNKNOWN_AGENT, WAKE_SIGNAL
+from agentturn.contract.internal.payloads import Closed, CloseInput, Ending, Opened, OpenInput
 from agentturn.contract.turn import TurnResult
 from agentturn.workflows import status
-from agentturn.workflows.dispatch import Job, Stalled
-from agentturn.workflows.notices import Notices, signal
-from agentturn.workflows.state import MAIN
-from agentturn.workflows.turn import Turn
+from agentturn.workflows.dispatch import ActivityCall, Stalled
+from agentturn.workflows.publisher import Publisher, signal
+from agentturn.workflows.state import MAIN, carry
+from agentturn.workflows.turn import RunningTurn
 
-CARRIED = "$state"
 _ROLLING_DEPLOY = timedelta(seconds=10)
 _PARKED_EVENTS = 300  # so that the worker that wakes a parked turn has little to replay
 _LAST_EVENT, _LAST_BYTE = 45_000, 42_000_000  # Temporal terminates at 51,200 events or 50 MB
 
 
-async def open_turn(turn: Turn) -> None:
+async def open_turn(turn: RunningTurn) -> None:
     state, wakes, stalls = turn.state, turn.wakes, turn.stalls(MAIN)
     first_run = workflow.info().first_execution_run_id
-    given = OpenInput(first_run=first_run, start=state.start, lineage=state.lineage)
-    job = Job(activity=OPEN, given=given, summary="Open the turn")
+    params = OpenInput(first_run=first_run, start=state.start, lineage=state.lineage)
+    activity_call = ActivityCall(activity=OPEN, params=params, summary="Open the turn")
     try:
-        opened = await turn.run(MAIN, job, Opened)
+        opened = await turn.run(MAIN, activity_call, Opened)
     except Stalled as stall:
         if stall.code != UNKNOWN_AGENT:
             raise
@@ -48,7 +36,7 @@ async def open_turn(turn: Turn) -> None:
             return
         opened = Opened(ending=Ending(code=UNKNOWN_AGENT, reason=str(stall)))
     turn.stop(opened.ending)
-    state.turn, state.head, state.start = opened.turn, opened.head, None
+    state.turn_ref, state.head, state.start = opened.turn_ref, opened.head, None
     state.version, state.model = opened.version, opened.model
     state.policy, state.tuning = opened.policy, opened.tuning
     if opened.waiting and turn.wakes == wakes:
@@ -58,7 +46,7 @@ async def open_turn(turn: Turn) -> None:
         status.index(turn, "running")
 
 
-async def renew_if_long(turn: Turn, notices: Notices) -> None:
+async def renew_if_long(turn: RunningTurn, publisher: Publisher) -> None:
     """Continue as new, if history is long and nothing would be lost."""
     info, state = workflow.info(), turn.state
     length = info.get_current_history_length()
@@ -68,47 +56,50 @@ async def renew_if_long(turn: Turn, notices: Notices) -> None:
             "not continue as new. Start fewer children at once, or send it fewer commands."
         )
         turn.stop(Ending(code="history_limit", reason=reason))
-    parks = state.askings() or not state.may_step()
+    parks = state.pending_requests() or not state.may_step()
     limit = min(state.tuning.history_events, _PARKED_EVENTS) if parks else None
     is_long = (
         length >= (limit or state.tuning.history_events) or info.is_continue_as_new_suggested()
     )
     if not is_long or turn.busy or turn.ending or not workflow.all_handlers_finished():
         return
-    await notices.publish()
-    # The SDK applies a cancel after the signals that came with it, but together with timers.
+    await publisher.publish()
+    # A cancel that arrived with a signal is not visible yet, and a new run would lose it. The SDK
+    # delivers it before this timer fires.
     await workflow.sleep(0.001)
     if workflow.all_handlers_finished() and not turn.ending:
-        workflow.continue_as_new(raw_json(json.dumps({CARRIED: state.dump()}, ensure_ascii=False)))
-    turn.touch()
+        workflow.continue_as_new(carry(state))
+    turn.mark_changed()
 
 
 async def close_turn(
-    turn: Turn, notices: Notices, desk: asyncio.Lock, ending: Ending
+    turn: RunningTurn, publisher: Publisher, decisions: asyncio.Lock, ending: Ending
 ) -> TurnResult:
     """Running tools are told and finish, a model call is dropped, and children are cancelled."""
     state = turn.state
     turn.stop(ending)
     if ending.status == "cancelled":
-        notices.add(CancelRequested(reason=ending.reason))
+        publisher.add(CancelRequested(reason=ending.reason))
     for task in turn.busy.values() if state.head else ():
         task.cancel()
-    await notices.publish()
-    await workflow.wait_condition(lambda: not turn.busy and not desk.locked())
+    await publisher.publish()
+    await workflow.wait_condition(lambda: not turn.busy and not decisions.locked())
     state.timers.clear()
-    if not state.turn:
+    if not state.turn_ref:
         return TurnResult(**dict(ending))
-    given = CloseInput(
-        turn=state.turn,
-        slot=state.slot,
+    params = CloseInput(
+        turn_ref=state.turn_ref,
+        step_id=state.step_id,
         head=state.head,
         ending=ending,
         usage=state.usage,
         reply=state.head[0] if state.calls else None,
         calls=state.calls,
     )
-    job = Job(activity=CLOSE, given=given, summary=f"Close the turn: {ending.status}")
-    closed = await turn.insist(job, Closed, to_the_end=True)
+    activity_call = ActivityCall(
+        activity=CLOSE, params=params, summary=f"Close the turn: {ending.status}"
+    )
+    closed = await turn.run_until_done(activity_call, Closed, even_if_ending=True)
     if closed.next_turn:
         await signal(closed.next_turn, WAKE_SIGNAL)
     return closed.result

@@ -6,31 +6,32 @@ something changes. All progress is in the state, so a new run can take up the lo
 
 from functools import partial
 
-from agentturn.contract.protocol import STEP, Ending, StepInput, StepOutcome
+from agentturn.contract.internal.names import STEP
+from agentturn.contract.internal.payloads import Ending, StepInput, StepOutcome
 from agentturn.workflows import budget
 from agentturn.workflows.calls import start_calls
-from agentturn.workflows.clock import Clock
-from agentturn.workflows.desk import Desk
-from agentturn.workflows.dispatch import Job
+from agentturn.workflows.commands import Commands
+from agentturn.workflows.dispatch import ActivityCall
 from agentturn.workflows.lifecycle import open_turn, renew_if_long
-from agentturn.workflows.notices import Notices
+from agentturn.workflows.publisher import Publisher
 from agentturn.workflows.state import MAIN
-from agentturn.workflows.turn import Turn
+from agentturn.workflows.timers import Timers
+from agentturn.workflows.turn import RunningTurn
 
 
-async def run_loop(turn: Turn, desk: Desk, notices: Notices) -> Ending:
-    state, clock = turn.state, Clock(turn)
+async def run_loop(turn: RunningTurn, commands: Commands, publisher: Publisher) -> Ending:
+    state, timers = turn.state, Timers(turn)
     while True:
         seen = turn.changes
         if turn.crash:
             raise turn.crash
-        turn.stop(clock.run_out())
+        turn.stop(timers.run_out())
         if state.calls and all(call.result for call in state.calls) and not turn.busy:
             state.head += [call.result for call in state.calls if call.result]
             state.calls, state.late = [], []
-            turn.next_slot()
-        await desk.tidy()
-        await renew_if_long(turn, notices)
+            turn.name_step()
+        await commands.update_requests()
+        await renew_if_long(turn, publisher)
 
         if turn.ending:
             return turn.ending
@@ -46,16 +47,16 @@ async def run_loop(turn: Turn, desk: Desk, notices: Notices) -> Ending:
             elif state.may_step():
                 turn.start(MAIN, partial(take_step, turn))
 
-        await notices.publish()
-        await clock.wait(seen)
+        await publisher.publish()
+        await timers.wait(seen)
 
 
-async def take_step(turn: Turn) -> None:
+async def take_step(turn: RunningTurn) -> None:
     """One model call or launch of children. With a tool's final answer, only its recording."""
     state = turn.state
-    given = StepInput(
-        turn=state.turn,
-        slot=state.slot,
+    params = StepInput(
+        turn_ref=state.turn_ref,
+        step_id=state.step_id,
         head=state.head,
         step=state.steps + 1,
         patches=state.patches,
@@ -65,15 +66,15 @@ async def take_step(turn: Turn) -> None:
         final=state.final,
         stalled=MAIN in state.timers,
     )
-    job = Job(
+    activity_call = ActivityCall(
         activity=STEP,
-        given=given,
-        summary="Answer" if state.final else f"Step {given.step}: {state.model}",
+        params=params,
+        summary="Answer" if state.final else f"Step {params.step}: {state.model}",
         local=bool(state.final),
         timeout=state.policy.model_timeout_seconds,
         droppable=True,
     )
-    outcome = await turn.run(MAIN, job, StepOutcome)
+    outcome = await turn.run(MAIN, activity_call, StepOutcome)
     state.usage += outcome.usage
     if outcome.backoff:
         state.retries += 1
@@ -92,4 +93,4 @@ async def take_step(turn: Turn) -> None:
     if state.calls:
         turn.stop(budget.out_of_tokens(state, needs_more=False))
     else:
-        turn.next_slot()
+        turn.name_step()

@@ -1,19 +1,32 @@
 """All that a turn's workflow remembers. Continue-as-new carries it to the next run."""
 
+import json
 from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import Field
+from temporalio.common import RawValue
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.internal.payloads import (
+    CallInput,
+    CallState,
+    Internal,
+    Lineage,
+    PendingRequest,
+    Tuning,
+    raw_json,
+)
 from agentturn.contract.policy import Policy
-from agentturn.contract.protocol import Asking, Call, CallInput, Internal, Lineage, Tuning
 from agentturn.contract.turn import Plan, Usage
 
 # Work, timers and requests are kept under the index of their call, or under one of these.
 MAIN = -1  # opening the turn, or its step
-BOOKS = -2  # writing to the journal
+JOURNAL = -2  # writing to the journal
 EDITS = -3  # checking edited arguments
+
+# Raise it when a release carries state that the release before it would misread.
+FORMAT = 1
 
 
 class Timer(Internal):
@@ -37,19 +50,19 @@ class State(Internal):
     unknown_since: datetime | None = None
     """When a worker first said that it has no such agent."""
 
-    turn: str = ""
+    turn_ref: str = ""
     version: str = ""
     model: str = ""
     policy: Policy = Policy()
     tuning: Tuning = Tuning()
 
-    moves: int = 0
-    slot: str = ""
+    ids_used: int = 0
+    step_id: str = ""
     """The id under which the current step is recorded."""
     head: list[str] = Field(default_factory=list)
     """Empty until the turn is open."""
     patches: list[str] = Field(default_factory=list)
-    calls: list[Call] = Field(default_factory=list)
+    calls: list[CallState] = Field(default_factory=list)
     """Those of the reply at `head[0]`, until all have their results."""
     final: str | None = None
     plan: Plan | None = None
@@ -67,24 +80,24 @@ class State(Internal):
     credits: int = 0
     """Steps that may be taken while paused."""
     questions: list[str] = Field(default_factory=list)
-    question: Asking | None = None
+    question: PendingRequest | None = None
     asked: int = 0
 
     published: list[str] = Field(default_factory=list)
     """The open requests that the journal has."""
     late: list[str] = Field(default_factory=list)
-    """Calls whose result came after it had been doubted."""
+    """Calls whose result came after it had been put to a person as an unknown outcome."""
     shown: tuple[str, str | None] = ("ready", None)
     """The status and reason that the journal has."""
 
-    def unfinished(self) -> Iterator[tuple[int, Call]]:
+    def unfinished(self) -> Iterator[tuple[int, CallState]]:
         return ((index, call) for index, call in enumerate(self.calls) if not call.result)
 
     def call_input(self, index: int) -> CallInput:
         call = self.calls[index]
         return CallInput(
-            turn=self.turn,
-            slot=self.slot,
+            turn_ref=self.turn_ref,
+            step_id=self.step_id,
             reply=self.head[0],
             index=index,
             guarded=call.guarded,
@@ -102,12 +115,27 @@ class State(Internal):
     def may_step(self) -> bool:
         return not (self.question or self.questions) and (not self.hold or self.credits > 0)
 
-    def askings(self) -> dict[int, Asking]:
+    def pending_requests(self) -> dict[int, PendingRequest]:
         """The requests to be open now, by their call. None is for a call beyond the budget."""
         found = {MAIN: self.question} if self.question else {}
         limit, spent = self.policy.max_tool_calls, self.usage.tool_calls
         for index, call in self.unfinished():
             spent += call.is_chargeable
-            if call.asking and not (call.is_chargeable and limit is not None and spent > limit):
-                found[index] = call.asking
+            if call.pending and not (call.is_chargeable and limit is not None and spent > limit):
+                found[index] = call.pending
         return found
+
+
+def carry(state: State) -> RawValue:
+    """The next run's input. Format 1 is not written, as it was not at first."""
+    body = {"$state": state.dump()} | ({"$format": FORMAT} if FORMAT > 1 else {})
+    return raw_json(json.dumps(body, ensure_ascii=False))
+
+
+def carried(body: JsonObject) -> State | None:
+    """An error here fails only the workflow task, so a worker that can read it will get it."""
+    if "$state" not in body:  # Temporal's retries and cron runs get the caller's input again
+        return None
+    if (found := body.get("$format", 1)) > FORMAT:
+        raise RuntimeError(f"This turn's state has format {found}. Upgrade AgentTurn here.")
+    return State.model_validate(body["$state"])

@@ -8,31 +8,31 @@ from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from agentturn.contract.base import preview
+from agentturn.contract.internal.names import SEARCH_ATTRIBUTES
 from agentturn.contract.limits import KB, PREVIEW_CHARS
-from agentturn.contract.protocol import SEARCH_ATTRIBUTES
 from agentturn.contract.requests import ACTIONS, Request
 from agentturn.contract.turn import Snapshot, Usage
-from agentturn.workflows.turn import Turn
+from agentturn.workflows.turn import RunningTurn
 
 _SNAPSHOT_BYTES = 768 * KB
 
 
-def own_requests(turn: Turn) -> list[Request]:
-    requests = (asking.request for asking in turn.state.askings().values())
+def own_requests(turn: RunningTurn) -> list[Request]:
+    requests = (pending.request for pending in turn.state.pending_requests().values())
     return [] if turn.ending else [r for r in requests if r.request_id in turn.state.published]
 
 
-def descendants_requests(turn: Turn) -> list[Request]:
-    return [] if turn.ending else [r for report in turn.reports.values() for r in report.pending]
+def descendants_requests(turn: RunningTurn) -> list[Request]:
+    return [] if turn.ending else [r for report in turn.reports.values() for r in report.requests]
 
 
-def spent(turn: Turn) -> Usage:
+def spent(turn: RunningTurn) -> Usage:
     """With what live children have reported so far."""
     reported = (turn.reports[child].usage for child in turn.children if child in turn.reports)
     return sum(reported, turn.state.usage)
 
 
-def standing(turn: Turn, requests: Sequence[Request]) -> tuple[str, str | None]:
+def current_status(turn: RunningTurn, requests: Sequence[Request]) -> tuple[str, str | None]:
     """The status, and the reason for it."""
     state = turn.state
     stall = state.stall()
@@ -55,8 +55,8 @@ def standing(turn: Turn, requests: Sequence[Request]) -> tuple[str, str | None]:
     return "running", stall
 
 
-def is_working(turn: Turn) -> bool:
-    status, _ = standing(turn, own_requests(turn))
+def is_working(turn: RunningTurn) -> bool:
+    status, _ = current_status(turn, own_requests(turn))
     if turn.state.stall():
         return False
     if status == "waiting_for_child":
@@ -64,10 +64,10 @@ def is_working(turn: Turn) -> bool:
     return status in ("running", "retry_scheduled")
 
 
-def snapshot(turn: Turn) -> Snapshot:
+def snapshot(turn: RunningTurn) -> Snapshot:
     requests = own_requests(turn)
     result = turn.result
-    status, reason = (result.status, result.reason) if result else standing(turn, requests)
+    status, reason = (result.status, result.reason) if result else current_status(turn, requests)
     return Snapshot(
         status=status,
         reason=reason,
@@ -93,7 +93,7 @@ def within_a_payload(now: Snapshot) -> Snapshot:
     return now.model_copy(update={"pending": pending})
 
 
-def show_details(turn: Turn) -> None:
+def show_details(turn: RunningTurn) -> None:
     now = snapshot(turn)
     lines = [f"**{now.status}**, step {turn.state.steps}"]
     if now.reason:
@@ -117,7 +117,7 @@ def _literal(text: str) -> str:
     return "`" + " ".join(preview(text, 300).replace("`", "'").split()) + "`"
 
 
-def index(turn: Turn, status: str) -> None:
+def index(turn: RunningTurn, status: str) -> None:
     if turn.state.tuning.searchable:
         values = (turn.state.agent, status, turn.state.conversation_id)
         workflow.upsert_search_attributes(

@@ -1,28 +1,29 @@
 """A live turn: its state, and the work that it has in flight."""
 
 import asyncio
-import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from temporalio import workflow
 
 from agentturn.contract.base import JsonObject
-from agentturn.contract.protocol import Backoff, Ending, Report
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Backoff, DescendantStatus, Ending
 from agentturn.contract.turn import TurnResult
-from agentturn.workflows.dispatch import Job, Outcome, Stalled, dispatch, pause_after
-from agentturn.workflows.state import BOOKS, State, Timer
+from agentturn.workflows.dispatch import ActivityCall, Outcome, Stalled, dispatch, pause_after
+from agentturn.workflows.state import JOURNAL, State, Timer
 
 
-class Turn:
+class RunningTurn:
     def __init__(self, state: State) -> None:
         self.state = state
         self.id = workflow.info().workflow_id
         self.path = [*(state.lineage.ancestors if state.lineage else ()), self.id]
         self.busy: dict[int, asyncio.Task[None]] = {}
         self.children: dict[str, JsonObject] = {}  # the live ones, each with its allowance
-        self.reports: dict[str, Report] = {}  # the latest of each live descendant
+        self.reports: dict[str, DescendantStatus] = {}  # the latest of each live descendant
         self.result: TurnResult | None = None
         self.changes = 0
         self.wakes = 0
@@ -37,10 +38,10 @@ class Turn:
         return self._ending
 
     def stop(self, ending: Ending | None) -> None:
-        """The first ending stands."""
+        """Only the first ending counts."""
         self._ending = self._ending or ending
 
-    def touch(self) -> None:
+    def mark_changed(self) -> None:
         """Have the loop look at the state again."""
         self.changes += 1
 
@@ -49,16 +50,11 @@ class Turn:
         for timer in self.state.timers.values():
             timer.at = workflow.now()
         self.wakes += 1
-        self.touch()
+        self.mark_changed()
 
-    @property
-    def branch(self) -> str:
-        """Starts the ids of what this run records. So after a Temporal reset, the record forks."""
-        return hashlib.sha256(workflow.info().run_id.encode()).hexdigest()[:20]
-
-    def next_slot(self) -> None:
-        self.state.moves += 1
-        self.state.slot = f"{self.branch}.{self.state.moves}"
+    def name_step(self, *, is_next: bool = True) -> None:
+        self.state.ids_used += is_next
+        self.state.step_id = ids.step(workflow.info().run_id, self.state.ids_used)
 
     def can_start(self, key: int) -> bool:
         timer = self.state.timers.get(key)
@@ -78,33 +74,50 @@ class Turn:
         def finished(task: asyncio.Task[None]) -> None:
             del self.busy[key]
             self.crash = self.crash or (None if task.cancelled() else task.exception())
-            self.touch()
+            self.mark_changed()
 
         self.busy[key] = asyncio.create_task(attempt())
         self.busy[key].add_done_callback(finished)
 
-    async def run(self, key: int, job: Job, kind: type[Outcome]) -> Outcome:
-        outcome = await dispatch(job, kind, self.state.tuning, self.stalls(key))
+    async def run(self, key: int, activity_call: ActivityCall, kind: type[Outcome]) -> Outcome:
+        outcome = await dispatch(activity_call, kind, self.state.tuning, self.stalls(key))
         self.state.timers.pop(key, None)
         return outcome
 
-    async def insist(self, job: Job, kind: type[Outcome], *, to_the_end: bool = False) -> Outcome:
-        """Bookkeeping, tried until it is done. Raises `Stalled` only once the turn is ending."""
-        while True:
-            try:
-                return await self.run(BOOKS, job, kind)
-            except Stalled as stall:
-                self.stall(BOOKS, str(stall), self.stalls(BOOKS) + 1)
-                if self.ending and not to_the_end:
-                    raise
-                await self.rest(self.stalls(BOOKS))
+    async def run_until_done(
+        self, activity_call: ActivityCall, kind: type[Outcome], *, even_if_ending: bool = False
+    ) -> Outcome:
+        """For reads and writes of the journal, which the turn cannot go on without."""
+        attempt = partial(self.run, JOURNAL, activity_call, kind)
+        return await self.retry(JOURNAL, attempt, even_if_ending=even_if_ending)
 
-    async def rest(self, stalls: int) -> None:
-        """The pause after a stall, which a `resume` or the turn's ending cuts short."""
+    async def retry(
+        self, key: int, attempt: Callable[[], Awaitable[Outcome]], *, even_if_ending: bool = False
+    ) -> Outcome:
+        """Try again after each stall. `Stalled` gets out only once the turn is ending."""
+        stalls = 0
+        try:
+            while True:
+                try:
+                    return await attempt()
+                except Stalled as stall:
+                    # All uses of the journal share one count, since one outage stalls them all.
+                    stalls = (self.stalls(key) if key == JOURNAL else stalls) + 1
+                    self.stall(key, str(stall), stalls)
+                    if self.ending and not even_if_ending:
+                        raise
+                    await self._sleep_unless_woken(pause_after(stalls))
+        finally:
+            if stalls and key != JOURNAL:  # `run` clears the journal's timer
+                self.state.timers.pop(key, None)
+                self.mark_changed()
+
+    async def _sleep_unless_woken(self, seconds: float) -> None:
+        """A `resume` or the turn's ending cuts it short."""
         before = self.wakes, self.ending
         with suppress(TimeoutError):
             await workflow.wait_condition(
-                lambda: (self.wakes, self.ending) != before, timeout=pause_after(stalls)
+                lambda: (self.wakes, self.ending) != before, timeout=seconds
             )
 
     def stalls(self, key: int) -> int:
@@ -117,7 +130,7 @@ class Turn:
     def under_way(self, key: object) -> None:
         if isinstance(key, int) and key in self.busy and key in self.state.timers:
             self.state.timers[key].is_over = True
-            self.touch()
+            self.mark_changed()
 
     def back_off(self, key: int, backoff: Backoff) -> None:
         at = workflow.now() + timedelta(seconds=backoff.seconds)

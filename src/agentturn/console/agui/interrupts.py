@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from agentturn.console.inbox import Choice
 from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import REMOVED
 
@@ -16,7 +17,7 @@ _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "st
 
 def interrupt(request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interrupt:
     """Its id carries the cursor that the next run goes on from, so the server keeps nothing."""
-    call_id = request.request_id.rpartition("-")[0]
+    call_id = ids.call_of(request.request_id)
     return ag.Interrupt(
         id=f"{request.request_id}@{cursor}",
         reason="tool_call" if request.kind == "approval" else "input_required",

@@ -9,7 +9,7 @@ from ag_ui import core as ag
 from agentturn import events
 from agentturn.client.client import TurnClient
 from agentturn.console.agui.interrupts import interrupt
-from agentturn.console.agui.speech import Speech
+from agentturn.console.agui.messages import MessageEvents
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.paging import MAX_PAGE
 
@@ -30,19 +30,21 @@ class Run:
 
     async def stream(self) -> AsyncIterator[ag.BaseEvent]:
         yield ag.RunStartedEvent(thread_id=self.given.thread_id, run_id=self.given.run_id)
-        speech = Speech(self.turns, self.given.messages)
+        messages = MessageEvents(self.turns, self.given.messages)
         try:
             async with aclosing(self.turns.get(self.turn_id).events()) as stream:
                 async for event in stream:
                     self._note(event)
                     if event.cursor <= self.after:
                         continue
-                    for said in await speech.say(event) if event.turn_id == self.turn_id else ():
+                    for said in (
+                        await messages.translate(event) if event.turn_id == self.turn_id else ()
+                    ):
                         yield said
                     if outcome := await self._interruption(event):
                         yield self._finished(outcome=outcome)
                         return
-            for said in [*speech.hush(), *await self._ending(speech)]:
+            for said in [*messages.end_text(), *await self._ending(messages)]:
                 yield said
         except AgentTurnError as error:
             yield ag.RunErrorEvent(message=str(error), code=error.code)
@@ -71,7 +73,7 @@ class Run:
         interrupts = [interrupt(request, event.cursor, self._calls) for request in pending]
         return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
 
-    async def _ending(self, speech: Speech) -> list[ag.BaseEvent]:
+    async def _ending(self, messages: MessageEvents) -> list[ag.BaseEvent]:
         result = await self.turns.get(self.turn_id).result()
         if result.status == "cancelled":
             return [self._finished(outcome=ag.RunFinishedCancelledOutcome())]
@@ -79,7 +81,7 @@ class Run:
             code = result.code or result.status
             return [ag.RunErrorEvent(message=result.reason or result.status, code=code)]
         finished = self._finished(ag.RunFinishedSuccessOutcome(), result.output)
-        return [*speech.conclude(self.turn_id, result.output), finished]
+        return [*messages.conclude(self.turn_id, result.output), finished]
 
     def _finished(self, outcome: ag.RunFinishedOutcome, result: object = None) -> ag.BaseEvent:
         return ag.RunFinishedEvent(

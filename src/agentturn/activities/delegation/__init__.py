@@ -1,0 +1,1 @@
+"""Steps that start child turns: those of plans and of teams."""

@@ -1,0 +1,1 @@
+"""Opening a turn, recording what it waits for, and closing it."""

@@ -1,0 +1,22 @@
+"""The activity that closes a turn. `journal/closing.py` has what it writes."""
+
+from agentturn.activities.runtime.chat_memory import save_last_messages
+from agentturn.activities.runtime.runtime import Runtime, current_run
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal.payloads import Closed, CloseInput
+from agentturn.journal import closing
+from agentturn.log import log
+
+
+async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
+    turn = await runtime.turn(params.turn_ref)
+    closed = await runtime.journal.write(closing.close, turn, params, current_run())
+    if turn.conversation_id and closed.result.status != "completed":
+        try:
+            await save_last_messages(await runtime.hosted(params.turn_ref))
+        except AgentTurnError as error:  # it can be cancelled with its version or its memory gone
+            log.warning("the turn's last messages reach no ChatMemory", error=str(error))
+    if params.head and not turn.conversation_id:
+        runtime.transcripts.forget(params.head[0])
+    log.info("turn ended", status=closed.result.status, code=closed.result.code)
+    return closed

@@ -1,0 +1,229 @@
+"""Opening a turn: pin its agent, record its input and take its place in the conversation."""
+
+from collections.abc import Sequence
+from itertools import takewhile
+from operator import eq
+
+from temporalio import activity
+
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
+from agentturn.activities.runtime.runtime import HostedTurn, Runtime
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.events import TurnStarted
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
+from agentturn.contract.messages import Message, UserMessage
+from agentturn.contract.turn import TurnInput
+from agentturn.journal import conversations, entries, events, transcripts, turns
+from agentturn.journal.abandoned import end_if_abandoned
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import Setup, StoredTurn
+from agentturn.log import log
+from agentturn.models.base import Model
+
+
+class _Busy(Exception):
+    def __init__(self, active: str) -> None:
+        self.active = active
+
+
+class _Taken(Exception):
+    pass
+
+
+async def open_turn(runtime: Runtime, params: OpenInput) -> Opened:
+    turn_id = activity.info().workflow_id or ""
+    while True:
+        try:
+            hosted, head, behind = await _admit(runtime, params, turn_id)
+        except _Taken:
+            reason = f"The turn id {turn_id!r} has been used. Start the turn under a new id."
+            return Opened(ending=Ending(code="turn_exists", reason=reason))
+        except _Busy as busy:
+            if await _end_if_gone(runtime, busy.active):
+                continue
+            reason = (
+                f"The conversation is busy with the turn {busy.active}. "
+                'Wait for that turn, or start this one with on_busy set to "queue".'
+            )
+            return Opened(ending=Ending(code="conversation_busy", reason=reason))
+        if not (behind and await _end_if_gone(runtime, behind)):
+            break
+    turn, model = hosted.turn, hosted.agent.model
+    waiting = f"Queued behind the turn {behind}." if behind else None
+    if not waiting:
+        try:
+            head = head or await _enter_with_memory(hosted)
+            await save_messages(hosted, [turn.question])
+            log.info("turn opened", agent=turn.agent, version=turn.version)
+        except MemoryDown as error:
+            head, waiting = None, preview(str(error), 1000)
+    return Opened(
+        turn_ref=runtime.turn_ref(turn),
+        version=turn.version,
+        model=preview(model.name if isinstance(model, Model) else model or turn.agent, 60),
+        policy=turn.setup.policy,
+        tuning=runtime.tuning,
+        head=[head] if head else [],
+        waiting=waiting,
+    )
+
+
+async def _end_if_gone(runtime: Runtime, turn_id: str) -> bool:
+    """End a turn that holds a conversation although its workflow is gone."""
+    return await end_if_abandoned(runtime.journal, activity.client(), turn_id)
+
+
+async def _admit(
+    runtime: Runtime, params: OpenInput, turn_id: str
+) -> tuple[HostedTurn, str | None, str | None]:
+    """Record the turn if it is new. Returns it, followed by what `_enter` returns."""
+    journal = runtime.journal
+    if params.start is None:
+        if (queued := await journal.read(turns.find, turn_id)) is None:
+            raise _Taken
+        agent = await runtime.registry.get(queued.agent, queued.version, pinned=True)
+    else:
+        start = TurnInput.model_validate(params.start)
+        agent = await runtime.registry.get(start.agent, start.version)
+    parent = await runtime.turn(params.lineage.parent) if params.lineage else None
+
+    def admit(tx: Transaction) -> tuple[StoredTurn, str | None, str | None]:
+        if params.start is None and queued:
+            return queued, *_enter(tx, queued, agent, None)
+        conversations.lock(tx, start.conversation_id)
+        tx.lock(f"turn {parent.root_id if parent else turn_id}")
+        turn = turns.find(tx, turn_id) or _create(tx, turn_id, params, start, agent, parent)
+        if turn.first_run != params.first_run:
+            raise _Taken
+        return turn, *_enter(tx, turn, agent, None)
+
+    turn, head, behind = await journal.write(admit)
+    return HostedTurn(runtime, turn, agent), head, behind
+
+
+async def _enter_with_memory(hosted: HostedTurn) -> str | None:
+    turn, agent = hosted.turn, hosted.agent
+    assert agent.memory is not None and turn.conversation_id
+    remembered = await load_messages(agent.memory, turn.conversation_id)
+    head, _ = await hosted.runtime.journal.write(_enter, turn, agent, remembered)
+    return head
+
+
+def _create(
+    tx: Transaction,
+    turn_id: str,
+    params: OpenInput,
+    start: TurnInput,
+    agent: AnyAgent,
+    parent: StoredTurn | None,
+) -> StoredTurn:
+    active = start.conversation_id and conversations.first_in_line(tx, start.conversation_id)
+    if active and start.on_busy == "reject":
+        raise _Busy(active)
+    inherited: JsonObject = {}
+    if params.lineage and parent:
+        start, inherited = _as_child(tx, start, agent, params.lineage, parent)
+    question = Entry(
+        id=ids.opening(params.first_run, "input"),
+        message=UserMessage(content=start.input),
+        opens=True,
+    )
+    inputs = [*_history(params.first_run, start.history or ()), question]
+    setup = Setup(
+        preview=preview(UserMessage(content=start.input).text),
+        inputs=[entry.id for entry in inputs],
+        policy=agent.policy.overridden(start.policy),
+        streaming=start.streaming,
+        variables=start.variables,
+        metadata=start.metadata,
+        own_history=start.history is not None,
+        **inherited,
+    )
+    turn = turns.create(
+        tx,
+        setup,
+        id=turn_id,
+        root_id=parent.root_id if parent else turn_id,
+        parent_id=parent.id if parent else None,
+        conversation_id=start.conversation_id,
+        agent=agent.name,
+        version=agent.version,
+        first_run=params.first_run,
+    )
+    entries.add(tx, turn, *inputs)
+    events.emit(tx, turn, TurnStarted(preview=setup.preview))
+    return turn
+
+
+def _as_child(
+    tx: Transaction, start: TurnInput, agent: AnyAgent, lineage: Lineage, parent: StoredTurn
+) -> tuple[TurnInput, JsonObject]:
+    spec = entries.get(tx, lineage.spec).value
+    own = {name: getattr(agent.policy, name) for name in lineage.allowance}
+    child = TurnInput(
+        agent=start.agent,
+        input=spec["input"],
+        streaming=parent.setup.streaming,
+        metadata=parent.setup.metadata,
+        variables=parent.setup.variables | spec["variables"],
+        policy={n: c if own[n] is None else min(c, own[n]) for n, c in lineage.allowance.items()},
+    )
+    return child, {"output_schema": spec["output_schema"]}
+
+
+def _enter(
+    tx: Transaction, turn: StoredTurn, agent: AnyAgent, remembered: Sequence[Message] | None
+) -> tuple[str | None, str | None]:
+    """Give the turn its first link, if it is first in its conversation's queue.
+
+    Returns that link's id, and the id of the turn that it must wait for. Both are `None` if the
+    agent has a ChatMemory: load that outside the transaction, and call again with its messages.
+    """
+    conversations.lock(tx, turn.conversation_id)
+    turn.lock(tx)
+    anchor = Entry(id=ids.opening(turn.first_run, "0"), kind="link", after=turn.setup.inputs)
+    if entries.find(tx, anchor.id):
+        return anchor.id, None
+    if conversation := turn.conversation_id:
+        if (first := conversations.first_in_line(tx, conversation)) not in (None, turn.id):
+            return None, first
+        if not turn.setup.own_history:
+            earlier = [head] if (head := conversations.head(tx, conversation)) else []
+            if agent.memory is not None:
+                if remembered is None:
+                    return None, None
+                earlier = _as_remembered(tx, turn, earlier, remembered)
+            anchor.after = [*earlier, turn.question]
+        conversations.enter(tx, turn, conversation)
+    entries.add(tx, turn, anchor)
+    turns.change(tx, turn, status="running")
+    return anchor.id, None
+
+
+def _as_remembered(
+    tx: Transaction, turn: StoredTurn, head: list[str], remembered: Sequence[Message]
+) -> list[str]:
+    """Entries for a memory's messages. Those that the journal has are not stored a second time.
+
+    A memory that gives back all it was given leads on from `head`, and so keeps the window's cut.
+    """
+    had = [e for e in transcripts.load(tx, head, whole=True) if e.listed or e.imported]
+    same = len(list(takewhile(bool, map(eq, (e.message for e in had), remembered))))
+    entries.add(tx, turn, *(new := _history(turn.first_run, remembered[same:])))
+    kept = head if same == len(had) else [entry.id for entry in had[:same]]
+    return [*kept, *(entry.id for entry in new)]
+
+
+def _history(first_run: str, messages: Sequence[Message]) -> list[Entry]:
+    return [
+        Entry(
+            id=ids.opening(first_run, index),
+            message=message,
+            imported=True,
+            opens=message.role == "user" and not message.hidden,
+        )
+        for index, message in enumerate(messages)
+    ]

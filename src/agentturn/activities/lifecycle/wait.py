@@ -1,0 +1,34 @@
+"""The activity that records what a turn waits for: its status and its new requests."""
+
+from agentturn.activities.runtime.runtime import Runtime, current_run
+from agentturn.contract.events import StatusChanged, parse_event
+from agentturn.contract.internal.payloads import Internal, RecordInput
+from agentturn.journal import entries, events, requests, turns
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+from agentturn.log import log
+
+
+async def record_wait(runtime: Runtime, params: RecordInput) -> Internal:
+    await runtime.journal.write(_record, await runtime.turn(params.turn_ref), params, current_run())
+    for pending in params.opened:
+        log.info(
+            "waiting for a person", kind=pending.request.kind, request_id=pending.request.request_id
+        )
+    return Internal()
+
+
+def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> None:
+    turn.lock(tx)
+    stored = turns.run_state(tx, turn)
+    if stored.closed_run == run or stored.status == turns.DELETED:
+        return
+    for pending in params.opened:
+        requests.open_request(tx, turn, pending, run)
+    found = [parse_event(event) for event in params.events]
+    if params.changed:
+        turns.change(tx, turn, status=params.status, ended_at=None, closed_run=None)
+        found.append(StatusChanged(status=params.status, reason=params.reason))
+    if entries.add_missing(tx, turn, Entry(id=params.note, kind="value")):
+        events.emit(tx, turn, *found)

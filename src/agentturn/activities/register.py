@@ -1,0 +1,31 @@
+"""The activities that a worker hosts, by their stored names."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from agentturn.activities import requests
+from agentturn.activities.delegation.choose import choose_action
+from agentturn.activities.lifecycle.close import close_turn
+from agentturn.activities.lifecycle.open import open_turn
+from agentturn.activities.lifecycle.wait import record_wait
+from agentturn.activities.runtime.runtime import Runtime
+from agentturn.activities.runtime.wrapper import as_activity
+from agentturn.activities.step.activity import take_step
+from agentturn.activities.tools.activity import run_tool
+from agentturn.activities.tools.outside_result import settle
+from agentturn.contract.internal import names, payloads
+
+
+def activities(runtime: Runtime) -> list[Callable[..., Any]]:
+    hosted = partial(as_activity, runtime)
+    return [
+        hosted(names.OPEN, payloads.OpenInput, open_turn),
+        hosted(names.STEP, payloads.StepInput, partial(take_step, choose=choose_action)),
+        hosted(names.TOOL, payloads.CallInput, run_tool),
+        hosted(names.SETTLE, payloads.CallInput, settle),
+        hosted(names.DECIDE, payloads.DecideInput, requests.decide),
+        hosted(names.FIND, payloads.DecideInput, requests.look_up),
+        hosted(names.RECORD, payloads.RecordInput, record_wait),
+        hosted(names.CLOSE, payloads.CloseInput, close_turn),
+    ]

@@ -1,0 +1,67 @@
+"""Loads and saves a conversation's messages in the application's `ChatMemory`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from pydantic import TypeAdapter, ValidationError
+
+from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.agents.memory import ChatMemory
+from agentturn.contract.base import explain
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.messages import Message
+from agentturn.journal import entries, turns
+from agentturn.redaction import describe
+
+_MESSAGES = TypeAdapter(list[Message])
+_PATIENCE_SECONDS = 30  # within the margin that the workflow adds to each activity's time-out
+
+
+class MemoryDown(AgentTurnError):
+    def __init__(self, method: str, fault: str) -> None:
+        super().__init__(f"Waiting for the ChatMemory, whose {method} {fault}", code="memory_error")
+
+
+async def load_messages(memory: ChatMemory, conversation: str) -> list[Message]:
+    async with _calling("load"):
+        loaded: list[object] = list(await memory.load(conversation))
+    try:
+        return _MESSAGES.validate_python(
+            [m for m in loaded if not (isinstance(m, dict) and m.get("role") == "system")]
+        )
+    except ValidationError as error:
+        raise MemoryDown("load", f"must return messages: {explain(error)}") from None
+
+
+async def save_messages(hosted: HostedTurn, ids: Sequence[str]) -> None:
+    """Save those of these entries that a chat page would show."""
+    memory, conversation = hosted.agent.memory, hosted.turn.conversation_id
+    if memory is None or not (conversation and ids):
+        return
+    found = await hosted.runtime.journal.read(entries.many, ids)
+    async with _calling("save"):
+        for entry in (found[i] for i in ids if i in found):
+            if entry.message and entry.listed:
+                await memory.save(conversation, entry.id, entry.message)
+
+
+async def save_last_messages(hosted: HostedTurn) -> None:
+    """What closing a turn early has added, and the reply that it may have interrupted."""
+    journal = hosted.runtime.journal
+    if hosted.agent.memory is not None and (
+        head := await journal.read(turns.final_head, hosted.turn)
+    ):
+        await save_messages(hosted, [*(await journal.read(entries.get, head)).after, head])
+
+
+@asynccontextmanager
+async def _calling(method: str) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS) as patience:
+            yield
+    except Exception as error:
+        late = f"took over {_PATIENCE_SECONDS} seconds."
+        raise MemoryDown(
+            method, late if patience.expired() else f"raised {describe(error)}"
+        ) from None

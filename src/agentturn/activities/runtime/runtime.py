@@ -1,0 +1,153 @@
+"""What all of a worker's activities share."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import structlog
+from temporalio import activity
+
+from agentturn.activities.runtime.agents import AnyAgent, Registry
+from agentturn.agents.context import PROGRESS_KEY, TurnContext
+from agentturn.agents.depends import Provider
+from agentturn.agents.middleware import Middleware
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Tuning
+from agentturn.contract.messages import Message
+from agentturn.contract.turn import Usage
+from agentturn.journal import transcripts, turns
+from agentturn.journal.journal import Journal
+from agentturn.journal.transcripts import TranscriptCache
+from agentturn.journal.turns import StoredTurn
+
+T = TypeVar("T")
+_CACHED_TURNS = 256
+_QUEUE_SECONDS = 30  # within the margin that the workflow adds to each activity's time-out
+
+
+class ConcurrencyLimit:
+    """Limits how many calls of one kind a worker has under way."""
+
+    def __init__(self, limit: int | None, option: str) -> None:
+        self._places = asyncio.Semaphore(limit) if limit else None
+        self._full = f"Waiting for room on a worker, which allows {option}={limit}."
+
+    @asynccontextmanager
+    async def place(self) -> AsyncIterator[None]:
+        if self._places is None:
+            yield
+            return
+        try:
+            await asyncio.wait_for(self._places.acquire(), _QUEUE_SECONDS)
+        except TimeoutError:
+            raise AgentTurnError(self._full, code="worker_busy") from None
+        try:
+            yield
+        finally:
+            self._places.release()
+
+
+@dataclass(kw_only=True)
+class Runtime:
+    journal: Journal
+    registry: Registry
+    middleware: Sequence[Middleware]
+    overrides: Mapping[Provider, Provider]
+    tuning: Tuning
+    steps: ConcurrencyLimit
+    tools: ConcurrencyLimit
+    transcripts: TranscriptCache
+    _turns: OrderedDict[int, StoredTurn] = field(default_factory=OrderedDict)
+    _background: set[asyncio.Task[Any]] = field(default_factory=set)
+
+    def turn_ref(self, turn: StoredTurn) -> str:
+        self._turns[turn.key] = turn
+        self._turns.move_to_end(turn.key)
+        if len(self._turns) > _CACHED_TURNS:
+            self._turns.popitem(last=False)
+        return ids.turn_ref(self.journal.id, turn.key, turn.first_run)
+
+    async def turn(self, ref: str) -> StoredTurn:
+        journal_id, key, run = ids.split_turn_ref(ref)
+        if journal_id != self.journal.id:
+            raise AgentTurnError(
+                f"This worker uses a different journal ({self.journal.where}) than the one that "
+                "the turn started in. Give all workers the same AGENTTURN_DATABASE_URL.",
+                code="wrong_journal",
+            )
+        # A journal that was restored from a backup gives its newer keys to other turns.
+        turn = self._turns.get(key)
+        if not (turn and turn.first_run.endswith(run)):
+            turn = await self.journal.read(turns.at, key)
+        if not (turn and turn.first_run.endswith(run)):
+            raise AgentTurnError(
+                f"The journal at {self.journal.where} no longer has this turn. It was deleted, or "
+                "the journal was restored from an older backup. Terminate the workflow.",
+                code="not_found",
+            )
+        self.turn_ref(turn)
+        structlog.contextvars.bind_contextvars(agent=turn.agent)
+        return turn
+
+    async def hosted(self, ref: str) -> "HostedTurn":
+        turn = await self.turn(ref)
+        return HostedTurn(
+            self, turn, await self.registry.get(turn.agent, turn.version, pinned=True)
+        )
+
+    def detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A task that may outlive its activity."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+
+@dataclass(frozen=True)
+class HostedTurn:
+    """A turn, with the definition that it is pinned to."""
+
+    runtime: Runtime
+    turn: StoredTurn
+    agent: AnyAgent
+
+    @property
+    def middleware(self) -> list[Middleware]:
+        layers = [*self.runtime.middleware, *self.agent.middleware]
+        return sorted(layers, key=lambda layer: layer.priority)
+
+    def context(
+        self, head: Sequence[str], step: int, usage: Usage, state: JsonObject
+    ) -> TurnContext:
+        turn, runtime = self.turn, self.runtime
+
+        async def history() -> list[Message]:
+            found = await runtime.journal.read(transcripts.load, head, runtime.transcripts)
+            return [
+                entry.message for entry in found if entry.message and not entry.hidden_from_model
+            ]
+
+        return TurnContext(
+            turn_id=turn.id,
+            root_id=turn.root_id,
+            parent_id=turn.parent_id,
+            conversation_id=turn.conversation_id,
+            agent=turn.agent,
+            version=turn.version,
+            metadata=turn.setup.metadata,
+            variables=turn.setup.variables,
+            step=step,
+            usage=usage,
+            state={name: value for name, value in state.items() if name != PROGRESS_KEY},
+            _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
+            _history=history,
+        )
+
+
+def current_run() -> str:
+    return activity.info().workflow_run_id or ""

@@ -1,0 +1,207 @@
+"""The step activity: let the agent choose its next action, and record it once."""
+
+import copy
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+
+from agentturn.activities.runtime.chat_memory import save_messages
+from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
+from agentturn.activities.runtime.signals import signal_under_way
+from agentturn.activities.runtime.values import checked_state, delay
+from agentturn.activities.step import actions
+from agentturn.activities.step.context import Step, StepAction, model_name
+from agentturn.activities.step.record import assemble, events_of
+from agentturn.activities.step.stream import Stream
+from agentturn.agents.agent import Agent
+from agentturn.agents.control import StopTurn, TaskComplete
+from agentturn.contract import events as event
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
+from agentturn.contract.internal.payloads import Backoff, Ending, StepInput, StepOutcome
+from agentturn.journal import entries, events, transcripts, turns
+from agentturn.journal.entries import Entry
+from agentturn.journal.journal import JournalDown
+from agentturn.journal.transaction import Transaction
+from agentturn.log import log
+from agentturn.models.base import ModelError
+from agentturn.redaction import describe, redact
+
+Choose = Callable[[Step], Awaitable[StepAction]]
+
+
+async def take_step(runtime: Runtime, params: StepInput, *, choose: Choose) -> StepOutcome:
+    hosted = await runtime.hosted(params.turn_ref)
+    await save_messages(hosted, params.head[1:])
+    async with runtime.steps.place():
+        outcome = await _Attempt(hosted, params).run(choose)
+    if not outcome.backoff:
+        await save_messages(hosted, outcome.head)
+    return outcome
+
+
+class _Attempt:
+    """Attempts at one step can overlap, so only the one that began last may stream to viewers."""
+
+    def __init__(self, hosted: HostedTurn, params: StepInput) -> None:
+        self._hosted, self._turn, self._params = hosted, hosted.turn, params
+        self._journal = hosted.runtime.journal
+        self._run = current_run()
+        self._name = f"{params.step_id} {uuid.uuid4().hex[:8]}"
+
+    async def run(self, choose: Choose) -> StepOutcome:
+        begun = await self._journal.write(self._begin)
+        if isinstance(begun, StepOutcome):
+            return begun
+        if self._params.stalled:
+            signal_under_way(self._hosted)
+        transcript, question, state = begun
+        params, stream = self._params, Stream(self._hosted, self._is_streaming_attempt)
+        ctx = self._hosted.context(params.head, params.step, params.usage, copy.deepcopy(state))
+        step = Step(
+            hosted=self._hosted,
+            params=params,
+            ctx=ctx,
+            transcript=transcript,
+            question=question,
+            stream=stream,
+        )
+        try:
+            decided = await _decide(step, choose)
+        finally:
+            unsent = await stream.close()
+        if isinstance(decided, Backoff):
+            log.warning("model call failed", error=decided.reason, retry_in=decided.seconds)
+            await self._journal.write(self._give_up, step, decided)
+            return StepOutcome(backoff=decided, usage=step.spent)
+        outcome, link, earlier = await self._journal.write(
+            self._record, step, decided, state, unsent
+        )
+        if link and not decided.after:
+            self._hosted.runtime.transcripts.extend([*transcript, *earlier], params.head, link)
+        return outcome
+
+    def _begin(self, tx: Transaction) -> StepOutcome | tuple[list[Entry], Entry, JsonObject]:
+        turn, params = self._turn, self._params
+        turn.lock(tx)
+        if recorded := self._recorded(tx):
+            return recorded
+        earlier = self._streaming_attempt(tx)
+        transcript = transcripts.load(tx, params.head, self._hosted.runtime.transcripts)
+        for lost in set(params.head) - {entry.id for entry in transcript[-len(params.head) :]}:
+            entries.get(tx, lost)  # raises the error that explains a missing entry
+        question = next((e for e in transcript if e.id == turn.question), None)
+        found: list[Event] = [event.Retracted()] if earlier and turn.setup.streaming else []
+        cut = _cut_just_made(transcript, params)
+        if not (earlier or params.retries or cut):
+            found += [event.StepCompleted(step=params.step - 1)] if params.step > 1 else []
+            found += [] if params.final else [event.StepStarted(step=params.step)]
+        agent = self._hosted.agent
+        is_announced = cut and not (params.retries or _completed_a_call(cut))
+        if isinstance(agent, Agent) and not (agent.function or params.final or is_announced):
+            found.append(event.ModelStarted(model=model_name(agent)))
+        turns.change(tx, turn, streaming_attempt=self._name)
+        events.emit(tx, turn, *found)
+        return (
+            transcript,
+            question or entries.get(tx, turn.question),
+            entries.merged(tx, params.patches),
+        )
+
+    def _streaming_attempt(self, tx: Transaction) -> str | None:
+        """The attempt that began last. Raises if this run may no longer write to the turn."""
+        if not (stored := turns.run_state(tx, self._turn)).is_open(self._run):
+            raise AgentTurnError("The turn has ended.", code="turn_ended")
+        return stored.streaming_attempt
+
+    def _recorded(self, tx: Transaction) -> StepOutcome | None:
+        link = entries.find(tx, self._params.step_id)
+        return StepOutcome.model_validate(link.outcome) if link else None
+
+    def _is_streaming_attempt(self, tx: Transaction) -> bool:
+        return turns.run_state(tx, self._turn).streaming_attempt == self._name
+
+    def _give_up(self, tx: Transaction, step: Step, backoff: Backoff) -> None:
+        self._turn.lock(tx)
+        if self._is_streaming_attempt(tx):
+            turns.change(tx, self._turn, streaming_attempt=None)
+            retry = event.RetryScheduled(
+                retry=self._params.retries + 1, delay_seconds=backoff.seconds, reason=backoff.reason
+            )
+            events.emit(tx, self._turn, *([event.Retracted()] if step.has_streamed else []), retry)
+
+    def _record(
+        self,
+        tx: Transaction,
+        step: Step,
+        action: StepAction,
+        state: JsonObject,
+        unsent: list[Event],
+    ) -> tuple[StepOutcome, Entry | None, list[Entry]]:
+        turn = self._turn
+        turn.lock(tx)
+        if recorded := self._recorded(tx):
+            return recorded, None, []
+        earlier = self._streaming_attempt(tx)
+        outcome, link, others = assemble(step, action, state)
+        entries.add(tx, turn, *action.before, link, *others)
+        turns.change(tx, turn, streaming_attempt=None)
+        intact = earlier == self._name and not step.stream.has_gaps
+        events.emit(tx, turn, *events_of(step, action, unsent if intact else None))
+        return outcome, link, action.before
+
+
+def _cut_just_made(transcript: Sequence[Entry], params: StepInput) -> Entry | None:
+    """The last link, if all it did was cut the window.
+
+    Then this step has been announced and its `before_step` hooks have run, and neither may repeat.
+    """
+    link = transcript[-len(params.head)]
+    return link if link.cut else None
+
+
+def _completed_a_call(link: Entry) -> bool:
+    return StepOutcome.model_validate(link.outcome).usage.model_calls > 0
+
+
+async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
+    """All users' code in a step runs inside this. What it raises becomes a retry or an ending."""
+    try:
+        try:
+            action = await _with_hooks(step, choose)
+        except TaskComplete as done:
+            action = actions.answer(step, done.output)
+        checked_state(step.ctx)
+        return action
+    except JournalDown:
+        raise
+    except ModelError as error:
+        retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries
+        reason = preview(redact(str(error)), 1000)
+        if error.retryable and retries < retry.retries:
+            return Backoff(seconds=delay(retry, retries, error.retry_after), reason=reason)
+        tried = f" It was tried {retries + 1} times." if retries else ""
+        ending = Ending(code=error.code, reason=reason + tried)
+    except (AgentTurnError, StopTurn) as error:
+        ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
+    except Exception as error:
+        reason = f"A middleware, hook or other function of the agent raised {describe(error)}"
+        ending = Ending(code="middleware_error", reason=preview(reason, 2000))
+    step.ctx.state.clear()
+    return StepAction(ending=ending)
+
+
+async def _with_hooks(step: Step, choose: Choose) -> StepAction:
+    params, middleware = step.params, step.hosted.middleware
+    if not _cut_just_made(step.transcript, params):
+        for layer in reversed(middleware) if params.step > 1 else ():
+            await layer.after_step(replace(step.ctx, step=params.step - 1))
+        for layer in () if params.final else middleware:
+            await layer.before_step(step.ctx)
+    if params.final:
+        return actions.answer(step, next(e for e in step.transcript if e.id == params.final).value)
+    action = await choose(step)
+    for layer in reversed(middleware) if action.ending else ():
+        await layer.after_step(step.ctx)
+    return action

@@ -1,0 +1,106 @@
+"""Reads an answer, from a model or from code, as JSON data of the shape that is wanted."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import is_dataclass
+from typing import Any
+
+from pydantic import AliasChoices, AliasPath, RootModel
+from pydantic_core import from_json, to_jsonable_python
+
+from agentturn.activities.runtime.values import as_json, as_plain_data, checked_json
+from agentturn.agents.shape import Invalid, Shape
+
+_FENCE = re.compile(r"`{3,}|~{3,}")
+_LANGUAGE = re.compile(r"\A[ \t]*(?:[a-z][\w+-]*[ \t]*\r?\n(?=\s*\S)|json\b(?=\s*\S))", re.I)
+
+
+def fitted(output: Any, shape: Shape) -> Any:
+    """JSON data that fits `shape`. Text is read as JSON first. Raises `Invalid`."""
+    faults = []
+    for reading in _readings(output, shape):
+        try:
+            shape.parse(reading)
+        except Invalid as fault:
+            faults.append(fault)
+        else:
+            return reading
+    raise faults[0]
+
+
+def _readings(output: Any, shape: Shape) -> list[Any]:
+    """What the answer may mean, the likeliest first."""
+    if not isinstance(output, str):
+        return [output]
+    bare, wanted = _unfenced(output.strip()), shape.schema.get("type")
+    texts = list(dict.fromkeys([output, bare]))
+    try:
+        read = from_json(bare, allow_inf_nan=False)
+    except ValueError as error:
+        if wanted in ("object", "array"):
+            raise Invalid({"": f"it is not JSON ({error})"}) from None
+        return texts
+    if wanted == "string" and not isinstance(read, str):
+        return texts
+    return [shape.read(read), *texts]
+
+
+def _unfenced(text: str) -> str:
+    if not ((fence := _FENCE.match(text)) and text.endswith(fence[0])):
+        return text
+    return _LANGUAGE.sub("", text[fence.end() : -fence.end()]).strip()
+
+
+def as_output(value: Any, shape: Shape | None, what: str) -> Any:
+    """What code has answered, as JSON data from which `shape` makes the same value again.
+
+    A model's usual JSON may not do: it has computed fields, and names meant for writing.
+    """
+    value = as_plain_data(value, what)
+    usual = checked_json(value, what)
+    if shape is None or isinstance(value, str):
+        return usual
+    readable = _readable(value, to_jsonable_python(value, by_alias=False, round_trip=True))
+    if (readable := as_json(readable, what)) == usual:
+        return usual
+    try:
+        meant = shape.parse(readable)
+    except Invalid:
+        return usual
+    with suppress(Invalid):
+        if shape.parse(usual) in (meant, usual):
+            return usual
+    return readable
+
+
+def _readable(value: Any, data: Any) -> Any:
+    """`data` is `value` as JSON under its field names. This gives it the names that are read."""
+    if isinstance(value, RootModel):
+        return _readable(value.root, data)
+    if isinstance(data, dict) and (fields := getattr(type(value), "__pydantic_fields__", None)):
+        config = getattr(value, "model_config", None) or getattr(value, "__pydantic_config__", {})
+        renamed: dict[str, Any] = {}
+        for name, item in data.items():
+            by_alias = name in fields and config.get("validate_by_alias", True)
+            *parents, key = _path(fields[name].validation_alias if by_alias else None) or [name]
+            place = renamed
+            for parent in parents:
+                place = place.setdefault(parent, {})
+            place[key] = _readable(getattr(value, name, None), item)
+        return renamed
+    if isinstance(data, dict) and is_dataclass(value):
+        return {name: _readable(getattr(value, name, None), item) for name, item in data.items()}
+    if isinstance(data, dict) and isinstance(value, dict) and len(value) == len(data):
+        return dict(zip(data, map(_readable, value.values(), data.values()), strict=True))
+    if isinstance(data, list) and isinstance(value, Collection) and len(value) == len(data):
+        return list(map(_readable, value, data))
+    return data
+
+
+def _path(alias: str | AliasPath | AliasChoices | None) -> list[str]:
+    if isinstance(alias, AliasChoices):
+        return min(map(_path, alias.choices), key=len)
+    if isinstance(alias, AliasPath):
+        return [str(step) for step in alias.path]
+    return [alias] if alias else []

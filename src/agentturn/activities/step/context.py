@@ -1,0 +1,144 @@
+"""One attempt at a step, as seen by the code that decides what the step does."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from pydantic_core import PydanticSerializationError
+
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.step.stream import Stream
+from agentturn.agents.context import TurnContext
+from agentturn.agents.middleware import nest
+from agentturn.agents.shape import Shape
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Delta, Event, Retracted, TextDelta
+from agentturn.contract.internal.payloads import CallState, Ending, StepInput
+from agentturn.contract.messages import AssistantMessage
+from agentturn.contract.turn import Plan, Usage
+from agentturn.journal.entries import Cut, Entry
+from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
+from agentturn.models.resolve import load_model
+from agentturn.models.switching import switch_model
+from agentturn.redaction import describe
+
+
+def model_name(agent: AnyAgent) -> str:
+    return agent.model.name if isinstance(agent.model, Model) else agent.model or "default"
+
+
+@dataclass(kw_only=True)
+class StepAction:
+    """What a step has decided. It is recorded whole, or not at all."""
+
+    message: AssistantMessage | None = None
+    hidden_from_model: bool = False
+    """No model will see the message, nor the results of its calls."""
+    calls: list[CallState] = field(default_factory=list)
+    """One for each of the message's calls."""
+    before: list[Entry] = field(default_factory=list)
+    """Messages that join the transcript ahead of this one."""
+    note: str | None = None
+    """A hidden user message that follows it."""
+    entries: list[Entry] = field(default_factory=list)
+    """Whatever else it refers to: values, children's inputs, results of calls that never run."""
+    events: list[Event] = field(default_factory=list)
+    cut: Cut | None = None
+    after: list[str] | None = None
+    """An earlier head for it to follow, in place of the step's own."""
+    plan: Plan | None = None
+    repair: bool = False
+    """The reply was unusable, and goes back to the model."""
+    ending: Ending | None = None
+
+
+@dataclass(kw_only=True)
+class Step:
+    hosted: HostedTurn
+    params: StepInput
+    ctx: TurnContext
+    transcript: Sequence[Entry]
+    """From the latest cut on, after the question of the turn that the cut lies in."""
+    question: Entry
+    """The turn's input."""
+    stream: Stream
+    spent: Usage = field(default_factory=Usage)
+    cached_tokens: int = 0
+    answered_by: str | None = None
+    streamed: list[str] = field(default_factory=list)
+    """The text that viewers have been sent."""
+    has_streamed: bool = False
+
+    @cached_property
+    def output_shape(self) -> Shape | None:
+        wanted = self.hosted.turn.setup.output_schema
+        return self.hosted.agent._output_shape or (Shape(wanted, "The output") if wanted else None)
+
+    async def ask(
+        self, request: ModelRequest, model: str | Model | None = None, *, live: bool = False
+    ) -> ModelReply:
+        """Call a model, the agent's own by default, through the middleware and on the budget.
+
+        Viewers see a `live` reply as it is written, if the turn streams.
+        """
+        chosen = model or self.hosted.agent.model
+        with suppress(AgentTurnError):  # middleware may answer with no provider configured
+            name = chosen if isinstance(chosen, str) else (await load_model(chosen)).name
+            request = replace(request, model=name)
+        planned = request.model
+        if live and self.hosted.turn.setup.streaming:
+            request = replace(request, on_delta=self._on_delta)
+
+        async def call(request: ModelRequest) -> ModelReply:
+            is_changed = request.model not in (planned, "")
+            asked = await (
+                switch_model(chosen, request.model) if is_changed else load_model(chosen)
+            )
+            reply = await self._call(asked, request)
+            self.answered_by = reply.model or asked.name
+            reply = replace(reply, model=self.answered_by)
+            self.cached_tokens += reply.cached_tokens
+            tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+            self.spent += Usage(model_calls=1, **tokens)
+            return reply
+
+        layers = [layer.around_model for layer in self.hosted.middleware]
+        reply = await nest(layers, self.ctx, call)(request)
+        if not (isinstance(reply, ModelReply) and isinstance(reply.message, AssistantMessage)):
+            raise AgentTurnError(
+                f"around_model returned a {type(reply).__name__}. Return a ModelReply.",
+                code="middleware_error",
+            )
+        try:
+            reply.message.model_dump_json()
+        except PydanticSerializationError as error:  # or else it would be bought again for ever
+            raise ModelError(f"The model's reply cannot be stored. {describe(error)}") from None
+        return reply
+
+    async def _call(self, model: Model, request: ModelRequest) -> ModelReply:
+        seconds = self.hosted.turn.setup.policy.model_timeout_seconds
+        try:
+            async with asyncio.timeout(seconds):
+                reply = await model.reply(request)
+        except AgentTurnError:
+            raise
+        except (TimeoutError, ConnectionError) as error:
+            late = f"gave no reply within policy.model_timeout_seconds ({seconds:g})"
+            fault = late if isinstance(error, TimeoutError) else f"failed: {describe(error)}"
+            raise ModelError(f"The model {model.name} {fault}.", retryable=True) from None
+        except Exception as error:
+            raise ModelError(f"The model {model.name} raised {describe(error)}") from None
+        if not isinstance(reply, ModelReply):
+            raise ModelError(f"The model {model.name} must return a ModelReply.")
+        return reply
+
+    def _on_delta(self, delta: Delta) -> None:
+        self.has_streamed = True
+        if isinstance(delta, TextDelta):
+            self.streamed.append(delta.text)
+        elif isinstance(delta, Retracted):
+            self.streamed.clear()
+        self.stream.add(delta)

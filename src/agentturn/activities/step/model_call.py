@@ -1,0 +1,97 @@
+"""An agent's step: call its model, and make sense of the reply."""
+
+from functools import partial
+from itertools import takewhile
+
+from agentturn.activities.step import actions
+from agentturn.activities.step.available_tools import Offer, offer
+from agentturn.activities.step.check_calls import check_calls
+from agentturn.activities.step.context import Step, StepAction, model_name
+from agentturn.activities.window.refusal import find_accepted_view, may_be_the_view
+from agentturn.activities.window.view import View
+from agentturn.agents.agent import Agent
+from agentturn.contract.base import preview
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Ending
+from agentturn.contract.limits import MAX_CALLS_PER_REPLY
+from agentturn.contract.messages import AssistantMessage, Media, Message
+from agentturn.journal.entries import Entry
+from agentturn.models.base import ModelError, ModelReply, ModelRequest
+from agentturn.redaction import redact
+
+BLOCKED = "The provider refused to answer, or its content filter stopped the reply."
+
+
+async def model_action(step: Step, agent: Agent) -> StepAction:
+    view = View(step.transcript, agent.window, model_name(agent))
+    if cutting := view.cut_if_full(is_first_step=step.params.step == 1):
+        return StepAction(cut=await view.summarised(cutting, step.ask))
+    offered = await offer(step, agent)
+    ask = partial(_ask, step, agent, offered)
+    try:
+        return await _interpret(step, agent, offered, await ask(view.messages()))
+    except ModelError as error:
+        if error.code == "context_overflow":
+            if (cutting := view.cut_after_overflow()) is None:
+                return _too_long(step, error)
+            return StepAction(cut=await view.summarised(cutting, step.ask))
+        if error.code == "invalid_reply":
+            return actions.repair(step, None, str(error), "Try again.", error.code)
+        if not may_be_the_view(error):
+            raise
+        cutting, reply = await find_accepted_view(view, error, ask)
+    if agent.window.compressor and cutting.leaving:  # ask again, once there is a summary
+        return StepAction(cut=await view.summarised(cutting, step.ask))
+    action = await _interpret(step, agent, offered, reply)
+    action.before.append(Entry(id=ids.part(step.params.step_id, "cut"), cut=cutting.cut))
+    return action
+
+
+async def _ask(step: Step, agent: Agent, offered: Offer, messages: list[Message]) -> ModelReply:
+    shape = None if agent.require_done else step.output_shape
+    request = ModelRequest(
+        messages=messages,
+        instructions=offered.instructions,
+        tools=[tool.spec for tool in offered.tools.values()],
+        output_schema=shape.schema if shape else None,
+        options=agent.model_options,
+    )
+    has_media = agent.media_model and any(isinstance(p, Media) for m in messages for p in m.parts)
+    reply = await step.ask(request, agent.media_model if has_media else None, live=True)
+    if reply.finish == "blocked" and not reply.message.text.strip():
+        raise ModelError(BLOCKED, code="content_blocked")
+    return reply
+
+
+async def _interpret(step: Step, agent: Agent, offered: Offer, reply: ModelReply) -> StepAction:
+    message = reply.message
+    # Reasoning state belongs to the reply as the provider wrote it, so it goes with the calls.
+    text_only = AssistantMessage(content=message.content) if message.text.strip() else None
+    if reply.finish == "blocked":
+        return StepAction(message=text_only, ending=Ending(code="content_blocked", reason=BLOCKED))
+    if reply.finish == "truncated":
+        fault = "The reply was cut off at the output limit (`max_tokens`), so no tool in it ran."
+        return actions.repair(step, text_only, fault, "Reply again, more briefly.", "truncated")
+    if len(message.tool_calls) > MAX_CALLS_PER_REPLY:
+        fault = f"A reply may have {MAX_CALLS_PER_REPLY} tool calls at most, so none of these ran."
+        return actions.repair(step, text_only, fault, "Make fewer at a time.", "too_many_calls")
+    if message.tool_calls:
+        return await check_calls(step, agent, offered.tools, message)
+    if not message.text.strip():
+        return actions.repair(step, None, "The reply was empty.", "Go on.", "empty_reply")
+    if agent.require_done:
+        note = "Plain text does not end the task. Go on, or call the `done` tool if it is finished."
+        return StepAction(message=message, note=note)
+    return actions.answer(step, message.text, message)
+
+
+def _too_long(step: Step, error: ModelError) -> StepAction:
+    """The cuts that did not help are left behind, so that the conversation keeps its context."""
+    reason = (
+        "The request is too long for the model even with only the question and the latest step. "
+        "Shorten the input, the instructions or the list of tools, or use a larger model. "
+        f"The provider said: {preview(redact(str(error)), 1000)}"
+    )
+    in_vain = list(takewhile(lambda entry: entry.cut, reversed(step.transcript)))
+    ending = Ending(code=error.code, reason=reason)
+    return StepAction(ending=ending, after=in_vain[-1].after if in_vain else None)

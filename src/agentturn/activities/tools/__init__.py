@@ -1,0 +1,1 @@
+"""One tool call: claim it, run it, and record its result."""

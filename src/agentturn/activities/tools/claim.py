@@ -1,0 +1,76 @@
+"""Begins a call. An approved one first takes its claim, which only one attempt can."""
+
+from temporalio import activity
+from temporalio.client import WorkflowExecutionStatus as Status
+
+from agentturn.activities.step.check_calls import new_request
+from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import ToolStarted
+from agentturn.contract.internal.payloads import CallInput, CallOutcome
+from agentturn.contract.limits import SHOWN_BYTES
+from agentturn.contract.requests import OUTCOME_SCHEMA
+from agentturn.journal import claims, entries, events, turns
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+
+_CALLED_OFF = (Status.CANCELED, Status.TERMINATED, Status.TIMED_OUT)
+
+
+def begin(
+    tx: Transaction, turn: StoredTurn, run: str, params: CallInput, reply: Entry | None
+) -> CallOutcome | tuple[RecordedCall, JsonObject]:
+    """The call to run and the turn's state, or else the outcome that it already has."""
+    turn.lock(tx)
+    call = RecordedCall.read(tx, params, reply)
+    if recorded := call.outcome(tx, params.result_id):
+        return recorded
+    if not turns.run_state(tx, turn).is_open(run):
+        raise AgentTurnError("The turn has ended.", code="turn_ended")
+    if call.planned.guarded:
+        is_first = claims.take(tx, turn, params.call_id, call.round)
+        if not (is_first or call.planned.repeatable):
+            return unknown_outcome(tx, turn, call, "was interrupted")
+    events.emit(tx, turn, ToolStarted(call_id=params.call_id, tool=call.asked.name))
+    return call, entries.merged(tx, params.patches)
+
+
+def unknown_outcome(
+    tx: Transaction, turn: StoredTurn, call: RecordedCall, cause: str
+) -> CallOutcome:
+    """Ask a person what became of a call that was claimed, and has no result."""
+    turn.lock(tx)
+    if recorded := call.outcome(tx, call.params.result_id):
+        return recorded
+    claims.mark_unknown(tx, call.params.call_id, call.round)
+    pending, large = new_request(
+        call.next_request_id,
+        SHOWN_BYTES,
+        kind="unknown_outcome",
+        turn_id=turn.id,
+        message=(
+            f"{call.asked.name} started but {cause}, so it may or may not have taken effect. "
+            "Check, then record what happened, run it again, or report it as failed."
+        ),
+        role=next(filter(None, (a.record.role for a in reversed(call.answers))), None),
+        tool=call.asked.name,
+        arguments=call.arguments,
+        schema=OUTCOME_SCHEMA,
+    )
+    entries.add_missing(tx, turn, *large)
+    return CallOutcome(pending=pending)
+
+
+async def is_called_off(turn: StoredTurn, run: str) -> bool:
+    """Temporal knows of a cancel at once. The workflow may not, if its worker is frozen or gone."""
+    for turn_id in {turn.id, turn.root_id}:
+        handle = activity.client().get_workflow_handle(
+            turn_id, run_id=run if turn_id == turn.id else None
+        )
+        described = await handle.describe()
+        asked = described.raw_description.workflow_extended_info.cancel_requested
+        if asked or described.status in _CALLED_OFF:
+            return True
+    return False

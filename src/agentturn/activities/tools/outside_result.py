@@ -1,0 +1,92 @@
+"""Gives a call the result that someone else has decided: a person, the clock or a child turn."""
+
+from agentturn.activities.runtime.runtime import Runtime
+from agentturn.activities.runtime.values import as_text
+from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.contract.base import preview
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, Ending
+from agentturn.contract.messages import ToolMessage
+from agentturn.contract.turn import TurnResult, Usage
+from agentturn.journal import claims, closing, entries, events, turns
+from agentturn.journal.entries import Entry
+from agentturn.journal.requests import StoredRequest
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+
+
+async def settle(runtime: Runtime, params: CallInput) -> CallOutcome:
+    return await runtime.journal.write(_settle, await runtime.turn(params.turn_ref), params)
+
+
+def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome:
+    turn.lock(tx)
+    call, entry_id = RecordedCall.read(tx, params), ids.part(params.result_id, "settled")
+    if first := entries.find(tx, entry_id):
+        return CallOutcome.model_validate(first.outcome)
+    if params.child and params.child_result:
+        entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
+    elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
+        return own  # it arrived late, and knows better than any answer about it
+    elif params.skipped:
+        text = "This call did not run, because an earlier one had finished the task."
+        entry, outcome = call.result(entry_id, text, is_error=True)
+    else:
+        text, is_error = _from_answer(call.answers[-1])
+        entry, outcome = call.result(entry_id, text, is_error=is_error)
+    entry.outcome = outcome.dump()
+    entries.add(tx, turn, entry)
+    if claims.started(tx, params.call_id):  # so that no attempt, and no reset, can run it now
+        claims.close(tx, turn, params.call_id, entry_id)
+    assert isinstance(entry.message, ToolMessage)
+    events.emit(tx, turn, closing.result_event(params.call_id, entry_id, entry.message))
+    return outcome
+
+
+def _from_answer(answer: StoredRequest) -> tuple[str, bool]:
+    request, decision = answer.record, answer.record.decision
+    if decision is None and request.kind == "unknown_outcome":
+        return "The call started, but whether it took effect is unknown.", True
+    if decision is None:
+        return f"The call was rejected, and did not run: its request {request.status}.", True
+    if decision.values is not None:
+        return as_text(decision.values["result"]), False
+    what = {
+        "approval": f"{decision.by} rejected this call, so it did not run.",
+        "unknown_outcome": f"The call was interrupted, and {decision.by} reports that it failed.",
+    }.get(request.kind, f"{decision.by} declined to answer.")
+    why = decision.reason or decision.comment
+    return f"{what} Reason: {why}" if why else what, True
+
+
+def _from_child(
+    tx: Transaction,
+    turn: StoredTurn,
+    call: RecordedCall,
+    entry_id: str,
+    child: Child,
+    seen: TurnResult,
+) -> tuple[Entry, CallOutcome]:
+    if seen.status == "terminated":
+        closing.close_terminated(tx, child.turn_id)
+    record = turns.record_of(tx, child.turn_id)
+    result = (record.result if record and record.parent_id == turn.id else None) or seen
+    completed = result.status == "completed"
+    output = entries.resolved(tx, result.output)
+    failure = f"The agent {child.agent} ended as {result.status}. {result.reason}"
+    entry, outcome = call.result(
+        entry_id, as_text(output) if completed else failure, is_error=not completed
+    )
+    outcome.usage = Usage(**{n: max(c - getattr(seen.usage, n), 0) for n, c in result.usage})
+    if call.hidden_from_model:
+        ran = record and record.ended_at and record.ended_at - record.started_at
+        entry.value = result.model_dump(exclude={"output"}) | {
+            "turn_id": child.turn_id,
+            "seconds": ran.total_seconds() if ran else 0,
+            "is_text": isinstance(output, str),
+        }
+    elif completed and child.final:
+        entry.value, outcome.final = output, True
+    elif not completed and turn.setup.policy.on_tool_error == "fail_turn":
+        outcome.ending = Ending(code=result.code or result.status, reason=preview(failure, 2000))
+    return entry, outcome

@@ -1,0 +1,43 @@
+"""Records what came of running a call."""
+
+from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.activities.tools.run import ToolOutput
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event, RetryScheduled
+from agentturn.contract.internal.payloads import CallOutcome
+from agentturn.contract.messages import ToolMessage
+from agentturn.journal import claims, entries, events, turns
+from agentturn.journal.closing import result_event
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+
+
+def record(
+    tx: Transaction, turn: StoredTurn, run: str, call: RecordedCall, output: ToolOutput
+) -> tuple[CallOutcome, bool]:
+    """The first recorded outcome, and whether a person has been asked about it meanwhile."""
+    params, outcome, result = call.params, output.outcome, output.result
+    turn.lock(tx)
+    if turns.run_state(tx, turn).status == turns.DELETED:
+        raise AgentTurnError("The turn has been deleted.", code="not_found")
+    found: list[Event] = list(output.progress)
+    late = False
+    if result is None:
+        if backoff := outcome.backoff:
+            wait: JsonObject = {"delay_seconds": backoff.seconds, "reason": backoff.reason}
+            found.append(RetryScheduled(call_id=params.call_id, retry=params.retries + 1, **wait))
+        claims.release(tx, params.call_id, call.round)
+        entries.add_missing(tx, turn, *output.entries)
+    elif first := entries.find(tx, result.id):
+        return CallOutcome.model_validate(first.outcome), False
+    else:
+        result.outcome = outcome.dump()
+        entries.add(tx, turn, result, *output.entries)
+        if call.planned.guarded:
+            late = claims.fulfil(tx, params.call_id, call.round, result.id)
+        if isinstance(result.message, ToolMessage):
+            found.append(result_event(params.call_id, result.id, result.message))
+    if turns.run_state(tx, turn).is_open(run):
+        events.emit(tx, turn, *found)
+    return outcome, late

@@ -1,0 +1,302 @@
+"""Runs a tool's function inside its middleware, and puts what happens into words for the model."""
+
+import asyncio
+import copy
+import inspect
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_lazy
+from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.runtime.values import (
+    as_content,
+    as_json,
+    as_plain_data,
+    checked_state,
+    child_of,
+    delay,
+)
+from agentturn.activities.step.answers import as_output
+from agentturn.activities.step.available_tools import find_tool
+from agentturn.activities.step.check_calls import new_request
+from agentturn.activities.step.stream import Stream
+from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.agents.approval import Deny
+from agentturn.agents.context import Call, ToolContext
+from agentturn.agents.control import Delegate, StopTurn, TaskComplete
+from agentturn.agents.depends import Injector
+from agentturn.agents.failures import OutcomeUnknown, ToolError
+from agentturn.agents.forms import FormRequired
+from agentturn.agents.invoke import invoke
+from agentturn.agents.middleware import nest
+from agentturn.agents.shape import Invalid, Shape
+from agentturn.agents.tool import Tool
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event, ToolProgress
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome, Ending
+from agentturn.contract.limits import INLINE_BYTES, SHOWN_BYTES
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.log import log
+from agentturn.redaction import describe, redact
+
+_RESULT = "The tool {} ran, but its result"
+
+
+@dataclass
+class ToolOutput:
+    outcome: CallOutcome
+    result: Entry | None = None
+    entries: list[Entry] = field(default_factory=list)
+    progress: list[Event] = field(default_factory=list)
+    unknown: str | None = None
+    """Why the outcome is unknown, so that only a person can settle it."""
+
+
+class _Final(AgentTurnError):
+    """A failure that trying again would not mend."""
+
+
+class ToolRun:
+    def __init__(
+        self, hosted: HostedTurn, params: CallInput, is_live: Callable[[Transaction], bool]
+    ) -> None:
+        self._hosted, self._params = hosted, params
+        self._loop = asyncio.get_running_loop()
+        self._stream = Stream(hosted, is_live)
+        self._tool: Tool | None = None
+        self._arguments: dict[str, Any] = {}
+        self._approved: Any = None
+        self._has_run = self._has_acted = False
+        self.call: RecordedCall | None = None
+        self.at_most_once = False
+        self.cancelled = threading.Event()
+        self.overdue: asyncio.Future[None] = self._loop.create_future()
+
+    async def run(self, call: RecordedCall, state: JsonObject) -> ToolOutput:
+        self.at_most_once = call.planned.guarded and not call.planned.repeatable
+        self.call, ctx = call, self._context(call, copy.deepcopy(state))
+        timer = self._loop.call_later(call.planned.timeout, self._time_out)
+        try:
+            try:
+                async with asyncio.timeout(None if self.at_most_once else call.planned.timeout):
+                    value = await self._through_middleware(call, ctx)
+                output = self._returned(call, value, final=bool(self._tool and self._tool.final))
+            except TaskComplete as done:
+                output = self._returned(call, done.output, final=True)
+            self._keep_state(output, state, ctx)
+        except FormRequired as needed:
+            output = await self._ask(call, needed)
+        except Exception as error:
+            output = await self._failed(call, error)
+            if output.result:
+                with suppress(_Final):
+                    self._keep_state(output, state, ctx)
+        finally:
+            timer.cancel()
+            progress = await self._stream.close()
+        output.progress = progress
+        return output
+
+    def _time_out(self) -> None:
+        self.cancelled.set()
+        if self.at_most_once:
+            self.overdue.set_result(None)
+
+    def _context(self, call: RecordedCall, state: JsonObject) -> ToolContext:
+        params = self._params
+        turn = self._hosted.context([params.reply], params.step, params.usage, state)
+
+        def progress(message: str, data: Any) -> None:
+            data = as_json(data, "A progress report's data")
+            text = preview(as_json(str(message), "A progress report"), INLINE_BYTES)
+            event = ToolProgress(call_id=params.call_id, message=text, data=data)
+            if threading.get_ident() == on_loop:
+                self._stream.add(event)
+            else:
+                self._loop.call_soon_threadsafe(self._stream.add, event)
+
+        on_loop = threading.get_ident()
+        return ToolContext(
+            **{f.name: getattr(turn, f.name) for f in fields(turn)},
+            idempotency_key=params.call_id,
+            _forms=call.forms,
+            _cancelled=self.cancelled,
+            _progress=progress,
+        )
+
+    async def _through_middleware(self, call: RecordedCall, ctx: ToolContext) -> Any:
+        try:
+            tool = self._tool = await find_tool(self._hosted.agent, call.asked.name, ctx)
+            self._arguments = tool._parse(call.arguments)
+        except Invalid as error:
+            fault = f"The arguments for {call.asked.name} are no longer valid: {error}"
+            raise _Final(fault, code="invalid_arguments") from None
+
+        async def body(wanted: Call) -> Any:
+            arguments = self._checked(call, tool, wanted)
+            self._has_run = True
+            async with AsyncExitStack() as stack:
+                injector = Injector(ctx, self._hosted.runtime.overrides, stack)
+                injected = await injector.fill(tool._injections)
+                self._has_acted = True
+                try:
+                    return await _call(injector, tool, {**arguments, **injected})
+                except PastLimit as error:  # the tool has not failed, so providers are not told
+                    refusal = _Final(str(error), code=error.code)
+                except FormRequired:
+                    self._has_acted = False  # a tool must ask for its form before it acts
+                    raise
+            raise refusal
+
+        layers = [layer.around_tool for layer in self._hosted.middleware]
+        if layers and call.planned.guarded:
+            self._approved = _plain(self._arguments)
+        return await nest(layers, ctx, body)(Call(tool.name, self._arguments))
+
+    def _checked(self, call: RecordedCall, tool: Tool, wanted: Call) -> dict[str, Any]:
+        """The arguments to run with. For an approved call, they come from the record."""
+        if not isinstance(wanted, Call) or wanted.tool != tool.name:
+            fault = f"Middleware must pass on a Call of {tool.name}, and not of another tool."
+            raise _Final(fault, code="middleware_error")
+        if self._approved is None:
+            return dict(wanted.arguments)
+        if _plain(dict(wanted.arguments)) != self._approved:
+            fault = "Middleware may not change an approved call's arguments, so it did not run."
+            raise _Final(fault, code="middleware_error")
+        if self._has_run and self.at_most_once:
+            raise _Final("Middleware may not run an approved call twice.", code="middleware_error")
+        return tool._parse(call.arguments)
+
+    def _returned(self, call: RecordedCall, value: Any, *, final: bool) -> ToolOutput:
+        result_id, what = self._params.result_id, _RESULT.format(call.asked.name)
+        if isinstance(value, Deny):
+            note = "" if self._has_run else ", and did not run"
+            text = f"The call was denied{note}. {value.reason}"
+            entry, outcome = call.result(result_id, as_content(text, what), is_error=True)
+            return ToolOutput(outcome, entry)
+        if isinstance(value, Delegate):
+            child, spec = child_of(self._hosted.turn, ids.part(result_id, "child"), value)
+            child.final = final
+            handed_on = Entry(id=result_id, kind="value")
+            return ToolOutput(CallOutcome(child=child), handed_on, [spec])
+        try:
+            value = as_plain_data(value, what) if final else value  # an answer is read twice
+            entry, outcome = call.result(result_id, as_content(value, what), is_error=False)
+            if final:
+                entry.value, outcome.final = as_output(value, self._output_shape(), what), True
+        except AgentTurnError as error:
+            raise _Final(str(error), code=error.code) from None
+        entry.ephemeral = self._tool.ephemeral if self._tool else None
+        return ToolOutput(outcome, entry)
+
+    def _output_shape(self) -> Shape | None:
+        wanted = self._hosted.turn.setup.output_schema
+        return self._hosted.agent._output_shape or (Shape(wanted, "The output") if wanted else None)
+
+    def _keep_state(self, output: ToolOutput, before: JsonObject, ctx: ToolContext) -> None:
+        try:
+            after = checked_state(ctx)
+        except AgentTurnError as error:
+            raise _Final(f"The tool ran, but {error}", code=error.code) from None
+        if after == before:
+            return
+        patch = {key: after.get(key) for key in before | after if before.get(key) != after.get(key)}
+        output.outcome.patch = ids.part(self._params.result_id, "state")
+        output.entries.append(Entry(id=output.outcome.patch, kind="value", value=patch))
+
+    async def _ask(self, call: RecordedCall, needed: FormRequired) -> ToolOutput:
+        if self.at_most_once and self._has_acted:
+            fault = "The tool ran. A form was then asked for, which would have run it again."
+            return await self._failed(call, _Final(fault, code="middleware_error"))
+        pending, large = new_request(
+            call.next_request_id,
+            SHOWN_BYTES,
+            kind=needed.kind,
+            turn_id=self._hosted.turn.id,
+            message=str(needed),
+            tool=call.asked.name,
+            arguments=None if call.planned.free else call.arguments,
+            schema=needed.form.shape.schema,
+        )
+        pending.form = needed.form.name
+        return ToolOutput(CallOutcome(pending=pending), entries=large)
+
+    async def _failed(self, call: RecordedCall, error: Exception) -> ToolOutput:
+        policy, name = self._hosted.turn.setup.policy, call.asked.name
+        if isinstance(error, TimeoutError) and self.cancelled.is_set() and not str(error):
+            error = TimeoutError(f"{name} did not finish within {call.planned.timeout:g} seconds")
+        text = await self._in_words(name, error)
+        log.warning("tool failed", tool=name, error=preview(describe(error), 500))
+        retry = (self._tool and self._tool.retry) or policy.tool_retry
+        if self._may_repeat(error) and self._params.retries < retry.retries:
+            seconds, reason = delay(retry, self._params.retries), preview(f"{name}: {text}", 1000)
+            return ToolOutput(CallOutcome(backoff=Backoff(seconds=seconds, reason=reason)))
+        entry, outcome = call.result(self._params.result_id, text, is_error=True)
+        if isinstance(error, StopTurn):
+            outcome.ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
+        elif policy.on_tool_error == "fail_turn":
+            code = error.code if isinstance(error, AgentTurnError) else "tool_error"
+            outcome.ending = Ending(
+                code=code, reason=preview(f"The tool {name} failed. {text}", 2000)
+            )
+        if self.at_most_once and isinstance(error, OutcomeUnknown):
+            return ToolOutput(
+                outcome, entry, unknown=f"gave no result ({preview(text, 500).rstrip('.')})"
+            )
+        return ToolOutput(outcome, entry)
+
+    def _may_repeat(self, error: Exception) -> bool:
+        tool = self._tool
+        if tool is None or self.at_most_once or isinstance(error, _Final | StopTurn | ToolError):
+            return False
+        return tool.read_only or tool.idempotent or not isinstance(error, OutcomeUnknown)
+
+    async def _in_words(self, name: str, error: Exception) -> str:
+        formatter = getattr(self._hosted.agent, "format_error", None)
+        if isinstance(error, _Final | StopTurn) or (
+            self._tool is None and isinstance(error, AgentTurnError)
+        ):
+            return redact(str(error))
+        if formatter is None:
+            text = describe(error)
+            if isinstance(error, ToolError | OutcomeUnknown):  # these are written for the model
+                text = text.removeprefix(f"{type(error).__name__}: ")
+            return preview(text, 4 * INLINE_BYTES)
+        try:
+            text = await invoke(formatter, Call(name, self._arguments), error)
+            return redact(as_json(str(text), "The formatted error"))
+        except Exception as fault:  # the formatter was there to hide something, so say nothing
+            log.warning("format_error failed", error=describe(fault))
+            return f"The tool {name} failed."
+
+
+async def _call(injector: Injector, tool: Tool, arguments: dict[str, Any]) -> Any:
+    """Runs the function, and reads a cursor or a generator that it returns.
+
+    That has to happen before its providers close, and in the thread that made the iterator.
+    """
+    converter = Converter(_RESULT.format(tool.name))
+
+    def read(value: Any) -> Any:
+        return converter.convert(value) if is_lazy(value) else value
+
+    def in_thread(**arguments: Any) -> Any:
+        return read(tool._function(**arguments))
+
+    is_async = inspect.iscoroutinefunction(tool._function)
+    value = await injector.call(tool._function if is_async else in_thread, arguments)
+    if isinstance(value, Iterator | AsyncIterator):
+        return await converter.read(value)
+    return read(value)
+
+
+def _plain(arguments: dict[str, Any]) -> Any:
+    return to_jsonable_python(arguments, fallback=repr)

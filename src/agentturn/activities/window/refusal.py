@@ -1,0 +1,99 @@
+"""Finds a view that a provider accepts, after it has refused one without saying why.
+
+Whatever it refused would otherwise stay in the view, and fail every later turn too.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Literal
+
+from agentturn.activities.window.cut import Cutting, Size
+from agentturn.activities.window.layout import Block, flattened, lay_out, with_note
+from agentturn.activities.window.view import View
+from agentturn.contract.messages import Media, Message
+from agentturn.journal.entries import Cut
+from agentturn.log import log
+from agentturn.models.base import ModelError, ModelReply
+
+_ABOUT_THE_SETUP = re.compile(
+    r"schema|\btools[.\[]\d|function_?declarations|response_format|api.?key|temperature"
+    r"|(unsupported|unknown|unrecognized) (parameter|request argument)",
+    re.IGNORECASE,
+)
+_ABOUT_A_MESSAGE = re.compile(r"messages[./\[]\d|image|media", re.IGNORECASE)
+_SMALLER = (0.8, 0.15)  # token limits to try, as shares of the refused view
+
+
+def may_be_the_view(error: ModelError) -> bool:
+    if error.code == "content_blocked":
+        return True
+    if _ABOUT_A_MESSAGE.search(str(error)):  # some gateways answer 404 to an image
+        return error.code in ("bad_request", "unknown_model")
+    return error.code == "bad_request" and not _ABOUT_THE_SETUP.search(str(error))
+
+
+async def find_accepted_view(
+    view: View, refusal: ModelError, ask: Callable[[list[Message]], Awaitable[ModelReply]]
+) -> tuple[Cutting, ModelReply]:
+    """The first candidate that passes, with its reply. If none does, raises `refusal`."""
+    refused = [view.messages()]
+    for cutting in _candidates(view, is_blocked=refusal.code == "content_blocked"):
+        max_tokens = view.token_limit(cutting.cut)
+        if (messages := with_note(cutting.exchanges, cutting.cut, max_tokens)) in refused:
+            continue
+        try:
+            reply = await ask(messages)
+        except ModelError as error:
+            if error.retryable or error.code == "invalid_reply":
+                raise
+            refused.append(messages)
+        else:
+            log.warning("left out what the provider refused", refusal=str(refusal))
+            return cutting, reply
+    raise refusal
+
+
+def _candidates(view: View, *, is_blocked: bool) -> Iterator[Cutting]:
+    """At most seven, from the one that loses least to the one that loses most."""
+    last, exchanges = view.last, view.exchanges
+    blocks = [block for exchange in exchanges for block in exchange]
+    unseen = _since_last_reply(blocks)
+    failed_turns = unseen[: -len(exchanges[-1])]
+    latest_results = [block for block in unseen if block is not exchanges[-1][0]]
+
+    def candidate(cut: Cut, max_tokens: float | None = None) -> Cutting:
+        limit = None if max_tokens is None else max(int(max_tokens), 1)
+        cutting = Cutting(lay_out(view.transcript, cut), cut, view.window, limit)
+        if limit:
+            cutting.shrink(refused=True)
+        return cutting
+
+    if is_blocked:  # this turn's own content is for the filter to stop, so nothing else is tried
+        yield candidate(_withholding(last, failed_turns, "all"))
+        return
+    without_media = _withholding(last, _with_media(blocks), "media")
+    yield candidate(_withholding(last, _with_media(unseen), "media"))
+    yield candidate(without_media)
+    yield candidate(_withholding(last, failed_turns, "all"))
+    for share in _SMALLER:
+        yield candidate(last, Size.of(flattened(exchanges)).tokens * share)
+    yield candidate(_withholding(last, latest_results, "all"))
+    yield candidate(_withholding(without_media, latest_results, "all"), 1)
+
+
+def _since_last_reply(blocks: Sequence[Block]) -> Sequence[Block]:
+    """The blocks with messages that the provider has never accepted."""
+    for index in reversed(range(len(blocks))):
+        first, *results = blocks[index].messages
+        if first.role == "assistant" and not blocks[index].is_early_ending:
+            return blocks[index if results else index + 1 :]
+    return blocks
+
+
+def _with_media(blocks: Sequence[Block]) -> list[Block]:
+    return [b for b in blocks if any(isinstance(p, Media) for m in b.messages for p in m.parts)]
+
+
+def _withholding(cut: Cut, blocks: Sequence[Block], what: Literal["media", "all"]) -> Cut:
+    more = {block.entry.id: what for block in blocks}
+    return cut.model_copy(update={"withheld": cut.withheld | more})

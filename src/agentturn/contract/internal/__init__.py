@@ -1,0 +1,1 @@
+"""What only the workflow and its activities exchange. It is stored, but not public."""

@@ -1,0 +1,84 @@
+"""Makes and reads every id that derives from another.
+
+Each derives from recorded values, so a retry or a replay arrives at the same id, and the first
+write under it wins. They are stored, so no form may change.
+"""
+
+import hashlib
+from typing import Literal
+
+Part = Literal[
+    "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
+    "settled", "state",
+]  # fmt: skip
+
+
+def step(run_id: str, number: int) -> str:
+    """A Temporal reset starts a new run, which so records its steps beside the old ones."""
+    return f"{_digest(run_id)[:20]}.{number}"
+
+
+def status_batch(run_id: str, number: int) -> str:
+    return f"{_digest(run_id)[:20]}.n{number}"
+
+
+def call(reply_id: str, index: int) -> str:
+    """It names the recorded reply and not the run, so it is the same after a reset."""
+    return f"{reply_id}-{index}"
+
+
+def split_call(call_id: str) -> tuple[str, int]:
+    reply_id, _, index = call_id.rpartition("-")
+    return reply_id, int(index)
+
+
+def result(step_id: str, index: int) -> str:
+    return f"{step_id}.{index}"
+
+
+def request(call_id: str, number: int) -> str:
+    return f"{call_id}-{number}"
+
+
+def call_of(request_id: str) -> str:
+    return request_id.rpartition("-")[0]
+
+
+def question(head: str, number: int) -> str:
+    return f"{head}-q{number}"
+
+
+def answer(request_id: str, run_id: str) -> str:
+    return f"{request_id}.{run_id[-8:]}"
+
+
+def part(owner: str, name: Part) -> str:
+    """An entry that belongs to a step, a call, a result or a request."""
+    return f"{owner}.{name}"
+
+
+def is_part(entry_id: str, name: Part) -> bool:
+    return entry_id.endswith(f".{name}")
+
+
+def opening(first_run: str, name: Literal["input", "0"] | int) -> str:
+    """A turn's input, its first link, or the numbered message of the history that it was given."""
+    return f"{first_run.replace('-', '')[-20:]}.{name if isinstance(name, str) else f'h{name}'}"
+
+
+def child_turn(root_id: str, agent: str, spec_id: str) -> str:
+    return f"{root_id[:150]}.{agent[:64]}.{_digest(spec_id)[:12]}"
+
+
+def turn_ref(journal_id: str, key: int, first_run: str) -> str:
+    return f"{journal_id}:{key}:{first_run[-6:]}"
+
+
+def split_turn_ref(ref: str) -> tuple[str, int, str]:
+    """The journal's id, the turn's key in it, and the end of its first run's id."""
+    journal_id, key, run = ref.split(":")
+    return journal_id, int(key), run
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,22 @@
+"""Names that are stored in Temporal's histories. None may change."""
+
+OPEN = "agentturn.open"
+STEP = "agentturn.step"
+TOOL = "agentturn.tool"
+SETTLE = "agentturn.settle"
+DECIDE = "agentturn.decide"
+FIND = "agentturn.find_request"
+RECORD = "agentturn.record"
+CLOSE = "agentturn.close"
+
+REPORT_SIGNAL = "agentturn.report"
+LATE_RESULT_SIGNAL = "agentturn.late_result"
+UNDER_WAY_SIGNAL = "agentturn.under_way"
+WAKE_SIGNAL = "agentturn.wake"
+
+LINEAGE = "$lineage"
+RESULT_MEMO = "result"
+PLAN_MEMO = "plan"
+HELD = ("ready", "Held until a `resume` or `step`.")
+UNKNOWN_AGENT = "unknown_agent"
+SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")

@@ -1,0 +1,293 @@
+"""What the workflow and its activities say to each other.
+
+These are not public, but they are stored in the histories of turns in flight, without their
+default values. So a field may be added, with a default, and none may change.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.internal import ids
+from agentturn.contract.policy import Policy
+from agentturn.contract.requests import Decision, DecisionOutcome, Request
+from agentturn.contract.turn import Plan, TurnResult, Usage
+
+# Fields that are stored under another name than they have in the code.
+_STORED_NAMES = {
+    "turn_ref": "turn",
+    "step_id": "slot",
+    "ids_used": "moves",
+    "pending": "asking",
+    "requests": "pending",
+    "hidden_from_model": "offstage",
+    "imported": "given",
+}
+
+
+def raw_json(text: str) -> RawValue:
+    """Temporal's own converter sorts keys, which would shuffle a form's fields."""
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=text.encode()))
+
+
+class Internal(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=lambda name: _STORED_NAMES.get(name, name), validate_by_name=True
+    )
+
+    def dump(self) -> JsonObject:
+        return self.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+
+    def raw(self) -> RawValue:
+        return raw_json(self.model_dump_json(exclude_defaults=True, by_alias=True))
+
+
+class Ending(Internal):
+    status: str = "failed"
+    code: str | None = None
+    reason: str | None = None
+    output: Any = None
+
+
+class Lineage(Internal):
+    """What a child turn gets from its parent, besides its input."""
+
+    ancestors: list[str]
+    """Turn ids, the root's first."""
+    parent: str
+    """The parent's `turn_ref`."""
+    spec: str
+    """The entry that holds the child's input."""
+    allowance: JsonObject = Field(default_factory=dict)
+    """Caps on fields of the child's policy."""
+
+
+class Tuning(Internal):
+    """The worker's settings that the workflow needs, fixed when the turn opens."""
+
+    heartbeat_seconds: float = 10
+    history_events: int = 2000
+    searchable: bool = False
+
+
+class OpenInput(Internal):
+    first_run: str
+    start: JsonObject | None = None
+    """Left out when a queued turn asks again for its conversation."""
+    lineage: Lineage | None = None
+
+
+class Opened(Internal):
+    turn_ref: str = ""
+    """Where the journal has the turn. Every later activity is given it."""
+    version: str = ""
+    model: str = ""
+    policy: Policy = Policy()
+    tuning: Tuning = Tuning()
+    head: list[str] = Field(default_factory=list)
+    waiting: str | None = None
+    """Why it has no head yet."""
+    ending: Ending | None = None
+
+
+class PendingRequest(Internal):
+    """A request that is yet to be opened."""
+
+    request: Request
+    expires_in: float | None = None
+    form: str | None = None
+
+
+class Answer(Internal):
+    """How a request was closed."""
+
+    status: str
+    by: str | None = None
+    follow_up: PendingRequest | None = None
+    """A second approval, when edited arguments need another role."""
+    message: str | None = None
+    """The entry made of an answer to the application's question."""
+
+
+class Child(Internal):
+    turn_id: str
+    agent: str
+    version: str | None = None
+    preview: str
+    spec: str
+    task: str | None = None
+    final: bool = False
+    """Its output is its parent's answer."""
+
+
+class CallState(Internal):
+    """One call of the current step, and how far it has come."""
+
+    tool: str
+    preview: str = ""
+    parallel: bool = False
+    local: bool = False
+    free: bool = False
+    """Does not count as a tool call."""
+    guarded: bool = False
+    """Claims its start, so that it runs at most once."""
+    repeatable: bool = False
+    """Although guarded, it may run again under the same idempotency key."""
+    timeout: float = 600
+    task_queue: str | None = None
+
+    pending: PendingRequest | None = None
+    child: Child | None = None
+    child_result: TurnResult | None = None
+    result: str | None = None
+
+    answers: list[str] = Field(default_factory=list)
+    """Its closed requests, in order."""
+    overruled: bool = False
+    """A person's answer stands in for its result."""
+    counted: bool = False
+    retries: int = 0
+
+    @property
+    def is_chargeable(self) -> bool:
+        """Whether starting it would add to the turn's tool calls."""
+        return not (self.free or self.counted or self.overruled)
+
+
+class StepInput(Internal):
+    turn_ref: str
+    step_id: str
+    """The id under which the step's entry is recorded."""
+    head: list[str]
+    step: int
+    patches: list[str] = Field(default_factory=list)
+    """The entries that add up to the turn's shared state."""
+    usage: Usage = Usage()
+    retries: int = 0
+    repairs: int = 0
+    stalled: bool = False
+    final: str | None = None
+    """The entry of a tool result that is the turn's answer."""
+
+
+class Backoff(Internal):
+    seconds: float
+    reason: str
+
+
+class StepOutcome(Internal):
+    preview: str = ""
+    head: list[str] = Field(default_factory=list)
+    calls: list[CallState] = Field(default_factory=list)
+    patches: list[str] = Field(default_factory=list)
+    usage: Usage = Usage()
+    counts: bool = True
+    """False when only the model's view was rearranged, which is not a step."""
+    repair: bool = False
+    plan: Plan | None = None
+    backoff: Backoff | None = None
+    ending: Ending | None = None
+
+
+class CallInput(Internal):
+    turn_ref: str
+    step_id: str
+    reply: str
+    index: int
+    guarded: bool = False
+    stalled: bool = False
+    """An earlier try stalled, so the workflow wants to hear when this one is under way."""
+    step: int = 0
+    usage: Usage = Usage()
+    patches: list[str] = Field(default_factory=list)
+    answers: list[str] = Field(default_factory=list)
+    retries: int = 0
+    skipped: bool = False
+    """For settling: an earlier call has given the turn its answer."""
+    child: Child | None = None
+    """For settling: the child turn whose result becomes the call's."""
+    child_result: TurnResult | None = None
+    """Without its output, which the journal has."""
+
+    @property
+    def call_id(self) -> str:
+        return ids.call(self.reply, self.index)
+
+    @property
+    def result_id(self) -> str:
+        return ids.result(self.step_id, self.index)
+
+
+class CallOutcome(Internal):
+    preview: str = ""
+    usage: Usage = Usage()
+    """What a child had spent without the workflow's knowing."""
+    result: str | None = None
+    patch: str | None = None
+    final: bool = False
+    pending: PendingRequest | None = None
+    child: Child | None = None
+    backoff: Backoff | None = None
+    ending: Ending | None = None
+
+
+class DecideInput(Internal):
+    turn_ref: str
+    request_id: str
+    status: str = ""
+    decision: Decision | None = None
+    call: CallInput | None = None
+
+
+class Verdict(Internal):
+    answer: Answer | None = None
+    """How the request stands closed, whether by this decision or an earlier one."""
+    refusal: DecisionOutcome | None = None
+    owner: str | None = None
+    """The other turn of the same root that has the request open."""
+
+    @property
+    def outcome(self) -> DecisionOutcome:
+        by = self.answer.by if self.answer else None
+        return self.refusal or DecisionOutcome(outcome="accepted", decided_by=by)
+
+
+class RecordInput(Internal):
+    turn_ref: str
+    note: str
+    """Names this batch, so that writing it again adds nothing."""
+    status: str
+    reason: str | None = None
+    changed: bool = False
+    opened: list[PendingRequest] = Field(default_factory=list)
+    events: list[JsonObject] = Field(default_factory=list)
+
+
+class CloseInput(Internal):
+    turn_ref: str
+    step_id: str
+    head: list[str]
+    ending: Ending
+    usage: Usage = Usage()
+    reply: str | None = None
+    calls: list[CallState] = Field(default_factory=list)
+
+
+class Closed(Internal):
+    result: TurnResult
+    next_turn: str | None = None
+    """The first turn in the conversation's queue."""
+
+
+class DescendantStatus(Internal):
+    """What a descendant signals to each of its ancestors."""
+
+    path: list[str]
+    """The turn ids from the root down to the sender."""
+    requests: list[Request] = Field(default_factory=list)
+    usage: Usage = Usage()
+    result: TurnResult | None = None
+    """Only of a cancelled turn, whose workflow cannot return one."""

@@ -1,0 +1,259 @@
+"""Takes people's commands: decisions on requests, and pause, resume and step."""
+
+import asyncio
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from agentturn.contract.base import explain, preview
+from agentturn.contract.events import CommandRefused
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.names import DECIDE, FIND
+from agentturn.contract.internal.payloads import Answer, DecideInput, PendingRequest, Verdict
+from agentturn.contract.limits import MAX_COMMAND_BYTES, MAX_REFUSALS_PER_MINUTE
+from agentturn.contract.requests import (
+    ACTIONS,
+    QUESTION_SCHEMA,
+    Control,
+    Decision,
+    DecisionOutcome,
+    Request,
+    refused,
+)
+from agentturn.workflows import status
+from agentturn.workflows.dispatch import ActivityCall, Stalled, dispatch
+from agentturn.workflows.parsing import Malformed, read_object
+from agentturn.workflows.publisher import Publisher, signal
+from agentturn.workflows.state import EDITS, MAIN
+from agentturn.workflows.turn import RunningTurn
+
+_MAX_QUESTIONS = 10
+_ENDING = refused("turn_ended", "The turn is ending, and its requests are closed.")
+
+
+class Commands:
+    def __init__(self, turn: RunningTurn, publisher: Publisher) -> None:
+        self._turn = turn
+        self._state = turn.state
+        self._publisher = publisher
+        self._minute: datetime | None = None
+        self._refusals = 0
+        self.lock = asyncio.Lock()
+
+    async def decide(self, action: str | None, sent: RawValue) -> DecisionOutcome:
+        """A signal names its `action`, and is passed on to a descendant. An update is not."""
+        try:
+            body = read_object(sent, MAX_COMMAND_BYTES)
+            if action and body.get("action", action) != action:
+                raise Malformed(f"the signal is {action}, but its action says otherwise")
+            decision = Decision.model_validate(body | ({"action": action} if action else {}))
+        except (Malformed, ValidationError) as error:
+            return await self._refuse(action or "decide", _malformed(error))
+        try:
+            verdict = await self._judge(decision)
+        except Stalled:
+            return _ENDING
+        if verdict.owner and action:
+            await signal(verdict.owner, action, body)
+        elif verdict.owner:
+            reason = f"The request belongs to the turn {verdict.owner}. Send `decide` there."
+            verdict.refusal = refused("wrong_turn", reason).model_copy(
+                update={"turn_id": verdict.owner}
+            )
+        if verdict.refusal:
+            return await self._refuse(decision.action, verdict.refusal, decision)
+        await self._publisher.publish()
+        self._turn.mark_changed()
+        return DecisionOutcome(outcome="accepted", decided_by=decision.by)
+
+    async def _judge(self, decision: Decision) -> Verdict:
+        wanted = decision.request_id
+        if self._find(wanted) is None:
+            for request in status.descendants_requests(self._turn):
+                if request.request_id == wanted:
+                    return Verdict(owner=request.turn_id)
+            verdict = await self._look_up(decision)
+            if self._find(wanted) is None:  # after a reset, it may have opened meanwhile
+                return verdict
+        # An edit needs a worker that has the agent. It waits for one outside the lock, so that
+        # other decisions are not held up.
+        return await self._turn.retry(EDITS, partial(self._judge_own, decision))
+
+    async def _judge_own(self, decision: Decision) -> Verdict:
+        wanted = decision.request_id
+        async with self.lock:
+            await self._publisher.publish()
+            await self._close_what_is_due()
+            key = self._find(wanted)
+            if key is None or wanted not in self._state.published or self._turn.ending:
+                return await self._look_up(decision)
+            kind = self._state.pending_requests()[key].request.kind
+            if decision.action not in ACTIONS[kind]:
+                reason = f"A request of kind {kind} takes {' or '.join(ACTIONS[kind])}."
+                return Verdict(refusal=refused("wrong_action", reason))
+            return await self._close(key, "", decision)
+
+    def _find(self, request_id: str) -> int | None:
+        pending_requests = self._state.pending_requests().items()
+        return next(
+            (key for key, a in pending_requests if a.request.request_id == request_id), None
+        )
+
+    async def _look_up(self, decision: Decision) -> Verdict:
+        if self._flooded():
+            reason = f"Over {MAX_REFUSALS_PER_MINUTE} commands were refused within a minute."
+            return Verdict(refusal=refused("rate_limited", reason))
+        if not self._state.turn_ref:
+            return Verdict(refusal=refused("unknown_request", "The turn has no requests yet."))
+        self._refusals += 1  # counted now, so that a burst cannot start many lookups at once
+        brief = decision.model_copy(update={"arguments": None, "values": decision.values and {}})
+        params = DecideInput(
+            turn_ref=self._state.turn_ref, request_id=decision.request_id, decision=brief
+        )
+        activity_call = ActivityCall(activity=FIND, params=params, summary="Look up a request")
+        try:
+            return await self._turn.run_until_done(activity_call, Verdict)
+        finally:
+            self._refusals -= 1
+
+    async def _close(self, key: int, closing: str, decision: Decision | None = None) -> Verdict:
+        pending = self._state.pending_requests()[key]
+        edited = bool(decision and decision.arguments)
+        params = DecideInput(
+            turn_ref=self._state.turn_ref,
+            request_id=pending.request.request_id,
+            status=closing,
+            decision=decision,
+            call=self._state.call_input(key) if edited and key != MAIN else None,
+        )
+        summary = f"Close the {pending.request.kind}: {decision.action if decision else closing}"
+        activity_call = ActivityCall(
+            activity=DECIDE, params=params, summary=summary, local=not edited
+        )
+        if edited:
+            verdict = await dispatch(activity_call, Verdict, self._state.tuning, 0)
+        else:
+            verdict = await self._turn.run_until_done(activity_call, Verdict)
+        if verdict.answer:
+            self._apply(key, pending.request, verdict.answer)
+        return verdict
+
+    def _apply(self, key: int, request: Request, answer: Answer) -> None:
+        state = self._state
+        state.published = [other for other in state.published if other != request.request_id]
+        if key == MAIN:
+            state.question = None
+            state.head += [answer.message] if answer.message else []
+        else:
+            call = state.calls[key]
+            call.answers.append(request.request_id)
+            call.pending = answer.follow_up
+            filled_in = answer.status == "submitted" and request.kind != "unknown_outcome"
+            call.overruled = not (answer.status == "approved" or filled_in)
+        self._turn.mark_changed()
+
+    async def update_requests(self) -> None:
+        """Close the requests that need no answer any more, and open the next question."""
+        state = self._state
+        if any(self._due(key, pending) for key, pending in state.pending_requests().items()):
+            async with self.lock:
+                with suppress(Stalled):
+                    await self._close_what_is_due()
+        between_steps = state.head and not (state.calls or state.final or self._turn.busy)
+        if between_steps and state.questions and not state.question:
+            state.asked += 1
+            state.question = PendingRequest(
+                request=Request(
+                    request_id=ids.question(state.head[0], state.asked),
+                    kind="question",
+                    turn_id=self._turn.id,
+                    message=state.questions.pop(0),
+                    schema=QUESTION_SCHEMA,
+                )
+            )
+
+    async def _close_what_is_due(self) -> None:
+        # Each is looked up anew: a child may use up the budget meanwhile, which withdraws some.
+        for key in list(self._state.pending_requests()):
+            pending = self._state.pending_requests().get(key)
+            if pending and (closing := self._due(key, pending)):
+                await self._close(key, closing)
+
+    def _due(self, key: int, pending: PendingRequest) -> str | None:
+        state, request = self._state, pending.request
+        if request.request_id not in state.published or self._turn.ending:
+            return None
+        if request.expires_at and request.expires_at <= workflow.now():
+            return "expired"
+        if request.kind == "unknown_outcome" and state.call_input(key).call_id in state.late:
+            return "settled"
+        return "cancelled" if state.final else None
+
+    async def control(self, command: str, sent: RawValue) -> None:
+        state = self._state
+        try:
+            control = Control.model_validate(read_object(sent, MAX_COMMAND_BYTES, optional=True))
+            if control.question and command != "pause":
+                raise Malformed(f"question goes with pause, not with {command}")
+            if control.question and len(state.questions) >= _MAX_QUESTIONS:
+                raise Malformed(f"{_MAX_QUESTIONS} questions are waiting already")
+        except (Malformed, ValidationError) as error:
+            await self._refuse(command, _malformed(error))
+            return
+        self._turn.mark_changed()
+        if control.question:
+            state.questions.append(control.question)
+        elif command == "resume":
+            await self._resume()
+        else:
+            who = f"Paused by {control.by}" if control.by else "Paused"
+            reason = f"{who}: {preview(control.reason, 500)}" if control.reason else f"{who}."
+            state.hold = ("paused", reason)
+            state.credits = state.credits + 1 if command == "step" else 0
+
+    async def unknown(self, command: str) -> None:
+        reason = "The signals are approve, reject, submit, pause, resume and step."
+        await self._refuse(preview(command), refused("invalid_command", reason))
+
+    async def _resume(self) -> None:
+        state = self._state
+        state.hold, state.credits, state.questions = None, 0, []
+        self._turn.wake()
+        if state.question:
+            async with self.lock:
+                await self._publisher.publish()
+                if state.question and not self._turn.ending:
+                    with suppress(Stalled):
+                        await self._close(MAIN, "cancelled")
+
+    def _flooded(self) -> bool:
+        if self._minute is None or workflow.now() - self._minute >= timedelta(minutes=1):
+            self._minute, self._refusals = workflow.now(), 0
+        return self._refusals >= MAX_REFUSALS_PER_MINUTE
+
+    async def _refuse(
+        self, command: str, refusal: DecisionOutcome, decision: Decision | None = None
+    ) -> DecisionOutcome:
+        if not self._flooded():
+            self._refusals += 1
+            self._publisher.add(
+                CommandRefused(
+                    command=command,
+                    code=refusal.code or "",
+                    reason=refusal.reason or "",
+                    request_id=decision.request_id if decision else None,
+                    by=decision.by if decision else None,
+                )
+            )
+            await self._publisher.publish()
+        self._turn.mark_changed()  # a new run may have been waiting for this command to finish
+        return refusal
+
+
+def _malformed(error: Malformed | ValidationError) -> DecisionOutcome:
+    fault = explain(error) if isinstance(error, ValidationError) else error
+    return refused("invalid_command", f"The command is malformed: {fault}")

@@ -1,0 +1,108 @@
+"""Tells the journal and the turn's ancestors what it waits for."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RawValue
+from temporalio.exceptions import FailureError
+
+from agentturn.contract.base import JsonObject
+from agentturn.contract.events import Event, event_body
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.names import RECORD, REPORT_SIGNAL
+from agentturn.contract.internal.payloads import (
+    DescendantStatus,
+    Internal,
+    PendingRequest,
+    RecordInput,
+)
+from agentturn.contract.turn import Usage
+from agentturn.workflows import status
+from agentturn.workflows.dispatch import ActivityCall, Stalled
+from agentturn.workflows.turn import RunningTurn
+
+
+class Publisher:
+    def __init__(self, turn: RunningTurn) -> None:
+        self._turn = turn
+        self._events: list[JsonObject] = []
+        self._batches = 0
+        self._lock = asyncio.Lock()
+        self._reported = self._summary()
+
+    def add(self, event: Event) -> None:
+        self._events.append(event_body(event))
+
+    async def publish(self) -> None:
+        """The journal is written first. Otherwise a snapshot could name a request that it lacks."""
+        async with self._lock:
+            if self._turn.state.turn_ref:
+                with suppress(Stalled):  # the turn is ending, and closing will record its status
+                    await self._record()
+                await self._report()
+            status.show_details(self._turn)
+
+    async def _record(self) -> None:
+        turn, state = self._turn, self._turn.state
+        pending_requests = (
+            [] if turn.ending or state.final else list(state.pending_requests().values())
+        )
+        new = [_dated(a) for a in pending_requests if a.request.request_id not in state.published]
+        shown = (
+            state.shown
+            if turn.ending
+            else status.current_status(turn, [a.request for a in pending_requests])
+        )
+        if not (new or self._events or shown != state.shown):
+            return
+        self._batches += 1
+        events, self._events = self._events, []
+        params = RecordInput(
+            turn_ref=state.turn_ref,
+            note=ids.status_batch(workflow.info().run_id, self._batches),
+            status=shown[0],
+            reason=shown[1],
+            changed=shown != state.shown,
+            opened=new,
+            events=events,
+        )
+        await turn.run_until_done(
+            ActivityCall(activity=RECORD, params=params, summary=f"Record: {shown[0]}"), Internal
+        )
+        if shown[0] != state.shown[0]:
+            status.index(turn, shown[0])
+        state.published += [pending.request.request_id for pending in new]
+        state.shown = shown
+
+    def _summary(self) -> tuple[list[str], list[Usage]]:
+        turn = self._turn
+        below = [turn.reports[child].usage for child in turn.children if child in turn.reports]
+        return [request.request_id for request in status.own_requests(turn)], below
+
+    async def _report(self) -> None:
+        turn = self._turn
+        if (summary := self._summary()) != self._reported:
+            self._reported = summary
+            pending, usage = status.own_requests(turn), status.spent(turn)
+            await send_status(
+                turn.path[:-1], DescendantStatus(path=turn.path, requests=pending, usage=usage)
+            )
+
+
+def _dated(pending: PendingRequest) -> PendingRequest:
+    if pending.expires_in and not pending.request.expires_at:
+        expiry = workflow.now() + timedelta(seconds=pending.expires_in)
+        pending.request = pending.request.model_copy(update={"expires_at": expiry})
+    return pending
+
+
+async def send_status(turn_ids: Sequence[str], report: DescendantStatus) -> None:
+    await asyncio.gather(*(signal(turn_id, REPORT_SIGNAL, report.raw()) for turn_id in turn_ids))
+
+
+async def signal(turn_id: str, name: str, *body: JsonObject | RawValue) -> None:
+    with suppress(FailureError):  # it has ended, so it no longer needs the signal
+        await workflow.get_external_workflow_handle(turn_id).signal(name, args=body)

@@ -1,0 +1,180 @@
+"""The `AgentTurn` workflow type, and its signals, query and update."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from agentturn.contract.base import JsonObject, explain
+from agentturn.contract.internal.names import (
+    HELD,
+    LATE_RESULT_SIGNAL,
+    LINEAGE,
+    PLAN_MEMO,
+    REPORT_SIGNAL,
+    RESULT_MEMO,
+    UNDER_WAY_SIGNAL,
+    WAKE_SIGNAL,
+)
+from agentturn.contract.internal.payloads import DescendantStatus, Ending, Lineage, raw_json
+from agentturn.contract.limits import MAX_INPUT_BYTES
+from agentturn.contract.turn import WORKFLOW, TurnInput, TurnResult
+from agentturn.workflows import status
+from agentturn.workflows.children import close_plan, take_status
+from agentturn.workflows.commands import Commands
+from agentturn.workflows.lifecycle import close_turn
+from agentturn.workflows.loop import run_loop
+from agentturn.workflows.parsing import Malformed, lenient, read_object
+from agentturn.workflows.publisher import Publisher, send_status
+from agentturn.workflows.results import failure_of
+from agentturn.workflows.state import MAIN, State, carried
+from agentturn.workflows.turn import RunningTurn
+
+
+# It runs no user code, so the sandbox would only add its cost to every turn.
+@workflow.defn(name=WORKFLOW, sandboxed=False)
+class AgentTurn:
+    @workflow.init
+    @lenient
+    def __init__(self, sent: RawValue) -> None:
+        state, ending = _read_state(sent)
+        self._turn = turn = RunningTurn(state)
+        self._publisher = Publisher(turn)
+        self._commands = Commands(turn, self._publisher)
+        turn.stop(ending)
+        if not state.step_id:
+            turn.name_step()
+        workflow.register_random_seed_callback(self._after_reset)
+
+    @workflow.run
+    @lenient
+    async def run(self, sent: RawValue) -> RawValue:
+        # A cancel interrupts only this wait. The loop sees it as an ending, and closes the turn.
+        running = asyncio.create_task(self._run_and_close())
+        try:
+            result = await asyncio.shield(running)
+        except asyncio.CancelledError:
+            if workflow.cancellation_reason() is None:  # evicted from the worker's cache
+                raise
+            result = await running
+        if result.status == "completed":
+            return raw_json(result.model_dump_json())
+        raise asyncio.CancelledError if result.status == "cancelled" else failure_of(result)
+
+    async def _run_and_close(self) -> TurnResult:
+        turn = self._turn
+        ending = await run_loop(turn, self._commands, self._publisher)
+        result = turn.result = await close_turn(turn, self._publisher, self._commands.lock, ending)
+        close_plan(turn)
+        status.index(turn, result.status)
+        status.show_details(turn)
+        if turn.state.plan:
+            workflow.upsert_memo({PLAN_MEMO: turn.state.plan.model_dump(mode="json")})
+        if result.status == "cancelled":
+            workflow.upsert_memo({RESULT_MEMO: result.model_dump(mode="json")})
+            await send_status(
+                turn.path[-2:-1],
+                DescendantStatus(path=turn.path, usage=result.usage, result=result),
+            )
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return result
+
+    def _after_reset(self, seed: int) -> None:
+        """The journal shows where the old run ended up, so this run must publish anew."""
+        state = self._turn.state
+        self._turn.name_step(is_next=False)
+        state.published, state.shown = [], ("", None)
+        self._turn.mark_changed()
+
+    @workflow.query
+    def snapshot(self) -> RawValue:
+        """The status, what the turn waits for, its usage and its open requests."""
+        return raw_json(status.within_a_payload(status.snapshot(self._turn)).model_dump_json())
+
+    @workflow.update
+    @lenient
+    async def decide(self, sent: RawValue) -> JsonObject:
+        """Approve, reject or submit, and learn whether it was accepted."""
+        return (await self._commands.decide(None, sent)).model_dump(mode="json")
+
+    @workflow.signal
+    @lenient
+    async def approve(self, sent: RawValue) -> None:
+        """{"request_id", "by", "arguments"?, "comment"?}"""
+        await self._commands.decide("approve", sent)
+
+    @workflow.signal
+    @lenient
+    async def reject(self, sent: RawValue) -> None:
+        """{"request_id", "by", "reason"?}"""
+        await self._commands.decide("reject", sent)
+
+    @workflow.signal
+    @lenient
+    async def submit(self, sent: RawValue) -> None:
+        """{"request_id", "by", "values"}"""
+        await self._commands.decide("submit", sent)
+
+    @workflow.signal
+    @lenient
+    async def pause(self, sent: RawValue) -> None:
+        """Hold the turn between steps. With {"question"}, until that is answered."""
+        await self._commands.control("pause", sent)
+
+    @workflow.signal
+    @lenient
+    async def resume(self, sent: RawValue) -> None:
+        """Go on after a pause, or skip the wait before a retry."""
+        await self._commands.control("resume", sent)
+
+    @workflow.signal
+    @lenient
+    async def step(self, sent: RawValue) -> None:
+        """Take one step, then pause."""
+        await self._commands.control("step", sent)
+
+    @workflow.signal(dynamic=True)
+    async def _other(self, name: str, sent: Sequence[RawValue]) -> None:
+        """The runtime's own signals, kept out of the Web UI's list, and mistyped ones."""
+        turn, body = self._turn, next(iter(sent), None)
+        try:
+            if name == REPORT_SIGNAL:
+                take_status(turn, DescendantStatus.model_validate(read_object(body, None)))
+            elif name == LATE_RESULT_SIGNAL:
+                turn.state.late.append(str(read_object(body, None).get("call_id")))
+                turn.mark_changed()
+            elif name == UNDER_WAY_SIGNAL:
+                turn.under_way(read_object(body, None).get("index", MAIN))
+            elif name != WAKE_SIGNAL:
+                raise Malformed(name)
+            elif not turn.state.head:
+                turn.wake()
+        except (Malformed, ValidationError):
+            await self._commands.unknown(name)
+
+
+def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
+    info = workflow.info()
+    with suppress(Malformed):
+        if info.continued_run_id and (state := carried(read_object(sent, None))):
+            return state, None
+    try:
+        body = read_object(sent, MAX_INPUT_BYTES)
+        lineage = body.pop(LINEAGE, None) if info.parent else None
+        start = TurnInput.model_validate(body)
+        state = State(
+            agent=start.agent,
+            start=body,
+            lineage=Lineage.model_validate(lineage) if lineage else None,
+            conversation_id=start.conversation_id,
+            started_at=info.start_time,
+            hold=HELD if start.paused else None,
+        )
+    except (Malformed, ValidationError) as error:
+        fault = explain(error) if isinstance(error, ValidationError) else error
+        ending = Ending(code="invalid_input", reason=f"The turn's input is malformed: {fault}")
+        return State(agent="", started_at=info.start_time), ending
+    return state, None
