@@ -3,7 +3,6 @@
 import asyncio
 import random
 from itertools import count
-from types import SimpleNamespace
 
 from agentturn import (
     AssistantMessage,
@@ -15,12 +14,11 @@ from agentturn import (
     UserMessage,
     Window,
 )
-from agentturn.activities.window import view
 from agentturn.activities.window.tokens import tokens
+from agentturn.activities.window.view import View
 from agentturn.journal import entries, transcripts, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import Journal
-from agentturn.models import ModelError
 
 IMAGE = Media.from_bytes(b"pixels", "image/png")
 
@@ -97,27 +95,22 @@ class Conversation:
                     ToolMessage(call_id=self.random.choice("abc"), name="t", content=self.text()),
                 ]
             )
-            self.add(message, given=True, opens=message.role == "user")
+            self.add(message, imported=True, opens=message.role == "user")
 
     async def request(self, number):
         """The view that the model accepts, or `None` if the turn fails."""
         for _ in range(40):
-            step = SimpleNamespace(
-                transcript=transcripts.load(self.tx, self.head, self.cache),
-                given=SimpleNamespace(step=number),
-                scene=SimpleNamespace(agent=SimpleNamespace(model="m")),
-                ask=None,
-            )
-            if not (move := await view.cut_if_full(step, self.window)):
-                messages = view.messages(step, self.window)
+            transcript = transcripts.load(self.tx, self.head, self.cache)
+            view = View(transcript, self.window, "m")
+            if not (cutting := view.cut_if_full(is_first_step=number == 1)):
+                messages = view.messages()
                 self.check(messages)
                 if not self.capacity or sum(map(tokens, messages)) <= self.capacity:
                     return messages
-                error = ModelError("Too long.", code="context_overflow")
-                move = await view.cut_after_overflow(step, self.window, error)
-            self.link(move.after, cut=move.cut)
-            if move.ending:
-                return None
+                if not (cutting := view.cut_after_overflow()):
+                    self.link(view.head_before_last_cuts())
+                    return None
+            self.link(cut=await view.summarised(cutting, None))
         raise AssertionError("The cuts never end.")
 
     def check(self, messages):

@@ -5,17 +5,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-import structlog
 from mcp import types
 from pydantic_core import from_json
 
 from agentturn.agents.shape import Invalid, Shape
 from agentturn.contract.messages import Media, Text
+from agentturn.log import log
 from agentturn.redaction import describe
 
 _SHORTEST_SECRET = 8  # replacing a placeholder such as "x" would garble the result
-
-_log = structlog.get_logger("agentturn")
 
 
 def parts_of(
@@ -57,7 +55,7 @@ def _warnings(data: Any, promised: Shape) -> list[str]:
     except Invalid as error:
         return [f"[This result does not match the tool's output schema: {error}]"]
     except Exception as error:  # such as a `$ref` that leads nowhere
-        _log.warning("MCP result not checked", error=describe(error))
+        log.warning("MCP result not checked", error=describe(error))
     return []
 
 

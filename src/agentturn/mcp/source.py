@@ -10,7 +10,6 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
-import structlog
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
@@ -23,6 +22,7 @@ from agentturn.agents.tool import Tool, ToolOptions, tool
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.messages import Media, Text
+from agentturn.log import log
 from agentturn.mcp.connection import Connection
 from agentturn.mcp.content import parts_of
 from agentturn.mcp.names import accepted, distinct
@@ -36,8 +36,6 @@ _INCONCLUSIVE = (
     types.INTERNAL_ERROR,
     types.PARSE_ERROR,
 )
-
-_log = structlog.get_logger("agentturn")
 
 
 class TooManyRequests(Exception):
@@ -145,7 +143,7 @@ class Server(ToolSource):
                 try:
                     tools[self.prefix + item.name] = self._tool(item)
                 except DefinitionError as error:
-                    _log.warning("MCP tool left out", server=self.name, error=str(error))
+                    log.warning("MCP tool left out", server=self.name, error=str(error))
         shown = distinct(tools)
         return [replace(made, name=shown[name]) for name, made in tools.items()]
 
@@ -173,7 +171,7 @@ class Server(ToolSource):
         try:
             return Shape(item.output_schema, item.name) if item.output_schema else None
         except DefinitionError as error:
-            _log.warning("MCP output schema ignored", server=self.name, error=str(error))
+            log.warning("MCP output schema ignored", server=self.name, error=str(error))
             return None
 
     async def _call(

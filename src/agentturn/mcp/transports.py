@@ -14,20 +14,18 @@ from urllib.parse import parse_qsl, urlsplit
 
 import anyio
 import httpx2
-import structlog
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
+from agentturn.log import log
 from agentturn.mcp.source import Server
 from agentturn.mcp.statuses import note_status
 from agentturn.redaction import redact
 
 _CREDENTIAL = re.compile(r"key|token|secret|pass|credential|auth|cookie|dsn|_pat$", re.IGNORECASE)
 _PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
-
-_log = structlog.get_logger("agentturn")
 
 
 @dataclass(eq=False)
@@ -73,7 +71,7 @@ class StdioServer(Server):
         with open(source, errors="replace") as errors:
             while raw := errors.readline(65536):
                 if line := preview(redact(raw.strip()), 500):
-                    _log.info("MCP server wrote", server=self.name, line=line)
+                    log.info("MCP server wrote", server=self.name, line=line)
                     clues[:] = [f"It last wrote: {line}"]
 
 

@@ -2,14 +2,11 @@
 
 from dataclasses import replace
 
-import structlog
-
 from agentturn.contract.events import Delta, Retracted
+from agentturn.log import log
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.resolve import load_model, name_of
 from agentturn.redaction import redact
-
-_log = structlog.get_logger(__name__)
 
 
 class Fallback(Model):
@@ -28,7 +25,7 @@ class Fallback(Model):
             except ModelError as error:
                 if error.code in ("context_overflow", "invalid_reply"):  # the runtime mends these
                     raise
-                _log.warning("model failed", model=name_of(model), error=redact(str(error)))
+                log.warning("model failed", model=name_of(model), error=redact(str(error)))
                 errors.append(error)
         passing = [error for error in errors if error.retryable]
         soonest = min(passing, key=lambda error: error.retry_after or 0, default=errors[0])

@@ -3,15 +3,7 @@
 import asyncio
 
 from tests.compatibility.cast import released, script, use
-from tests.compatibility.paths.driving import (
-    REFUND,
-    approved,
-    first,
-    path,
-    raw,
-    reaches,
-    start,
-)
+from tests.compatibility.paths.driving import REFUND, approved, first, path, raw, reaches, start
 from tests.support.site import pending, snapshot_where
 
 

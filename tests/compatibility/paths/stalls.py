@@ -5,14 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from tests.compatibility.cast import AGENTS, desk, script, use
-from tests.compatibility.paths.driving import (
-    REFUND,
-    delegate,
-    first,
-    path,
-    reaches,
-    start,
-)
+from tests.compatibility.paths.driving import REFUND, delegate, first, path, reaches, start
 from tests.support.site import pending, snapshot_where, until
 
 

@@ -1,7 +1,6 @@
 """An agent's step: call its model, and make sense of the reply."""
 
 from functools import partial
-from itertools import takewhile
 
 from agentturn.activities.step import actions
 from agentturn.activities.step.available_tools import Offer, offer
@@ -33,7 +32,7 @@ async def model_action(step: Step, agent: Agent) -> StepAction:
     except ModelError as error:
         if error.code == "context_overflow":
             if (cutting := view.cut_after_overflow()) is None:
-                return _too_long(step, error)
+                return _too_long(view, error)
             return StepAction(cut=await view.summarised(cutting, step.ask))
         if error.code == "invalid_reply":
             return actions.repair(step, None, str(error), "Try again.", error.code)
@@ -85,13 +84,12 @@ async def _interpret(step: Step, agent: Agent, offered: Offer, reply: ModelReply
     return actions.answer(step, message.text, message)
 
 
-def _too_long(step: Step, error: ModelError) -> StepAction:
+def _too_long(view: View, error: ModelError) -> StepAction:
     """The cuts that did not help are left behind, so that the conversation keeps its context."""
     reason = (
         "The request is too long for the model even with only the question and the latest step. "
         "Shorten the input, the instructions or the list of tools, or use a larger model. "
         f"The provider said: {preview(redact(str(error)), 1000)}"
     )
-    in_vain = list(takewhile(lambda entry: entry.cut, reversed(step.transcript)))
     ending = Ending(code=error.code, reason=reason)
-    return StepAction(ending=ending, after=in_vain[-1].after if in_vain else None)
+    return StepAction(ending=ending, after=view.head_before_last_cuts())

@@ -5,6 +5,7 @@ end, and providers' prompt caches keep hitting. Each cut is recorded.
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from agentturn.activities.window.cut import Cutting, Size
 from agentturn.activities.window.layout import latest_cut, lay_out, with_note
@@ -59,6 +60,10 @@ class View:
                 return cutting
             aim //= 2
         return None
+
+    def head_before_last_cuts(self) -> list[str] | None:
+        cuts = list(takewhile(lambda entry: entry.cut, reversed(self.transcript)))
+        return cuts[-1].after if cuts else None
 
     async def summarised(self, cutting: Cutting, ask: AskModel) -> Cut:
         """The cut, with the compressor's summary of what leaves the view."""
