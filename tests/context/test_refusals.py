@@ -5,6 +5,7 @@ import pytest
 from agentturn import Agent, Media, Summary, Window, tool
 from agentturn.models import ModelError
 from agentturn.testing import ScriptedModel, call, reply
+from tests.models.provider import DONE, Provider
 from tests.support.site import messages_of
 
 PNG = Media.from_bytes(b"pixels", "image/png")
@@ -133,3 +134,38 @@ async def test_a_refusal_that_no_view_mends_cuts_nothing(site, refusal, most):
     assert 1 <= sum(r.messages[-1].text == "Now" for r in agent.model.requests) <= most
     whole, last = agent.model.requests[4].messages, agent.model.requests[-1].messages
     assert after.status == "completed" and last[: len(whole)] == whole
+
+
+@pytest.mark.parametrize("api", ["openai-responses", "openai-chat", "anthropic", "gemini"])
+async def test_refusals_through_a_providers_sdk(site, api):
+    flagged = {"metadata": {"reasons": ["violence"], "flagged_input": "taboo"}}
+    mended = [
+        "Zu lang.",
+        "The prompt and the tool schemas take 9000 tokens, which is too many.",
+        "The plan of this API key allows 8000 tokens in a request.",
+    ]
+    with Provider() as provider:
+        agent = Agent(name="picky", model=provider.model(api, api_key="dummy-key"))
+        turns = await site.host(agent)
+
+        async def say(text, conversation, refusal=None, status=400, **more):
+            provider.responses.clear()
+            provider.bodies.clear()
+            if refusal:
+                provider.answer({"error": {"message": refusal, "code": status, **more}}, status)
+            provider.answer(DONE[api])
+            result = await turns.run(agent, text, conversation_id=conversation)
+            return result.code, len(provider.bodies)
+
+        for n, words in enumerate(mended):
+            await say("Old " * 500, f"c{n}")
+            assert await say("New", f"c{n}", words) == (None, 2)
+            assert "Old " * 500 not in str(provider.bodies[-1])
+
+        await say("Old " * 500, "c")
+        assert await say("taboo", "c", "Flagged.", 403, **flagged) == ("content_blocked", 1)
+        assert await say("Sorry", "c", "Flagged.", 403, **flagged) == (None, 2)
+        assert await say("A", "c", "Wrong key.", 401) == ("unauthorized", 1)
+        assert await say("B", "c", "Invalid schema for function 'image'.") == ("bad_request", 1)
+        assert await say("C", "c") == (None, 1)
+        assert "Old " * 500 in str(provider.bodies[-1]) and "taboo" not in str(provider.bodies[-1])

@@ -21,7 +21,7 @@ import pytest
 from google.auth.exceptions import DefaultCredentialsError
 from google.oauth2.credentials import Credentials
 
-from agentturn import models
+from agentturn import Agent, models, tool
 from agentturn.models import ModelError
 from agentturn.models.resolve import load_model
 from tests.models.provider import (
@@ -205,6 +205,25 @@ async def test_signed_reasoning_goes_back_with_a_result(cloud, door):
     reply = await ask(model, tools=[WEATHER])
     await ask(model, QUESTION, *answered(reply.message), tools=[WEATHER])
     assert "U0VBTA==" in json.dumps(cloud.bodies[1]) and "Sunny" in json.dumps(cloud.bodies[1])
+
+
+async def test_a_whole_turn_through_each_cloud(cloud, site):
+    @tool
+    def weather(city: str):
+        return f"Sunny in {city}"
+
+    agents = [Agent(name=door, model=cloud.model(door), tools=[weather]) for door in APIS]
+    turns = await site.host(*agents)
+    for agent in agents:
+        cloud.answer(REASONED_CALL[APIS[agent.name]])
+        cloud.answer(DONE[APIS[agent.name]])
+        result = await turns.run(agent, "Weather?", streaming=False)
+        assert (result.status, result.output) == ("completed", "Done"), result
+        sent = json.dumps(cloud.bodies[-1])
+        assert "Sunny in Oslo" in sent and "U0VBTA==" in sent
+        assert cloud.paths[-2:] == [PATHS[agent.name][0]] * 2
+        history = await site.temporal.get_workflow_handle(result.turn_id).fetch_history()
+        assert not any(b"marker-" in event.SerializeToString() for event in history.events)
 
 
 @pytest.mark.parametrize("door", ["bedrock", "vertex-claude"])

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from agentturn import AgentTurnError, Policy, Retry
+from agentturn import Agent, AgentTurnError, Policy, Retry, tool
 from agentturn.agents.tool import NAME
 from agentturn.mcp import HttpServer
 from agentturn.mcp.names import distinct
@@ -43,6 +43,37 @@ async def test_each_name_reaches_its_own_tool(desk, mail):
     mail.tools.reverse()
     await desk.results(*(call(made.name) for made in tools), tools=[mail.source])
     assert [name for name, _ in mail.calls] == names
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reached"),
+    [
+        (["a.b"], ["a.b", "a_b"], []),
+        (["a.b", "a_b"], ["a.b"], []),
+        (["a.b"], ["a/b"], []),
+        (["a_b"], ["a.b", "a_b"], ["a_b"]),
+    ],
+)
+async def test_an_approved_call_never_reaches_another_tool(desk, mail, before, after, reached):
+    mail.source.approval = True
+    mail.offer(*before)
+    agent = desk.agent(call("a_b"), "Ok.", tools=[mail.source])
+    parked = await desk.run(agent)
+    mail.offer(*after)
+    assert (await desk.approve(parked)).output == "Ok."
+    assert [name for name, _ in mail.calls] == reached
+    assert ("did not run" in agent.model.requests[1].messages[-1].text) == (not reached)
+
+
+@pytest.mark.parametrize(("after", "reached"), [(["a.b"], ["a.b"]), (["a.b", "a_b"], [])])
+async def test_nor_does_a_call_that_was_recorded_without_its_origin(desk, mail, after, reached):
+    mail.source.approval = True
+    agent = desk.agent(call("a_b"), "Ok.", tools=[tool(name="a_b", approval=True)(lambda: None)])
+    parked = await desk.run(agent)
+    mail.offer(*after)
+    desk.agents[agent.name] = Agent(name=agent.name, model=agent.model, tools=[mail.source])
+    assert (await desk.approve(parked)).output == "Ok."
+    assert [name for name, _ in mail.calls] == reached
 
 
 async def test_an_openapi_schema_and_loose_arguments(desk, mail):

@@ -41,13 +41,16 @@ async def test_a_history_in_openais_format_reaches_the_model(desk, asking, resul
     assert said.text == "It is on its way."
 
 
-@pytest.mark.parametrize(
-    ("message", "remedy"),
-    [
-        ({"role": "developer", "content": "Be brief."}, "instructions"),
-        ({"role": "user", "content": [{"type": "file", "file": {"file_id": "f"}}]}, "file_data"),
-    ],
-)
-async def test_what_cannot_be_history_is_refused_with_a_remedy(desk, message, remedy):
-    with pytest.raises(AgentTurnError, match=rf"history\.0: .*`{remedy}`"):
+@pytest.mark.parametrize("role", ["system", "developer"])
+async def test_instructions_in_a_history_are_left_out_with_a_remedy(desk, caplog, role):
+    agent = desk.agent("Yes.")
+    history = [{"role": role, "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    await desk.run(agent, history=history)
+    assert [message.text for message in agent.model.requests[0].messages] == ["Hi", "Go"]
+    assert caplog.text.count("Put its text in the agent's `instructions`") == 1
+
+
+async def test_what_cannot_be_history_is_refused_with_a_remedy(desk):
+    message = {"role": "user", "content": [{"type": "file", "file": {"file_id": "f"}}]}
+    with pytest.raises(AgentTurnError, match=r"history\.0: .*`file_data`"):
         await desk.run(desk.agent("Yes."), history=[message])

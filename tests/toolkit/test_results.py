@@ -7,6 +7,7 @@ from collections import deque
 from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 import numpy as np
@@ -85,6 +86,7 @@ RESULTS = {
     "rows": (lambda: selected(lambda result: result.all()), ROWS),
     "mappings": (lambda: selected(lambda result: result.mappings().all()), ROWS),
     "entities": (lambda: [Sale(**row) for row in ROWS], ROWS),
+    "namespaces": (lambda: [SimpleNamespace(**row) for row in ROWS], ROWS),
     "async_items": (lambda: count(), [1, 2]),
 }
 

@@ -75,10 +75,16 @@ def logged(function):
     return wrapper
 
 
+def filtered(year: int = 2030, **filters):
+    """List invoices."""
+    return f"{filters['company']} {year}"
+
+
 LOCK = threading.Lock()
 BOUND = {
     "keywords": partial(invoices, lock=LOCK, company="north"),
     "positions": partial(invoices, LOCK, "north"),
+    "any_keywords": partial(filtered, company="north"),
     "nested": partial(partial(invoices, LOCK), company="north"),
     "method": partial(Books().invoices, company="north"),
     "object": partial(Books(), company="north"),

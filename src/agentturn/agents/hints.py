@@ -84,7 +84,9 @@ def _declared(function: Callable[..., Any]) -> list[inspect.Parameter]:
     if isinstance(function, partial):
         inner = _declared(function.func)
         filled = [p for p in inner[: len(function.args)] if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        return inner[len(filled) :]
+        still_open = inner[len(filled) :]
+        # Bound keywords may be what `**kwargs` is there for.
+        return [p for p in still_open if not (function.keywords and p.kind is p.VAR_KEYWORD)]
     try:
         return list(inspect.signature(function).parameters.values())
     except ValueError:  # a built-in type such as `dict` has no signature

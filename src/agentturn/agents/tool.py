@@ -66,6 +66,10 @@ class Tool:
     _free: bool = field(default=False, repr=False)
     """The runtime's own tools are not counted as tool calls, nor put to the agent's policy."""
     _from_schema: bool = field(default=False, repr=False)
+    _origin: str | None = field(default=None, repr=False)
+    """Which tool of which server it is. Its name may pass to another while a call waits."""
+    _has_namesake: bool = field(default=False, repr=False)
+    """Another tool of its server would have this name, were this one not there."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__wrapped__", self._function)  # so that it has its signature

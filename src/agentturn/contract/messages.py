@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import logging
 import mimetypes
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -129,3 +130,14 @@ class ToolMessage(_Message):
 
 
 Message = Annotated[UserMessage | AssistantMessage | ToolMessage, Field(discriminator="role")]
+
+
+def without_system_messages(messages: list[Any]) -> list[Any]:
+    """Only the agent's own code may instruct its model."""
+    kept = [m for m in messages if not (isinstance(m, dict) and m.get("role") == "system")]
+    if len(kept) < len(messages):
+        logging.getLogger("agentturn").warning(
+            "A system or developer message is left out of the history. "
+            "Put its text in the agent's `instructions`, with `variables` for what changes."
+        )
+    return kept

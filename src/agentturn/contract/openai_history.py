@@ -4,7 +4,6 @@ What it does not recognise stays as it is, for the contract to accept or to refu
 """
 
 import base64
-import logging
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -16,7 +15,6 @@ from agentturn.contract.base import JsonObject, nested_deeper, preview
 from agentturn.contract.limits import MAX_NESTING
 from agentturn.contract.messages import AssistantMessage, ToolMessage, UserMessage
 
-_REMEDY = "Put its text in the agent's `instructions`, with `variables` for what changes"
 _CALL_DEPTH = 6  # how deep a call's arguments lie in a turn's input
 
 
@@ -50,12 +48,8 @@ def _message(given: JsonObject, index: int, names: dict[str, str]) -> JsonObject
     if isinstance(parts := message.get("content"), list):
         message["content"] = [_part(part) for part in parts]
     match message:
-        case {"role": "system"}:
-            logging.getLogger("agentturn").warning(
-                "The system message in `history` is left out. %s.", _REMEDY
-            )
-        case {"role": "developer"}:
-            raise ValueError(f"a developer message cannot be part of a history. {_REMEDY}.")
+        case {"role": "developer"}:  # OpenAI's newer name for it
+            return message | {"role": "system"}
         case {"role": "assistant"}:
             return _assistant(message, index, names)
         case {"role": "tool", "tool_call_id": str(call_id)}:

@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, Received, Sent, explain
-from agentturn.contract.messages import Content, Message
+from agentturn.contract.messages import Content, Message, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
 
@@ -62,9 +62,7 @@ class TurnInput(Sent):
     @field_validator("history", mode="before")
     @classmethod
     def _without_system_messages(cls, history: object) -> object:
-        if not isinstance(history, list):
-            return history
-        return [m for m in history if not (isinstance(m, dict) and m.get("role") == "system")]
+        return without_system_messages(history) if isinstance(history, list) else history
 
     @field_validator("policy")
     @classmethod

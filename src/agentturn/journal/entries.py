@@ -64,6 +64,8 @@ class Entry(Internal):
     """A question that begins a turn, as hidden messages and answers to a pause do not."""
     ephemeral: int | None = None
     cut: Cut | None = None
+    origins: dict[str, str] = Field(default_factory=dict)
+    """For each name that a reply calls on a server, which tool had that name at the time."""
     value: Any = None
     outcome: JsonObject | None = None
     """What the activity that wrote it returned, which a second attempt returns too."""

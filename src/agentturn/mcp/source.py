@@ -145,7 +145,16 @@ class Server(ToolSource):
                 except DefinitionError as error:
                     log.warning("MCP tool left out", server=self.name, error=str(error))
         shown = distinct(tools)
-        return [replace(made, name=shown[name]) for name, made in tools.items()]
+        displaced = {made.name for name, made in tools.items() if made.name != shown[name]}
+        return [
+            replace(
+                made,
+                name=shown[name],
+                _origin=f"{self.name}/{name}",
+                _has_namesake=shown[name] in displaced,
+            )
+            for name, made in tools.items()
+        ]
 
     def _tool(self, item: types.Tool) -> Tool:
         options = self._options(item.name)

@@ -35,7 +35,10 @@ _NO_CREDIT = re.compile(
 _BAD_KEY = re.compile(
     r'api_key_invalid|": "((incorrect|invalid)[ _]api[ _]key|api key (not valid|expired))'
 )
-_FILTERED = re.compile(r'"code": "(content_filter|content_policy_violation|responsibleaipolicy)')
+_FILTERED = re.compile(
+    r'"code": "(content_filter|content_policy_violation|responsibleaipolicy)'
+    r'|"flagged_input": '  # OpenRouter's moderation, whose 403 is not about the key
+)
 _STALE = re.compile(
     r"invalid_encrypted_content|bound to a different conversation|invalid .?signature.? in"
     r"|(corrupted|invalid) thought.signature|thought.signature is (not |in)valid"

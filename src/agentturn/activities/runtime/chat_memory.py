@@ -10,7 +10,7 @@ from agentturn.activities.runtime.runtime import HostedTurn
 from agentturn.agents.memory import ChatMemory
 from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.messages import Message
+from agentturn.contract.messages import Message, without_system_messages
 from agentturn.journal import entries, turns
 from agentturn.redaction import describe
 
@@ -27,9 +27,7 @@ async def load_messages(memory: ChatMemory, conversation: str) -> list[Message]:
     async with _calling("load"):
         loaded: list[object] = list(await memory.load(conversation))
     try:
-        return _MESSAGES.validate_python(
-            [m for m in loaded if not (isinstance(m, dict) and m.get("role") == "system")]
-        )
+        return _MESSAGES.validate_python(without_system_messages(loaded))
     except ValidationError as error:
         raise MemoryDown("load", f"must return messages: {explain(error)}") from None
 

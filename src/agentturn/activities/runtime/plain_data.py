@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, MappingV
 from contextlib import suppress
 from itertools import islice
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic import BaseModel
@@ -112,6 +113,8 @@ class Converter:
             return _record(value._fields, value)
         if _is_entity(value):
             return {c.key: getattr(value, c.key) for c in value.__mapper__.column_attrs}
+        if isinstance(value, SimpleNamespace):
+            return vars(value)
         if isinstance(value, PurePath):
             return str(value)
         if isinstance(value, memoryview):

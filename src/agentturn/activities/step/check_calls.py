@@ -49,6 +49,8 @@ async def check_calls(
             _refuse(step, action, index, asked, refusal)
             continue
         call = _planned(tool, asked, guarded=isinstance(ruling, Ask) or bool(tool.approval))
+        if tool._origin:
+            action.origins[tool.name] = tool._origin
         if isinstance(ruling, Ask):
             request_id = ids.request(call_id, 0)
             call.pending, large = approval(

@@ -39,6 +39,7 @@ class StepAction:
     """No model will see the message, nor the results of its calls."""
     calls: list[CallState] = field(default_factory=list)
     """One for each of the message's calls."""
+    origins: dict[str, str] = field(default_factory=dict)
     before: list[Entry] = field(default_factory=list)
     """Messages that join the transcript ahead of this one."""
     note: str | None = None

@@ -41,6 +41,7 @@ def assemble(
         message=action.message,
         hidden_from_model=action.hidden_from_model,
         cut=action.cut,
+        origins=action.origins,
         outcome=outcome.dump(),
         spent=params.usage,
     )

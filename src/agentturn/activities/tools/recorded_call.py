@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic_core import to_json
 
+from agentturn.agents.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, CallState, StepOutcome
@@ -23,6 +24,7 @@ class RecordedCall:
     planned: CallState
     hidden_from_model: bool
     answers: list[StoredRequest] = field(default_factory=list)
+    origin: str | None = None
 
     @classmethod
     def read(cls, tx: Transaction, params: CallInput, reply: Entry | None = None) -> Self:
@@ -31,13 +33,14 @@ class RecordedCall:
         planned = StepOutcome.model_validate(reply.outcome).calls[params.index]
         found = requests.many(tx, params.answers)
         answers = [found[request_id] for request_id in params.answers]
-        return cls(
-            params,
-            reply.message.tool_calls[params.index],
-            planned,
-            reply.hidden_from_model,
-            answers,
-        )
+        asked = reply.message.tool_calls[params.index]
+        origin = reply.origins.get(asked.name)
+        return cls(params, asked, planned, reply.hidden_from_model, answers, origin)
+
+    def is_for(self, tool: Tool) -> bool:
+        """Whether the tool that has the call's name now is the one that the model called."""
+        # The first release recorded no origins, and refused a server that had namesakes.
+        return tool._origin == self.origin if self.origin else not tool._has_namesake
 
     def outcome(self, tx: Transaction, result_id: str) -> CallOutcome | None:
         """What an earlier attempt, or a run before a Temporal reset, has recorded."""

@@ -135,6 +135,9 @@ class ToolRun:
     async def _through_middleware(self, call: RecordedCall, ctx: ToolContext) -> Any:
         try:
             tool = self._tool = await find_tool(self._hosted.agent, call.asked.name, ctx)
+            if not call.is_for(tool):
+                fault = f"The name {tool.name} has passed to another tool, so the call did not run."
+                raise _Final(fault, code="unknown_tool")
             self._arguments = tool._parse(call.arguments)
         except Invalid as error:
             fault = f"The arguments for {call.asked.name} are no longer valid: {error}"

@@ -15,21 +15,30 @@ from agentturn.journal.entries import Cut
 from agentturn.log import log
 from agentturn.models.base import ModelError, ModelReply
 
+# These are tried in order. A tool may be named `make_image`, and a limit may be an API key's.
+_ABOUT_A_TOOL = re.compile(
+    r"invalid (json )?schema|\btools[.\[]\d|function_?declarations", re.IGNORECASE
+)
+_ABOUT_A_MESSAGE = re.compile(r"messages[./\[]\d|image|media", re.IGNORECASE)
+_ABOUT_THE_SIZE = re.compile(r"\b(tokens|bytes|context (length|size|window))\b", re.IGNORECASE)
 _ABOUT_THE_SETUP = re.compile(
-    r"schema|\btools[.\[]\d|function_?declarations|response_format|api.?key|temperature"
+    r"schema|response_format|api.?key|temperature"
     r"|(unsupported|unknown|unrecognized) (parameter|request argument)",
     re.IGNORECASE,
 )
-_ABOUT_A_MESSAGE = re.compile(r"messages[./\[]\d|image|media", re.IGNORECASE)
 _SMALLER = (0.8, 0.15)  # token limits to try, as shares of the refused view
 
 
 def may_be_the_view(error: ModelError) -> bool:
     if error.code == "content_blocked":
         return True
-    if _ABOUT_A_MESSAGE.search(str(error)):  # some gateways answer 404 to an image
+    words = str(error)
+    if _ABOUT_A_TOOL.search(words):
+        return False
+    if _ABOUT_A_MESSAGE.search(words):  # some gateways answer 404 to an image
         return error.code in ("bad_request", "unknown_model")
-    return error.code == "bad_request" and not _ABOUT_THE_SETUP.search(str(error))
+    is_the_setup = _ABOUT_THE_SETUP.search(words) and not _ABOUT_THE_SIZE.search(words)
+    return error.code == "bad_request" and not is_the_setup
 
 
 async def find_accepted_view(
