@@ -25,11 +25,7 @@ _POSTS = {
 
 
 async def supervise(
-    run: TeamRun,
-    work: str,
-    fields: JsonObject,
-    context: JsonObject,
-    unfinished: str | None = None,
+    run: TeamRun, work: str, fields: JsonObject, context: JsonObject, unfinished: str | None = None
 ) -> JsonObject | Finish:
     """The supervisor's decision, which has `fields`, or its answer if the field `work` is empty.
 
