@@ -21,11 +21,11 @@ demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 test:
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
-# The tests often wait, so six processes keep two cores busy. Each takes a run of neighbouring
-# tests, which share fixtures. They start many more processes, which share their bytecode.
+# The tests often wait, so six processes keep two cores busy. Each takes a whole file, whose tests
+# share fixtures. They start many more processes, which share their bytecode.
 pytest: .venv/.dev
 	$(BIN)/python -m tests.support.browser
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check

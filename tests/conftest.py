@@ -9,6 +9,7 @@ from tests.support.postgres import postgres_server
 from tests.support.site import Site
 from tests.support.temporal import write_temporal_command
 
+SLOW = ("tests/chaos/", "tests/cli/", "tests/deployment/", "tests/turn/", "tests/test_")
 PROVIDER_VARIABLES = (
     "AGENTTURN_MODEL",
     "OPENAI_API_KEY",
@@ -32,6 +33,11 @@ def pytest_collection():
         gc.freeze()
         gc.set_threshold(20_000)
         gc.enable()
+
+
+def pytest_collection_modifyitems(items):
+    """Begins with the slow tests, so that no core is idle while the last of them waits."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,7 @@
 """Imports the slow libraries once, and forks a Python program for each request.
 
-`tests.support.processes` starts it and talks to it. It imports nothing of AgentTurn, so that each
-program still loads the product for itself.
+`tests.support.processes` starts it and talks to it. A test of what a program imports, or of
+another copy of AgentTurn, needs a new interpreter instead.
 """
 
 import atexit
@@ -17,10 +17,9 @@ from contextlib import suppress
 
 # None of these may start a thread, or look at the terminal, as it is imported.
 LIBRARIES = """
-    alembic.command alembic.config asyncio docstring_parser fastapi filelock httpx2 jinja2.sandbox
-    jsonschema mcp openai psycopg pydantic_settings rich.console rich.traceback
-    sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite temporalio.client temporalio.worker
-    uvicorn
+    agentturn.connection agentturn.console agentturn.plugin agentturn.testing alembic.command
+    alembic.config docstring_parser filelock httpx2 jinja2.sandbox jsonschema mcp openai psycopg
+    rich.console rich.traceback sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite uvicorn
 """
 
 
