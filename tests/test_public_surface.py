@@ -5,6 +5,7 @@ After adding to it on purpose, run `python -m tests.test_public_surface`.
 
 import dataclasses
 import inspect
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from typer.main import get_command
 from agentturn import TurnClient
 from agentturn.cli.commands import app
 from agentturn.console import create_app
+from agentturn.settings import WorkerSettings
+from tests.support.shapes import http_bodies, wire_payloads
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = "connection console events mcp models otel teams terminal testing worker"
@@ -65,16 +68,29 @@ def commands():
                 yield f"agentturn {name} {spelling}"
 
 
+def variables():
+    """The settings with their defaults, and each variable that the source reads by its name."""
+    for name, field in WorkerSettings.model_fields.items():
+        yield f"AGENTTURN_{name.upper()} = {field.default!r}"
+    for file in sorted(Path(import_module("agentturn").__file__).parent.rglob("*.py")):
+        for name in re.findall(r'"(AGENTTURN_[A-Z_]+)"', file.read_text()):
+            if name.removeprefix("AGENTTURN_").lower() not in WorkerSettings.model_fields:
+                yield name
+
+
 def routes():
     console = create_app(TurnClient(None, database_url="sqlite:///never-opened.db"))
     for path, methods in console.openapi()["paths"].items():
         for method, operation in methods.items():
             query = [p["name"] for p in operation.get("parameters", ()) if p["in"] != "path"]
             yield f"{method.upper()} {path} {' '.join(query)}".strip()
+    yield from http_bodies(console.openapi())
 
 
 def surface():
-    return [*python_names(), *commands(), *routes()]
+    return list(
+        dict.fromkeys([*python_names(), *commands(), *variables(), *routes(), *wire_payloads()])
+    )
 
 
 def test_the_public_surface_is_the_pinned_one():
