@@ -55,7 +55,7 @@ async def test_empty_messages_are_not_sent_empty(provider, api):
 
 
 async def test_a_call_without_its_result_is_not_sent(provider):
-    with pytest.raises(ModelError, match="'b' and its result"):
+    with pytest.raises(ModelError, match="'b' is not followed by its result"):
         await ask(provider.model("openai-chat"), QUESTION, *calling("a", "b")[:-1], QUESTION)
 
 
