@@ -21,6 +21,9 @@ class TurnContext:
     root_id: str
     parent_id: str | None
     conversation_id: str | None
+    scope: str = ""
+    """Whose turn it is, such as `acme/customer-7`."""
+    started_by: str | None = None
     agent: str
     version: str
     metadata: Mapping[str, Any]

@@ -13,12 +13,14 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
+from agentturn.client.confined import confined
 from agentturn.client.decisions import Decisions
 from agentturn.client.errors import explained
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.messages import Message
 from agentturn.contract.records import (
     AgentRecord,
@@ -29,6 +31,7 @@ from agentturn.contract.records import (
     TurnRecord,
 )
 from agentturn.contract.requests import DecisionOutcome
+from agentturn.contract.scopes import narrowed
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
 from agentturn.journal import (
@@ -56,10 +59,25 @@ class TurnClient:
         self, temporal: Client, *, task_queue: str | None = None, database_url: str | None = None
     ) -> None:
         settings = Settings()
-        self.temporal = temporal
+        self.temporal = self._whole_temporal = temporal
+        self.scope = ""
         self.task_queue = task_queue or settings.task_queue
         self._records = Records(temporal, database_url or settings.database_url)
         self._recheck_seconds = 0.0
+
+    def scoped(self, scope: str) -> Self:
+        """A client that starts turns in `scope`, and to which only those within it exist.
+
+        `scope` is a whole path, within this client's own. The two share their connections.
+        """
+        twin = copy.copy(self)
+        twin.scope = narrowed(self.scope, scope)
+        twin.temporal = confined(self._whole_temporal, scope)
+        twin._records = self._records.scoped(scope)
+        return twin
+
+    def _conversation(self, conversation_id: str) -> ids.ConversationKey:
+        return ids.conversation(self.scope, conversation_id)
 
     def _for_polling(self, seconds: float) -> Self:
         """A twin whose lists ask Temporal about each open turn only once in `seconds`."""
@@ -93,6 +111,8 @@ class TurnClient:
         return TurnHandle(self.temporal, self._records, turn_id, shape)
 
     async def _launch(self, turn_id: str, body: JsonObject, memo: JsonObject | None = None) -> None:
+        if self.scope:
+            body = body | {"scope": narrowed(self.scope, body.get("scope") or self.scope)}
         with explained(turn_id):
             try:
                 await self.temporal.start_workflow(
@@ -169,7 +189,8 @@ class TurnClient:
         limit: int = 50,
     ) -> Page[TurnRecord]:
         """Root turns, newest first."""
-        wanted = {"status": status, "agent": agent, "conversation_id": conversation_id}
+        key = None if conversation_id is None else self._conversation(conversation_id)
+        wanted = {"status": status, "agent": agent, "conversation_key": key}
         while True:
             page = await self._records.read(turns.roots, cursor, limit, **wanted)
             if not await self._reconcile(page.items):
@@ -208,8 +229,9 @@ class TurnClient:
         """The latest messages and request cards, oldest first. `next` leads to earlier ones."""
         if (conversation_id is None) == (turn_id is None):
             raise AgentTurnError("Give either conversation_id or turn_id.", code="invalid_input")
-        column = tables.turns.c.id if turn_id else tables.turns.c.conversation_id
-        of_turns = column == (turn_id or conversation_id)
+        of_turns = tables.turns.c.id == turn_id
+        if conversation_id is not None:
+            of_turns = tables.turns.c.conversation_key == self._conversation(conversation_id)
         return await self._records.read(conversations.timeline, of_turns, cursor, limit)
 
     async def message(self, message_id: str) -> Message:
@@ -231,7 +253,9 @@ class TurnClient:
     async def delete_conversation(self, conversation_id: str) -> int:
         """Remove a conversation from the journal, whole. Returns how many turns it had."""
         await self.turns(conversation_id=conversation_id)  # ends any that was terminated
-        return await self._records.write(retention.delete_conversation, conversation_id)
+        return await self._records.write(
+            retention.delete_conversation, self._conversation(conversation_id)
+        )
 
     async def prune(self, older_than: timedelta) -> int:
         """Remove root turns that ended longer ago, with their descendants. Returns how many."""

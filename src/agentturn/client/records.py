@@ -1,9 +1,10 @@
 """The client's access to the journal, which it opens only when something needs it."""
 
 import asyncio
+import copy
 import time
 from collections.abc import Callable, Iterable
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from temporalio.client import Client
 from temporalio.service import RPCError
@@ -21,29 +22,45 @@ class Records:
     def __init__(self, temporal: Client, url: str) -> None:
         self._temporal = temporal
         self._url = url
-        self._journal: Journal | None = None
+        self._scope = ""
+        self._journals: list[Journal] = []  # at most one, which its scoped copies share
         self._asked: dict[str, float] = {}  # until when Temporal is not asked about a turn again
 
+    def scoped(self, scope: str) -> Self:
+        twin = copy.copy(self)
+        twin._scope = scope
+        return twin
+
     async def journal(self) -> Journal:
-        if self._journal is None:
-            self._journal = Journal(self._url, self._temporal.data_converter.payload_codec)
-        if not self._journal.id:
-            await self._journal.open(migrate=False)
-        return self._journal
+        """The whole of it. Only `read` and `write` keep to the scope."""
+        if not self._journals:
+            self._journals.append(Journal(self._url, self._temporal.data_converter.payload_codec))
+        [journal] = self._journals
+        if not journal.id:
+            await journal.open(migrate=False)
+        return journal
 
     async def read(
         self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await (await self.journal()).read(work, *args, **kwargs)
+        return await (await self.journal()).read(
+            lambda tx: work(self._confined(tx), *args, **kwargs)
+        )
 
     async def write(
         self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await (await self.journal()).write(work, *args, **kwargs)
+        return await (await self.journal()).write(
+            lambda tx: work(self._confined(tx), *args, **kwargs)
+        )
+
+    def _confined(self, tx: Transaction) -> Transaction:
+        tx.scope = self._scope
+        return tx
 
     async def close(self) -> None:
-        if self._journal:
-            await self._journal.close()
+        for journal in self._journals:
+            await journal.close()
 
     async def reconcile(self, open_turns: Iterable[str], every: float = 0) -> bool:
         """End those that were terminated, and so could not say so. Returns whether any was.
@@ -53,7 +70,8 @@ class Records:
         due = set(open_turns)
         if every:
             now = time.monotonic()
-            self._asked = {turn: until for turn, until in self._asked.items() if until > now}
+            for turn in [turn for turn, until in self._asked.items() if until <= now]:
+                del self._asked[turn]
             due -= self._asked.keys()
             self._asked |= dict.fromkeys(due, now + every)
         return any(await asyncio.gather(*map(self._reconcile, due)))

@@ -26,6 +26,8 @@ class TurnRecord(Received):
     agent: str
     version: str
     conversation_id: str | None
+    scope: str = ""
+    started_by: str | None = None
     status: str
     preview: str
     """The start of the input."""
@@ -41,6 +43,7 @@ class RequestRecord(Request):
     """A request and what became of it."""
 
     root_id: str
+    scope: str = ""
     agent: str
     preview: str
     """The start of its root turn's input."""
@@ -56,6 +59,7 @@ class RequestRecord(Request):
 class MessageRecord(Received):
     id: str
     turn_id: str
+    scope: str = ""
     at: datetime
     message: Message
 
@@ -65,6 +69,7 @@ TimelineItem = MessageRecord | RequestRecord
 
 class ConversationRecord(Received):
     conversation_id: str
+    scope: str = ""
     agent: str
     """Of the latest turn."""
     preview: str

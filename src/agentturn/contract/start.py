@@ -23,6 +23,9 @@ _NAME: TypeAdapter[str] = TypeAdapter(Name)
 class StartOptions(TypedDict, total=False):
     version: str | None
     conversation_id: str | None
+    scope: str
+    """Whose turn it is. By default the client's own scope, within which it must lie."""
+    started_by: str | None
     on_busy: Literal["reject", "queue"]
     history: Sequence[Message | Mapping[str, Any]] | None
     """As objects, as their JSON, or in OpenAI's chat format."""

@@ -9,6 +9,7 @@ from agentturn.contract.base import JsonObject, Received, Sent, explain
 from agentturn.contract.messages import Content, Message, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
+from agentturn.contract.scopes import Scope
 
 WORKFLOW = "AgentTurn"
 TERMINAL = frozenset(
@@ -31,6 +32,8 @@ class TurnInput(Sent):
     input: Content
     version: Name | None = None
     conversation_id: Name | None = None
+    scope: Scope = ""
+    started_by: Name | None = None
     on_busy: Literal["reject", "queue"] = "reject"
     history: list[Message] | None = None
     variables: JsonObject = Field(default_factory=dict)

@@ -22,7 +22,7 @@ TERMINATED = Ending(status="terminated", code="terminated", reason="Its workflow
 
 
 def close(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None) -> Closed:
-    conversations.lock(tx, turn.conversation_id)
+    conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
     run_state = turns.run_state(tx, turn)
     result = _result(params.ending, params.usage)
@@ -37,7 +37,7 @@ def close(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None
         _finish(tx, turn, params, result, run)
     elif (ended := turns.at(tx, turn.key)) and ended.setup.result:
         result = ended.setup.result
-    line = conversations.first_in_line(tx, turn.conversation_id) if turn.conversation_id else None
+    line = conversations.first_in_line(tx, turn.conversation_key) if turn.conversation_key else None
     return Closed(result=result, next_turn=line)
 
 
@@ -87,7 +87,7 @@ def _finish(
         head=head[0] if head else None,
         **tx.encode(turn.setup.model_copy(update={"result": result}).dump()),
     )
-    if turn.conversation_id and head:
+    if turn.conversation_key and head:
         conversations.leave(tx, turn, head[0])
     events.emit(tx, turn, TurnEnded(result=result))
 
@@ -142,7 +142,7 @@ def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED)
     """End a turn whose workflow was stopped from outside, from what the journal has of it."""
     if (turn := turns.find(tx, turn_id)) is None:
         return
-    conversations.lock(tx, turn.conversation_id)
+    conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
     if link := entries.last_link(tx, turn):
         close(tx, turn, _after(link, ending, link.spent or Usage()), None)

@@ -2,65 +2,68 @@
 
 from sqlalchemy import ColumnElement, insert, select, update
 
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.ids import ConversationKey
 from agentturn.contract.records import ConversationRecord, MessageRecord, Page, TimelineItem
 from agentturn.journal import entries, requests, tables
 from agentturn.journal.paging import page
+from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import conversations, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import StoredTurn
 
 
-def lock(tx: Transaction, conversation_id: str | None) -> None:
+def lock(tx: Transaction, key: ConversationKey | None) -> None:
     """Take this before a turn's lock, never after."""
-    if conversation_id:
-        tx.lock(f"conversation {conversation_id}")
+    if key:
+        tx.lock(f"conversation {key}")
 
 
-def find(tx: Transaction, conversation_id: str) -> AnyRow | None:
-    return tx.execute(select(conversations).where(conversations.c.id == conversation_id)).first()
+def find(tx: Transaction, key: ConversationKey) -> AnyRow | None:
+    return tx.execute(select(conversations).where(conversations.c.id == key)).first()
 
 
-def first_in_line(tx: Transaction, conversation_id: str) -> str | None:
+def first_in_line(tx: Transaction, key: ConversationKey) -> str | None:
     """The active turn, or else the one that has queued longest."""
-    query = select(turns.c.id).where(
-        turns.c.conversation_id == conversation_id, turns.c.ended_at.is_(None)
-    )
+    query = select(turns.c.id).where(turns.c.conversation_key == key, turns.c.ended_at.is_(None))
     line = tx.execute(query.order_by(turns.c.key)).scalars().all()
-    if len(line) > 1 and (row := find(tx, conversation_id)) and row.active_turn in line:
+    if len(line) > 1 and (row := find(tx, key)) and row.active_turn in line:
         return str(row.active_turn)  # ahead of an older turn that a Temporal reset has reopened
     return line[0] if line else None
 
 
-def head(tx: Transaction, conversation_id: str) -> str | None:
+def head(tx: Transaction, key: ConversationKey) -> str | None:
     """Where the next turn goes on from."""
-    row = find(tx, conversation_id)
+    row = find(tx, key)
     return row.head if row else None
 
 
-def enter(tx: Transaction, turn: StoredTurn, conversation_id: str) -> None:
+def enter(tx: Transaction, turn: StoredTurn, key: ConversationKey) -> None:
     """Make `turn` the active one."""
     row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
-    if find(tx, conversation_id):
-        tx.execute(update(conversations).where(conversations.c.id == conversation_id), row)
+    if find(tx, key):
+        tx.execute(update(conversations).where(conversations.c.id == key), row)
     else:
-        tx.execute(insert(conversations), row | {"id": conversation_id})
+        tx.execute(insert(conversations), row | {"id": key})
 
 
 def leave(tx: Transaction, turn: StoredTurn, head: str) -> None:
     """Only the latest turn moves the head, so resetting an older one rewinds nothing."""
-    latest = (conversations.c.id == turn.conversation_id, conversations.c.latest_turn == turn.key)
+    latest = (conversations.c.id == turn.conversation_key, conversations.c.latest_turn == turn.key)
     row = {"active_turn": None, "head": head, "updated_at": tx.now}
     tx.execute(update(conversations).where(*latest), row)
 
 
 def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[ConversationRecord]:
-    query = select(conversations, *turns.c["agent", "ended_at", "encoding", "body"]).join(
+    query = select(conversations, *turns.c["scope", "agent", "ended_at", "encoding", "body"]).join(
         turns, turns.c.key == conversations.c.latest_turn
     )
+    query = query.where(by_index(turns, tx.scope, tx.postgres))
     rows, more = page(tx, query, [conversations.c.latest_turn], cursor, limit, newest_first=True)
     items = [
         ConversationRecord(
-            conversation_id=row.id,
+            conversation_id=ids.conversation_id(row.id),
+            scope=row.scope,
             agent=row.agent,
             preview=tx.decode(row)["preview"],
             active_turn_id=None if row.ended_at else row.active_turn,
@@ -76,7 +79,7 @@ def timeline(
 ) -> Page[TimelineItem]:
     """The latest messages and cards before `cursor`, oldest first."""
     query = (
-        select(tables.entries, turns.c.id.label("turn_id"))
+        select(tables.entries, turns.c.id.label("turn_id"), turns.c.scope)
         .join(turns, turns.c.key == tables.entries.c.turn)
         .where(of_turns, tables.entries.c.listed)
     )
@@ -87,7 +90,11 @@ def timeline(
     for row in reversed(rows):
         if message := entries.parse(tx, row).message:
             at = moment(row.at)
-            items.append(MessageRecord(id=row.id, turn_id=row.turn_id, at=at, message=message))
+            items.append(
+                MessageRecord(
+                    id=row.id, turn_id=row.turn_id, scope=row.scope, at=at, message=message
+                )
+            )
         else:
             items.append(cards[row.id].record)
     return Page(items=items, next=more)

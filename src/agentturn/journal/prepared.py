@@ -15,6 +15,7 @@ class Prepared:
     """Its parameters are all named, and its rows hold the driver's own types."""
 
     def __init__(self, statement: Select[*tuple[Any, ...]] | Insert | Update) -> None:
+        self.statement = statement
         self.sql = {dialect.name: str(statement.compile(dialect=dialect)) for dialect in _DIALECTS}
         self.columns = [str(column.key) for column in statement.exported_columns]
 

@@ -12,6 +12,7 @@ from agentturn.contract.requests import Decision, refused
 from agentturn.journal import entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
+from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import requests
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import StoredTurn
@@ -59,7 +60,12 @@ def open_request(tx: Transaction, turn: StoredTurn, pending: PendingRequest, run
         tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
     else:
         about = {"id": request.request_id, "kind": request.kind}
-        owner = {"turn": turn.key, "root_id": turn.root_id, "agent": turn.agent}
+        owner = {
+            "turn": turn.key,
+            "root_id": turn.root_id,
+            "agent": turn.agent,
+            "scope": turn.scope,
+        }
         tx.execute(insert(requests), row | body | about | owner | {"opened_at": tx.now})
         # A descendant's card shows on the root's timeline.
         entries.add(tx, root, Entry(id=request.request_id, kind="card"))
@@ -152,6 +158,8 @@ def listing(
     query = select(requests).where(
         *(requests.c[name] == value for name, value in wanted.items() if value is not None)
     )
+    if wanted.get("root_id") is None:
+        query = query.where(by_index(requests, tx.scope, tx.postgres))
     if roles is not None:
         query = query.where(or_(requests.c.role.is_(None), requests.c.role.in_(roles)))
     newest_first = wanted.get("status") != "open"
@@ -164,6 +172,7 @@ def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
     record = RequestRecord(
         **dict(body.pending.request),
         root_id=row.root_id,
+        scope=row.scope,
         agent=row.agent,
         preview=body.preview,
         status=row.status,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import delete, exists, select
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.journal import conversations, tables
 from agentturn.journal.tables import turns
 from agentturn.journal.transaction import Transaction
@@ -12,14 +13,15 @@ from agentturn.journal.transaction import Transaction
 BATCH = 100
 
 
-def delete_conversation(tx: Transaction, conversation_id: str) -> int:
-    conversations.lock(tx, conversation_id)
-    if active := conversations.first_in_line(tx, conversation_id):
+def delete_conversation(tx: Transaction, key: ids.ConversationKey) -> int:
+    conversations.lock(tx, key)
+    if active := conversations.first_in_line(tx, key):
+        name = ids.conversation_id(key)
         raise AgentTurnError(
-            f"The conversation {conversation_id!r} still has the turn {active}. Cancel it first.",
+            f"The conversation {name!r} still has the turn {active}. Cancel it first.",
             code="conversation_busy",
         )
-    query = select(turns.c.id).where(turns.c.conversation_id == conversation_id)
+    query = select(turns.c.id).where(turns.c.conversation_key == key)
     roots = tx.execute(query).scalars().all()
     for start in range(0, len(roots), BATCH):
         _delete(tx, roots[start : start + BATCH])
@@ -29,16 +31,16 @@ def delete_conversation(tx: Transaction, conversation_id: str) -> int:
 def prune(tx: Transaction, ended_before: float) -> int:
     """One batch of finished root turns. A conversation with a live turn keeps its history."""
     live = turns.alias()
-    related = (live.c.conversation_id == turns.c.conversation_id, live.c.root_id == turns.c.id)
+    related = (live.c.conversation_key == turns.c.conversation_key, live.c.root_id == turns.c.id)
     query = select(turns.c.id).where(
         turns.c.parent_id.is_(None),
         turns.c.ended_at < ended_before,
         *(~exists().where(relation, live.c.ended_at.is_(None)) for relation in related),
     )
-    batch = query.add_columns(turns.c.conversation_id).order_by(turns.c.key).limit(BATCH)
+    batch = query.add_columns(turns.c.conversation_key).order_by(turns.c.key).limit(BATCH)
     found = tx.execute(batch).all()
-    for conversation_id in sorted({row.conversation_id or "" for row in found}):
-        conversations.lock(tx, conversation_id)
+    for key in sorted({row.conversation_key for row in found} - {None}):
+        conversations.lock(tx, key)
     # Again, because a turn may have entered one of them before the lock was taken.
     roots = tx.execute(query.where(turns.c.id.in_([row.id for row in found]))).scalars().all()
     _delete(tx, roots)
@@ -47,12 +49,5 @@ def prune(tx: Transaction, ended_before: float) -> int:
 
 def _delete(tx: Transaction, roots: Sequence[str]) -> None:
     keys = select(turns.c.key).where(turns.c.root_id.in_(roots))
-    for column in (
-        tables.conversations.c.latest_turn,
-        tables.events.c.root,
-        tables.entries.c.turn,
-        tables.requests.c.turn,
-        tables.claims.c.turn,
-        turns.c.key,
-    ):
+    for column in reversed(tables.OWNED.values()):
         tx.execute(delete(column.table).where(column.in_(keys)))

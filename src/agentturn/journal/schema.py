@@ -10,7 +10,7 @@ from agentturn.journal import tables
 from agentturn.journal.transaction import Transaction
 
 _ALEMBIC = threading.Lock()  # it keeps the running migration in global variables
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 
 
 def prepare(tx: Transaction, where: str, migrate: bool) -> str:

@@ -1,4 +1,8 @@
-"""The journal's tables. Content sits in `body`, in the named `encoding`; times are Unix seconds."""
+"""The journal's tables. Content sits in `body`, in the named `encoding`; times are Unix seconds.
+
+A table's rows belong to the turn whose key is in its column `turn`, or in the one that its `info`
+names. That is all it takes for scopes to confine it, and for pruning and erasing to empty it.
+"""
 
 import re
 from typing import Any
@@ -36,6 +40,20 @@ class Text(TypeDecorator[str]):
         return value and storable(value)
 
 
+class Scope(Text):
+    """Sorts by its bytes, whatever the database's collation."""
+
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> types.TypeEngine[str]:
+        return types.Text(collation="C" if dialect.name == "postgresql" else None)
+
+
+def _scope() -> Column[str]:
+    """A copy of the turn's, for a table that is listed by scope. The migration has its indexes."""
+    return Column("scope", Scope, nullable=False, server_default="")
+
+
 def _content() -> list[Column[Any]]:
     return [Column("encoding", Text, nullable=False), Column("body", LargeBinary, nullable=False)]
 
@@ -60,6 +78,7 @@ conversations = Table(
     Column("latest_turn", Key, nullable=False, index=True),
     Column("head", Text),
     Column("updated_at", Double, nullable=False),
+    info={"turn": "latest_turn"},
 )
 
 turns = Table(
@@ -69,7 +88,9 @@ turns = Table(
     Column("id", Text, nullable=False, unique=True),
     Column("root_id", Text, nullable=False, index=True),
     Column("parent_id", Text),
-    Column("conversation_id", Text, index=True),
+    Column("conversation_id", Text, key="conversation_key"),  # see `ids.conversation`
+    _scope(),
+    Column("started_by", Text),
     Column("agent", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("status", Text, nullable=False),
@@ -80,6 +101,8 @@ turns = Table(
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
     *_content(),
+    Index("ix_agentturn_turns_conversation_id", "conversation_key"),
+    info={"turn": "key"},
     sqlite_autoincrement=True,  # workers cache turns by key, so no key may come back
 )
 
@@ -104,6 +127,7 @@ events = Table(
     Column("turn", Key, nullable=False),
     Column("at", Double, nullable=False),
     *_content(),
+    info={"turn": "root"},
     sqlite_with_rowid=False,
 )
 
@@ -117,6 +141,7 @@ requests = Table(
     Column("agent", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("role", Text),
+    _scope(),
     Column("status", Text, nullable=False),
     Column("closed_run", Text),
     Column("opened_at", Double, nullable=False),
@@ -134,3 +159,11 @@ claims = Table(
     Column("result", Text),
     Column("doubted", Boolean, key="unknown", nullable=False),
 )
+
+# Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
+_SHARED = (identity, agents)
+OWNED: dict[Table, Column[int]] = {
+    table: table.c[table.info.get("turn", "turn")]
+    for table in (turns, *metadata.tables.values())
+    if table not in _SHARED
+}

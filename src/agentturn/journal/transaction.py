@@ -9,7 +9,16 @@ from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    CursorResult,
+    Executable,
+    Row,
+    bindparam,
+    func,
+    select,
+)
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import PayloadCodec
 
@@ -17,6 +26,7 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.journal.prepared import Prepared
+from agentturn.journal.scopes import confined
 from agentturn.journal.tables import storable
 from agentturn.redaction import describe
 
@@ -35,7 +45,8 @@ class Transaction:
         self, connection: Connection, codec: PayloadCodec | None, loop: asyncio.AbstractEventLoop
     ) -> None:
         self.connection = connection
-        self.execute = connection.execute
+        self.scope = ""
+        """If set, statements see and change only the rows within it."""
         self.cursor = connection.connection.cursor()
         self.postgres = connection.dialect.name == "postgresql"
         self.now = time.time()
@@ -45,20 +56,30 @@ class Transaction:
         self._loop = loop
         self._held: set[str] = set()
 
+    def execute(self, statement: Executable, values: Any = None) -> CursorResult[*tuple[Any, ...]]:
+        if self.scope:
+            statement = confined(statement, self.scope, self.postgres)
+        return self.connection.execute(statement, values)
+
     def first(self, query: Prepared, /, **values: Any) -> AnyRow | None:
-        self.cursor.execute(query.sql[self._dialect], _storable(values))
-        rows = self.cursor.fetchall()
+        if self.scope:
+            rows: Any = self.execute(query.statement, values).all()
+        else:
+            self.cursor.execute(query.sql[self._dialect], _storable(values))
+            rows = self.cursor.fetchall()
         return SimpleNamespace(**dict(zip(query.columns, rows[0], strict=True))) if rows else None
 
     def apply(self, statement: Prepared, *rows: JsonObject) -> None:
-        if rows:
+        if rows and self.scope:
+            self.execute(statement.statement, rows)
+        elif rows:
             self.cursor.executemany(statement.sql[self._dialect], list(map(_storable, rows)))
 
     def lock(self, name: str) -> None:
         """Keep other writers of `name` out until the commit. SQLite has one writer anyway."""
         if self.postgres and name not in self._held:
             digest = hashlib.sha256(f"agentturn {name}".encode()).digest()
-            self.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
+            self.connection.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
             self._held.add(name)
 
     def encode(self, value: Any) -> dict[str, Any]:

@@ -9,12 +9,14 @@ from sqlalchemy import bindparam, insert, select, update
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Internal
 from agentturn.contract.policy import Policy
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import TurnResult
 from agentturn.journal.paging import page
 from agentturn.journal.prepared import Prepared
+from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import events, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 
@@ -51,11 +53,18 @@ class StoredTurn:
     root_key: int
     root_id: str
     parent_id: str | None
-    conversation_id: str | None
+    conversation_key: ids.ConversationKey | None
+    scope: str
+    started_by: str | None
     agent: str
     version: str
     first_run: str
     setup: Setup
+
+    @property
+    def conversation_id(self) -> str | None:
+        """As its caller named it. Another scope may have a conversation of the same name."""
+        return self.conversation_key and ids.conversation_id(self.conversation_key)
 
     @property
     def question(self) -> str:
@@ -96,7 +105,9 @@ def _turn(tx: Transaction, row: AnyRow) -> StoredTurn:
         root_key=tx.execute(root).scalar_one() if row.parent_id else row.key,
         root_id=row.root_id,
         parent_id=row.parent_id,
-        conversation_id=row.conversation_id,
+        conversation_key=row.conversation_key,
+        scope=row.scope,
+        started_by=row.started_by,
         agent=row.agent,
         version=row.version,
         first_run=row.first_run,
@@ -161,6 +172,8 @@ def roots(
         turns.c.parent_id.is_(None),
         *(turns.c[name] == value for name, value in wanted.items() if value is not None),
     )
+    if wanted.get("conversation_key") is None:
+        query = query.where(by_index(turns, tx.scope, tx.postgres))
     rows, more = page(tx, query, [turns.c.key], cursor, limit, newest_first=True)
     return Page(items=[_record(tx, row) for row in rows], next=more)
 
@@ -173,7 +186,9 @@ def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
         parent_id=row.parent_id,
         agent=row.agent,
         version=row.version,
-        conversation_id=row.conversation_id,
+        conversation_id=row.conversation_key and ids.conversation_id(row.conversation_key),
+        scope=row.scope,
+        started_by=row.started_by,
         status=row.status,
         preview=setup.preview,
         input_id=setup.inputs[-1],

@@ -39,6 +39,7 @@ async def _run(turn: RunningTurn, call: CallState, child: Child) -> None:
         allowance=turn.children[child.turn_id],
     )
     start = {"agent": child.agent, "version": child.version, "input": child.preview}
+    start |= turn.state.model_dump(include={"scope", "started_by"}, exclude_defaults=True)
     result, _ = await run_child(child.turn_id, start | {LINEAGE: lineage.dump()})
     if (last := turn.reports.get(child.turn_id)) and result.usage == Usage():
         result = last.result or result.model_copy(update={"usage": last.usage})

@@ -46,6 +46,9 @@ class State(Internal):
     """The caller's input, until the journal has it."""
     lineage: Lineage | None = None
     conversation_id: str | None = None
+    scope: str = ""
+    """A scoped client reads it from the input of the turn's latest run."""
+    started_by: str | None = None
     started_at: datetime
     unknown_since: datetime | None = None
     """When a worker first said that it has no such agent."""

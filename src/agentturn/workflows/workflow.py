@@ -170,6 +170,8 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
             start=body,
             lineage=Lineage.model_validate(lineage) if lineage else None,
             conversation_id=start.conversation_id,
+            scope=start.scope,
+            started_by=start.started_by,
             started_at=info.start_time,
             hold=HELD if start.paused else None,
         )

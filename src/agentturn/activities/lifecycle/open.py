@@ -93,7 +93,7 @@ async def _admit(
     def admit(tx: Transaction) -> tuple[StoredTurn, str | None, str | None]:
         if params.start is None and queued:
             return queued, *_enter(tx, queued, agent, None)
-        conversations.lock(tx, start.conversation_id)
+        conversations.lock(tx, _conversation_key(start))
         tx.lock(f"turn {parent.root_id if parent else turn_id}")
         turn = turns.find(tx, turn_id) or _create(tx, turn_id, params, start, agent, parent)
         if turn.first_run != params.first_run:
@@ -106,10 +106,14 @@ async def _admit(
 
 async def _enter_with_memory(hosted: HostedTurn) -> str | None:
     turn, agent = hosted.turn, hosted.agent
-    assert agent.memory is not None and turn.conversation_id
-    remembered = await load_messages(agent.memory, turn.conversation_id)
+    assert agent.memory is not None and turn.conversation_key
+    remembered = await load_messages(agent.memory, turn.conversation_key)
     head, _ = await hosted.runtime.journal.write(_enter, turn, agent, remembered)
     return head
+
+
+def _conversation_key(start: TurnInput) -> ids.ConversationKey | None:
+    return ids.conversation(start.scope, start.conversation_id) if start.conversation_id else None
 
 
 def _create(
@@ -120,7 +124,8 @@ def _create(
     agent: AnyAgent,
     parent: StoredTurn | None,
 ) -> StoredTurn:
-    active = start.conversation_id and conversations.first_in_line(tx, start.conversation_id)
+    conversation = _conversation_key(start)
+    active = conversation and conversations.first_in_line(tx, conversation)
     if active and start.on_busy == "reject":
         raise _Busy(active)
     inherited: JsonObject = {}
@@ -148,7 +153,9 @@ def _create(
         id=turn_id,
         root_id=parent.root_id if parent else turn_id,
         parent_id=parent.id if parent else None,
-        conversation_id=start.conversation_id,
+        conversation_key=conversation,
+        scope=(parent or start).scope,
+        started_by=(parent or start).started_by,
         agent=agent.name,
         version=agent.version,
         first_run=params.first_run,
@@ -182,12 +189,12 @@ def _enter(
     Returns that link's id, and the id of the turn that it must wait for. Both are `None` if the
     agent has a ChatMemory: load that outside the transaction, and call again with its messages.
     """
-    conversations.lock(tx, turn.conversation_id)
+    conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
     anchor = Entry(id=ids.opening(turn.first_run, "0"), kind="link", after=turn.setup.inputs)
     if entries.find(tx, anchor.id):
         return anchor.id, None
-    if conversation := turn.conversation_id:
+    if conversation := turn.conversation_key:
         if (first := conversations.first_in_line(tx, conversation)) not in (None, turn.id):
             return None, first
         if not turn.setup.own_history:

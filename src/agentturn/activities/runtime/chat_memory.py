@@ -34,7 +34,7 @@ async def load_messages(memory: ChatMemory, conversation: str) -> list[Message]:
 
 async def save_messages(hosted: HostedTurn, ids: Sequence[str]) -> None:
     """Save those of these entries that a chat page would show."""
-    memory, conversation = hosted.agent.memory, hosted.turn.conversation_id
+    memory, conversation = hosted.agent.memory, hosted.turn.conversation_key
     if memory is None or not (conversation and ids):
         return
     found = await hosted.runtime.journal.read(entries.many, ids)

@@ -137,6 +137,8 @@ class HostedTurn:
             root_id=turn.root_id,
             parent_id=turn.parent_id,
             conversation_id=turn.conversation_id,
+            scope=turn.scope,
+            started_by=turn.started_by,
             agent=turn.agent,
             version=turn.version,
             metadata=turn.setup.metadata,

@@ -5,12 +5,14 @@ write under it wins. They are stored, so no form may change.
 """
 
 import hashlib
-from typing import Literal
+from typing import Literal, NewType
 
 Part = Literal[
     "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
     "settled", "state",
 ]  # fmt: skip
+ConversationKey = NewType("ConversationKey", str)
+_AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
 
 
 def step(run_id: str, number: int) -> str:
@@ -68,6 +70,15 @@ def opening(first_run: str, name: Literal["input", "0"] | int) -> str:
 
 def child_turn(root_id: str, agent: str, spec_id: str) -> str:
     return f"{root_id[:150]}.{agent[:64]}.{_digest(spec_id)[:12]}"
+
+
+def conversation(scope: str, conversation_id: str) -> ConversationKey:
+    """What the journal and a ChatMemory keep a conversation under. Each scope has its own."""
+    return ConversationKey(f"{scope}{_AFTER_SCOPE}{conversation_id}" if scope else conversation_id)
+
+
+def conversation_id(key: str) -> str:
+    return key.rpartition(_AFTER_SCOPE)[2]
 
 
 def turn_ref(journal_id: str, key: int, first_run: str) -> str:

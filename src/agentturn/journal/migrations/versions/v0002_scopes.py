@@ -1,0 +1,35 @@
+"""Add scopes. It only adds, so a worker of the first release that is running goes on working."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+Key = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+Scope = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+def upgrade() -> None:
+    _add_scopes()
+
+
+def _add_scopes() -> None:
+    postgres = op.get_bind().dialect.name == "postgresql"
+    first = (
+        "split_part(scope, '/', 1)"
+        if postgres
+        else "substr(scope, 1, instr(scope || '/', '/') - 1)"
+    )
+    scoped = sa.text("scope <> ''")
+    for table, leading in [("agentturn_turns", []), ("agentturn_requests", ["status"])]:
+        op.add_column(table, sa.Column("scope", Scope, nullable=False, server_default=""))
+        for name, value in [("scope", "scope"), ("tenant", first)]:
+            op.create_index(
+                f"ix_{table}_{name}",
+                table,
+                [*leading, sa.text(value), "key"],
+                sqlite_where=scoped,
+                postgresql_where=scoped,
+            )
+    op.add_column("agentturn_turns", sa.Column("started_by", sa.Text))

@@ -1,0 +1,92 @@
+"""Confines a transaction to a scope. No query names the scope, so none can forget it.
+
+Each statement begins with a WITH clause that gives every table's name to its rows within the scope.
+So joins, aliases and subqueries are confined too. Updates and deletes also get a condition on the
+table that they change. Behind a WITH clause SQLite gives no `rowcount`, so count with RETURNING.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import (
+    CTE,
+    ColumnElement,
+    Delete,
+    Executable,
+    HasCTE,
+    Table,
+    Update,
+    and_,
+    column,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    table,
+    true,
+)
+
+from agentturn.journal.tables import OWNED, Text, turns
+
+
+def confined(statement: Executable, scope: str, postgres: bool) -> Executable:
+    if not isinstance(statement, HasCTE):
+        raise TypeError("SQL text cannot be confined to a scope. Build it from the tables.")
+    if isinstance(statement, Update | Delete):
+        statement = statement.where(_may_change(statement.table, scope))
+    return statement.add_cte(*_visible_rows(scope, postgres))
+
+
+def _may_change(changed: Any, scope: str) -> ColumnElement[bool]:
+    if changed is turns:
+        return _within(turns.c.scope, scope)
+    return _turn_is_visible(OWNED[changed]) if changed in OWNED else true()
+
+
+@lru_cache(256)
+def _visible_rows(scope: str, postgres: bool) -> list[CTE]:
+    found = []
+    for owned, turn in OWNED.items():
+        # Without the schema, SQLite would take the name for that of the WITH clause itself.
+        columns = column(turn.name), column("scope", Text)
+        rows = table(owned.name, *columns, schema=None if postgres else "main").alias("owned")
+        visible = (
+            _within(rows.c.scope, scope)
+            if "scope" in owned.c
+            else _turn_is_visible(rows.c[turn.name])
+        )
+        query = select(literal_column("*")).select_from(rows).where(visible)
+        found.append(query.cte(owned.name).prefix_with("NOT MATERIALIZED"))
+    return found
+
+
+def _turn_is_visible(key: ColumnElement[int]) -> ColumnElement[bool]:
+    owner = turns.alias("owner")
+    return exists().where(owner.c.key == key).correlate_except(owner)
+
+
+def _within(value: ColumnElement[str], scope: str) -> ColumnElement[bool]:
+    """Scopes sort by their bytes, and `0` is the byte after `/`."""
+    return and_(value >= scope, value < f"{scope}0", or_(value == scope, value >= f"{scope}/"))
+
+
+def by_index(listed: Table, scope: str, postgres: bool) -> ColumnElement[bool]:
+    """Lets a list of a whole scope use the table's scope indexes. It adds speed, and no safety.
+
+    Those leave out the empty scope. The one by first segment has all of a tenant's rows in order,
+    however many scopes lie below it.
+    """
+    if not scope:
+        return true()
+    value = listed.c.scope
+    indexed = value != literal_column("''")
+    if "/" in scope:
+        return indexed
+    slash, one = literal_column("'/'", Text), literal_column("1", Text)
+    first = (
+        func.split_part(value, slash, one)
+        if postgres
+        else func.substr(value, one, func.instr(value.concat(slash), slash) - one)
+    )
+    return and_(indexed, first == scope)
