@@ -41,11 +41,14 @@ async def test_workers_that_start_together_make_one_journal(url, connect):
     assert len({journal.id for journal in journals}) == 1
 
 
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")
 async def test_the_migrations_build_exactly_the_declared_tables(url, connect):
     def differences(tx):
         options = {"version_table": "agentturn_version", "compare_type": True}
-        options["include_name"] = lambda name, kind, _: not (
-            kind == "index" and name.endswith(("_scope", "_tenant"))  # they differ by database
+        options["include_name"] = lambda name, kind, _: (
+            not (
+                kind == "index" and name.endswith(("_scope", "_tenant"))  # they differ by database
+            )
         )
         context = MigrationContext.configure(tx.connection, opts=options)
         return compare_metadata(context, tables.metadata)
