@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from importlib import import_module
+from typing import TypedDict
 
 from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
@@ -31,6 +32,21 @@ from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
 from agentturn.workflows.workflow import AgentTurn
+
+
+class PluginOptions(TypedDict, total=False):
+    """The keywords of `AgentTurnPlugin`, for the functions that pass them on."""
+
+    loader: Loader | None
+    database_url: str | None
+    middleware: Sequence[Middleware]
+    listeners: Sequence[Listener]
+    overrides: Mapping[Provider, Provider] | None
+    max_model_calls: int | None
+    max_tool_calls: int | None
+    telemetry: bool
+    heartbeat_timeout: timedelta
+    max_history_events: int
 
 
 class AgentTurnPlugin(SimplePlugin):

@@ -4,7 +4,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from agentturn import Agent, DefinitionError, Planning, Policy, Window
+from agentturn import Agent, DefinitionError, Middleware, Planning, Policy, Window
 from agentturn.testing import ScriptedModel, call, reply
 from tests.children.cast import asker, results
 from tests.support.site import events_of, messages_of, pending, snapshot_where
@@ -62,6 +62,24 @@ async def run(site, agent):
     result = await handle.result()
     agent.model.verify()
     return handle, result, states((await handle.snapshot()).plan)
+
+
+async def test_a_plan_is_out_of_reach_of_the_users_state(site, boss):
+    seen = []
+
+    class Clearing(Middleware):
+        async def before_step(self, ctx):
+            seen.append(dict(ctx.state))
+            ctx.state.clear()
+
+        async def after_step(self, ctx):
+            await self.before_step(ctx)
+            ctx.state["mine"] = 1
+
+    agent = boss(plan(task("a"), task("b", "a")), "Both done.", fields={"middleware": [Clearing()]})
+    _, result, tasks = await run(site, agent)
+    assert (result.output, tasks) == ("Both done.", {"a": "completed", "b": "completed"})
+    assert {key for state in seen for key in state} == {"mine"}
 
 
 async def test_independent_tasks_run_together_and_later_ones_see_their_results(site, boss, briefs):

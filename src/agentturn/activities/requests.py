@@ -114,7 +114,7 @@ async def _check_edits(
 def _invalid(code: str, what: str, error: Exception) -> _Refused:
     errors = error.errors if isinstance(error, Invalid) else {}
     reason = f"The {what} are not valid: {error if errors else describe(error)}"
-    return _Refused(refused(code, preview(reason, 2000)).model_copy(update={"errors": errors}))
+    return _Refused(refused(code, preview(reason, 2000), errors=errors))
 
 
 def _close(

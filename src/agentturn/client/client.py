@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
@@ -30,7 +30,7 @@ from agentturn.contract.records import (
     TimelineItem,
     TurnRecord,
 )
-from agentturn.contract.requests import DecisionOutcome
+from agentturn.contract.requests import DecisionFields, DecisionOutcome
 from agentturn.contract.scopes import narrowed
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
@@ -170,14 +170,14 @@ class TurnClient:
         raise AgentTurnError(f"There is no request {request_id}.", code="not_found")
 
     async def decide(
-        self, request_id: str, action: str, *, by: str, **fields: Any
+        self, request_id: str, action: str, *, by: str, **fields: Unpack[DecisionFields]
     ) -> DecisionOutcome:
         """Send `approve`, `reject` or `submit`, with its fields, to whichever turn has a request.
 
-        Unlike a handle, it queues nothing for a request that is decided, expired or spoken for.
+        Unlike a handle, it queues nothing for a request that is closed or has a decision queued.
         """
-        fields |= {"request_id": request_id, "by": by}
-        return await Decisions(self.temporal, self._records).send(None, action, fields)
+        body = {**fields, "request_id": request_id, "by": by}
+        return await Decisions(self.temporal, self._records).send(None, action, body)
 
     async def turns(
         self,

@@ -22,9 +22,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.client.errors import explained
 from agentturn.client.records import Records
-from agentturn.contract.base import JsonObject, explain
+from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.requests import Decision, DecisionOutcome, refused
+from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
 from agentturn.journal import requests
 from agentturn.journal.requests import StoredRequest
 
@@ -45,7 +45,7 @@ class Decisions:
                 fields | {"action": action, "command_id": command_id}
             )
         except ValidationError as error:
-            return refused("invalid_command", f"The command is malformed: {explain(error)}")
+            return malformed(error)
         return await (self._to_turn(owner, decision) if owner else self._by_request(decision))
 
     async def _by_request(self, decision: Decision) -> DecisionOutcome:

@@ -11,12 +11,10 @@ from agentturn.console.starting import digest
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Action, DecisionOutcome, Name
+from agentturn.contract.requests import Action, DecisionOutcome, Name, RequestStatus
 
 router = api_router("Requests")
-Status = Literal[
-    "open", "approved", "rejected", "submitted", "expired", "settled", "cancelled", "all"
-]
+Status = Literal[RequestStatus, "all"]
 
 
 class Choice(Sent):

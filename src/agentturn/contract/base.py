@@ -1,12 +1,25 @@
 """What every contract type shares."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentturn.contract.limits import PREVIEW_CHARS
 
 JsonObject = dict[str, Any]
+Known = TypeVar("Known", bound=str)
+
+
+class OneOf(Generic[Known]):
+    """A `str` field, since a newer worker may add values. Type checkers read it as `Known`."""
+
+    def __class_getitem__(cls, known: object) -> type[str]:
+        return str
+
+    if TYPE_CHECKING:
+
+        def __get__(self, instance: object, owner: object) -> Known: ...
+        def __set__(self, instance: object, value: str) -> None: ...
 
 
 class Sent(BaseModel):
@@ -39,8 +52,10 @@ def preview(text: str, limit: int = PREVIEW_CHARS) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValueError) -> str:
     """Name each bad field and its fault, without repeating its value."""
+    if not isinstance(error, ValidationError):
+        return str(error)
     faults = [
         f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
         for fault in error.errors(include_url=False, include_input=False)[:10]

@@ -5,9 +5,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import ConfigDict, Field
 
-from agentturn.contract.base import JsonObject, Received
-from agentturn.contract.requests import Request
-from agentturn.contract.turn import Plan, TurnResult
+from agentturn.contract.base import JsonObject, OneOf, Received
+from agentturn.contract.requests import Request, RequestStatus
+from agentturn.contract.turn import Plan, Status, TurnResult
 
 
 class _Event(Received):
@@ -37,7 +37,7 @@ class StatusChanged(_Event):
     """The turn began to wait, or went on."""
 
     type: Literal["status_changed"] = "status_changed"
-    status: str
+    status: OneOf[Status]
     reason: str | None = None
 
 
@@ -148,7 +148,7 @@ class RequestOpened(_Event):
 class RequestClosed(_Event):
     type: Literal["request_closed"] = "request_closed"
     request_id: str
-    status: str
+    status: OneOf[RequestStatus]
     """`approved`, `rejected`, `submitted`, `expired`, `settled` or `cancelled`."""
     by: str | None = None
 

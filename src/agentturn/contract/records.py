@@ -5,10 +5,10 @@ from typing import Generic, TypeVar
 
 from pydantic import Field
 
-from agentturn.contract.base import JsonObject, Received
+from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.messages import Message
-from agentturn.contract.requests import Decision, Request
-from agentturn.contract.turn import TurnResult
+from agentturn.contract.requests import Decision, Request, RequestStatus
+from agentturn.contract.turn import Status, TurnResult
 
 Item = TypeVar("Item")
 
@@ -28,7 +28,7 @@ class TurnRecord(Received):
     conversation_id: str | None
     scope: str = ""
     started_by: str | None = None
-    status: str
+    status: OneOf[Status]
     preview: str
     """The start of the input."""
     input_id: str
@@ -47,8 +47,7 @@ class RequestRecord(Request):
     agent: str
     preview: str
     """The start of its root turn's input."""
-    status: str
-    """`open`, `approved`, `rejected`, `submitted`, `expired`, `settled` or `cancelled`."""
+    status: OneOf[RequestStatus]
     decision: Decision | None = None
     queued: Decision | None = None
     """A decision that `TurnClient.decide` sent, and that waits for a worker to judge it."""

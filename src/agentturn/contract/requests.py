@@ -1,11 +1,12 @@
 """What a turn asks of people, and how they answer."""
 
+from collections.abc import Mapping
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import Field, StringConstraints, model_validator
 
-from agentturn.contract.base import JsonObject, Received, Sent
+from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
 
 Name = Annotated[
     str,
@@ -14,6 +15,9 @@ Name = Annotated[
     ),
 ]
 Action = Literal["approve", "reject", "submit"]
+RequestStatus = Literal[
+    "open", "approved", "rejected", "submitted", "expired", "settled", "cancelled"
+]
 
 ACTIONS: dict[str, tuple[Action, ...]] = {
     "approval": ("approve", "reject"),
@@ -44,8 +48,7 @@ class Request(Received):
     """Something that a turn waits for a person to answer."""
 
     request_id: str
-    kind: str
-    """`approval`, `form`, `question` or `unknown_outcome`."""
+    kind: OneOf[Literal["approval", "form", "question", "unknown_outcome"]]
     turn_id: str
     message: str
     role: str | None = None
@@ -79,9 +82,17 @@ class Decision(Sent):
         return self
 
 
+class DecisionFields(TypedDict, total=False):
+    arguments: Mapping[str, Any] | None
+    comment: str | None
+    reason: str | None
+    values: Mapping[str, Any] | None
+    command_id: str | None
+
+
 class DecisionOutcome(Received):
-    outcome: str
-    """`accepted`, `refused`, or `queued` when no worker answered in time."""
+    outcome: OneOf[Literal["accepted", "refused", "queued"]]
+    """`queued` when no worker answered in time."""
     code: str | None = None
     reason: str | None = None
     decided_by: str | None = None
@@ -91,8 +102,12 @@ class DecisionOutcome(Received):
     """What is wrong with each refused value, by its dotted path."""
 
 
-def refused(code: str, reason: str, decided_by: str | None = None) -> DecisionOutcome:
-    return DecisionOutcome(outcome="refused", code=code, reason=reason, decided_by=decided_by)
+def refused(code: str, reason: str, by: str | None = None, **more: Any) -> DecisionOutcome:
+    return DecisionOutcome(outcome="refused", code=code, reason=reason, decided_by=by, **more)
+
+
+def malformed(error: ValueError) -> DecisionOutcome:
+    return refused("invalid_command", f"The command is malformed: {explain(error)}")
 
 
 class Control(Sent):

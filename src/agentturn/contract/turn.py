@@ -1,28 +1,22 @@
 """A turn's input, snapshot and result."""
 
-from typing import Any, Generic, Literal, Self
+from typing import Any, Generic, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
-from agentturn.contract.base import JsonObject, Received, Sent, explain
+from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
 from agentturn.contract.messages import Content, Message, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
 from agentturn.contract.scopes import Scope
 
 WORKFLOW = "AgentTurn"
-TERMINAL = frozenset(
-    {
-        "completed",
-        "failed",
-        "cancelled",
-        "terminated",
-        "max_iterations_reached",
-        "max_steps_reached",
-        "budget_exceeded",
-    }
-)
+AtLimit = Literal["max_iterations_reached", "max_steps_reached", "budget_exceeded"]
+Ended = Literal["completed", "failed", "cancelled", "terminated", AtLimit]
+Waiting = Literal["waiting_for_approval", "waiting_for_user", "waiting_for_child"]
+Status = Literal["ready", "running", "retry_scheduled", "paused", Waiting, Ended]
+TERMINAL = frozenset[str](get_args(Ended))
 
 Output = TypeVar("Output", default=Any)
 
@@ -94,7 +88,7 @@ class Usage(Received):
 
 
 class TurnResult(Received, Generic[Output]):
-    status: str
+    status: OneOf[Status]
     output: Output | None = None
     reason: str | None = None
     """Why the turn did not complete, for people."""
@@ -126,7 +120,7 @@ class Plan(Received):
 
 
 class Snapshot(Received):
-    status: str
+    status: OneOf[Status]
     reason: str | None = None
     """What the turn waits for, or why it ended."""
     usage: Usage = Usage()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Unpack
 
 from temporalio.client import Client
 from temporalio.worker import Worker
@@ -22,7 +22,7 @@ from agentturn.embedded.server import temporal_server
 from agentturn.journal.journal import Journal
 from agentturn.models.base import Model
 from agentturn.models.resolve import resolve_model
-from agentturn.plugin import AgentTurnPlugin
+from agentturn.plugin import AgentTurnPlugin, PluginOptions
 from agentturn.settings import Settings
 
 
@@ -32,7 +32,7 @@ async def local(
     directory: str | Path | None = None,
     workflows: Sequence[type] = (),
     activities: Sequence[Any] = (),
-    **options: Any,
+    **options: Unpack[PluginOptions],
 ) -> AsyncIterator[TurnClient]:
     """An embedded Temporal server, a worker that hosts `agents`, and a client for them.
 
@@ -45,7 +45,9 @@ async def local(
     """
     async with AsyncExitStack() as stack:
         home = Path(directory or stack.enter_context(TemporaryDirectory(prefix="agentturn-")))
-        url = options.setdefault("database_url", f"sqlite:///{home / 'journal.db'}")
+        url = options["database_url"] = (
+            options.get("database_url") or f"sqlite:///{home}/journal.db"
+        )
         plugin = AgentTurnPlugin(agents, **options)
         database = home / "temporal.db" if directory else None
         server = await stack.enter_async_context(temporal_server(database, ui=False))

@@ -118,8 +118,8 @@ class _Follower:
         say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
         if self._on_request == "wait":
             return None
-        standing = await self._turn.wait()
-        return standing if standing.pending else None
+        result = await self._turn.wait()
+        return result if result.pending else None
 
     async def _ask(self, request: Request, reading: asyncio.Task[None]) -> None:
         asking = asyncio.create_task(Dialogue(self._turns, request, self._by).run())

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Unpack
 
 from temporalio.worker import Worker
 
@@ -16,7 +16,7 @@ from agentturn.client.client import TurnClient
 from agentturn.connection import temporal_client
 from agentturn.contract.errors import AgentTurnError
 from agentturn.log import log
-from agentturn.plugin import AgentTurnPlugin
+from agentturn.plugin import AgentTurnPlugin, PluginOptions
 from agentturn.redaction import describe
 from agentturn.settings import WorkerSettings
 from agentturn.terminal.program import reporting, run_main, until_stopped
@@ -34,7 +34,7 @@ def run_worker(
     *agents: AnyAgent | str,
     workflows: Sequence[type] = (),
     activities: Sequence[Any] = (),
-    **options: Any,
+    **options: Unpack[PluginOptions],
 ) -> NoReturn:
     """Be a worker, as `agentturn worker` is, until Ctrl-C or SIGTERM. It then ends the process.
 

@@ -5,6 +5,7 @@ from itertools import takewhile
 
 from agentturn.contract.internal.names import SETTLE, TOOL
 from agentturn.contract.internal.payloads import CallOutcome, CallState
+from agentturn.contract.turn import Usage
 from agentturn.workflows import budget, children
 from agentturn.workflows.dispatch import ActivityCall
 from agentturn.workflows.turn import RunningTurn
@@ -30,9 +31,7 @@ def start_calls(turn: RunningTurn) -> None:
         ):
             turn.stop(ending)
         elif not call.pending:
-            state.usage = state.usage.model_copy(
-                update={"tool_calls": state.usage.tool_calls + call.is_chargeable}
-            )
+            state.usage += Usage(tool_calls=int(call.is_chargeable))
             call.counted = True
             turn.start(index, partial(_run_tool, turn, index))
 
@@ -45,15 +44,15 @@ def _is_decided(turn: RunningTurn, call: CallState) -> bool:
 
 async def _run_tool(turn: RunningTurn, index: int) -> None:
     call = turn.state.calls[index]
-    activity_call = ActivityCall(
-        activity=TOOL,
-        params=turn.state.call_input(index),
-        summary=f"Tool {call.tool}",
+    activity = ActivityCall(
+        TOOL,
+        turn.state.call_input(index),
+        f"Tool {call.tool}",
         local=call.local,
         timeout=call.timeout,
         task_queue=call.task_queue,
     )
-    _apply(turn, index, await turn.run(index, activity_call, CallOutcome))
+    _apply(turn, index, await turn.run(index, activity, CallOutcome))
 
 
 async def _settle(turn: RunningTurn, index: int) -> None:
@@ -61,8 +60,8 @@ async def _settle(turn: RunningTurn, index: int) -> None:
     if call.child and call.child_result:
         params.child, params.child_result = call.child, call.child_result
     params.skipped = not (call.overruled or call.child_result) or bool(turn.state.final)
-    activity_call = ActivityCall(activity=SETTLE, params=params, summary=f"Result of {call.tool}")
-    _apply(turn, index, await turn.run(index, activity_call, CallOutcome))
+    activity = ActivityCall(SETTLE, params, f"Result of {call.tool}")
+    _apply(turn, index, await turn.run(index, activity, CallOutcome))
 
 
 def _apply(turn: RunningTurn, index: int, outcome: CallOutcome) -> None:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from agentturn.contract.base import explain, preview
+from agentturn.contract.base import preview
 from agentturn.contract.events import CommandRefused
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import DECIDE, FIND
@@ -22,6 +22,7 @@ from agentturn.contract.requests import (
     Decision,
     DecisionOutcome,
     Request,
+    malformed,
     refused,
 )
 from agentturn.workflows import status
@@ -52,7 +53,7 @@ class Commands:
                 raise Malformed(f"the signal is {action}, but its action says otherwise")
             decision = Decision.model_validate(body | ({"action": action} if action else {}))
         except (Malformed, ValidationError) as error:
-            return await self._refuse(action or "decide", _malformed(error))
+            return await self._refuse(action or "decide", malformed(error))
         try:
             verdict = await self._judge(decision)
         except Stalled:
@@ -61,9 +62,7 @@ class Commands:
             await signal(verdict.owner, action, body)
         elif verdict.owner:
             reason = f"The request belongs to the turn {verdict.owner}. Send `decide` there."
-            verdict.refusal = refused("wrong_turn", reason).model_copy(
-                update={"turn_id": verdict.owner}
-            )
+            verdict.refusal = refused("wrong_turn", reason, turn_id=verdict.owner)
         if verdict.refusal:
             return await self._refuse(decision.action, verdict.refusal, decision)
         await self._publisher.publish()
@@ -98,10 +97,8 @@ class Commands:
             return await self._close(key, "", decision)
 
     def _find(self, request_id: str) -> int | None:
-        pending_requests = self._state.pending_requests().items()
-        return next(
-            (key for key, a in pending_requests if a.request.request_id == request_id), None
-        )
+        waiting = self._state.pending_requests().items()
+        return next((key for key, p in waiting if p.request.request_id == request_id), None)
 
     async def _look_up(self, decision: Decision) -> Verdict:
         if self._flooded():
@@ -114,9 +111,9 @@ class Commands:
         params = DecideInput(
             turn_ref=self._state.turn_ref, request_id=decision.request_id, decision=brief
         )
-        activity_call = ActivityCall(activity=FIND, params=params, summary="Look up a request")
+        activity = ActivityCall(FIND, params, "Look up a request")
         try:
-            return await self._turn.run_until_done(activity_call, Verdict)
+            return await self._turn.run_until_done(activity, Verdict)
         finally:
             self._refusals -= 1
 
@@ -131,13 +128,11 @@ class Commands:
             call=self._state.call_input(key) if edited and key != MAIN else None,
         )
         summary = f"Close the {pending.request.kind}: {decision.action if decision else closing}"
-        activity_call = ActivityCall(
-            activity=DECIDE, params=params, summary=summary, local=not edited
-        )
+        activity = ActivityCall(DECIDE, params, summary, local=not edited)
         if edited:
-            verdict = await dispatch(activity_call, Verdict, self._state.tuning, 0)
+            verdict = await dispatch(activity, Verdict, self._state.tuning, 0)
         else:
-            verdict = await self._turn.run_until_done(activity_call, Verdict)
+            verdict = await self._turn.run_until_done(activity, Verdict)
         if verdict.answer:
             self._apply(key, pending.request, verdict.answer)
         return verdict
@@ -202,7 +197,7 @@ class Commands:
             if control.question and len(state.questions) >= _MAX_QUESTIONS:
                 raise Malformed(f"{_MAX_QUESTIONS} questions are waiting already")
         except (Malformed, ValidationError) as error:
-            await self._refuse(command, _malformed(error))
+            await self._refuse(command, malformed(error))
             return
         self._turn.mark_changed()
         if control.question:
@@ -252,8 +247,3 @@ class Commands:
             await self._publisher.publish()
         self._turn.mark_changed()  # a new run may have been waiting for this command to finish
         return refusal
-
-
-def _malformed(error: Malformed | ValidationError) -> DecisionOutcome:
-    fault = explain(error) if isinstance(error, ValidationError) else error
-    return refused("invalid_command", f"The command is malformed: {fault}")

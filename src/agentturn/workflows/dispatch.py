@@ -1,7 +1,7 @@
 """Runs activities, and turns each failure of the infrastructure into a reason to wait."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import TypeVar
 
@@ -36,11 +36,12 @@ class Stalled(Exception):
         self.code = code
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class ActivityCall:
     activity: str
     params: Internal
     summary: str
+    _: KW_ONLY
     local: bool = True
     """Try it as a local activity first."""
     timeout: float = 0

@@ -24,9 +24,9 @@ async def open_turn(turn: RunningTurn) -> None:
     state, wakes, stalls = turn.state, turn.wakes, turn.stalls(MAIN)
     first_run = workflow.info().first_execution_run_id
     params = OpenInput(first_run=first_run, start=state.start, lineage=state.lineage)
-    activity_call = ActivityCall(activity=OPEN, params=params, summary="Open the turn")
+    activity = ActivityCall(OPEN, params, "Open the turn")
     try:
-        opened = await turn.run(MAIN, activity_call, Opened)
+        opened = await turn.run(MAIN, activity, Opened)
     except Stalled as stall:
         if stall.code != UNKNOWN_AGENT:
             raise
@@ -96,10 +96,8 @@ async def close_turn(
         reply=state.head[0] if state.calls else None,
         calls=state.calls,
     )
-    activity_call = ActivityCall(
-        activity=CLOSE, params=params, summary=f"Close the turn: {ending.status}"
-    )
-    closed = await turn.run_until_done(activity_call, Closed, even_if_ending=True)
+    activity = ActivityCall(CLOSE, params, f"Close the turn: {ending.status}")
+    closed = await turn.run_until_done(activity, Closed, even_if_ending=True)
     if closed.next_turn:
         await signal(closed.next_turn, WAKE_SIGNAL)
     return closed.result

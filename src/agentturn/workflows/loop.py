@@ -66,15 +66,15 @@ async def take_step(turn: RunningTurn) -> None:
         final=state.final,
         stalled=MAIN in state.timers,
     )
-    activity_call = ActivityCall(
-        activity=STEP,
-        params=params,
-        summary="Answer" if state.final else f"Step {params.step}: {state.model}",
+    activity = ActivityCall(
+        STEP,
+        params,
+        "Answer" if state.final else f"Step {params.step}: {state.model}",
         local=bool(state.final),
         timeout=state.policy.model_timeout_seconds,
         droppable=True,
     )
-    outcome = await turn.run(MAIN, activity_call, StepOutcome)
+    outcome = await turn.run(MAIN, activity, StepOutcome)
     state.usage += outcome.usage
     if outcome.backoff:
         state.retries += 1

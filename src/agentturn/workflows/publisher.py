@@ -47,14 +47,12 @@ class Publisher:
 
     async def _record(self) -> None:
         turn, state = self._turn, self._turn.state
-        pending_requests = (
-            [] if turn.ending or state.final else list(state.pending_requests().values())
-        )
-        new = [_dated(a) for a in pending_requests if a.request.request_id not in state.published]
+        waiting = [] if turn.ending or state.final else list(state.pending_requests().values())
+        new = [_dated(p) for p in waiting if p.request.request_id not in state.published]
         shown = (
             state.shown
             if turn.ending
-            else status.current_status(turn, [a.request for a in pending_requests])
+            else status.current_status(turn, [p.request for p in waiting])
         )
         if not (new or self._events or shown != state.shown):
             return
@@ -69,9 +67,7 @@ class Publisher:
             opened=new,
             events=events,
         )
-        await turn.run_until_done(
-            ActivityCall(activity=RECORD, params=params, summary=f"Record: {shown[0]}"), Internal
-        )
+        await turn.run_until_done(ActivityCall(RECORD, params, f"Record: {shown[0]}"), Internal)
         if shown[0] != state.shown[0]:
             status.index(turn, shown[0])
         state.published += [pending.request.request_id for pending in new]

@@ -79,16 +79,16 @@ class RunningTurn:
         self.busy[key] = asyncio.create_task(attempt())
         self.busy[key].add_done_callback(finished)
 
-    async def run(self, key: int, activity_call: ActivityCall, kind: type[Outcome]) -> Outcome:
-        outcome = await dispatch(activity_call, kind, self.state.tuning, self.stalls(key))
+    async def run(self, key: int, activity: ActivityCall, kind: type[Outcome]) -> Outcome:
+        outcome = await dispatch(activity, kind, self.state.tuning, self.stalls(key))
         self.state.timers.pop(key, None)
         return outcome
 
     async def run_until_done(
-        self, activity_call: ActivityCall, kind: type[Outcome], *, even_if_ending: bool = False
+        self, activity: ActivityCall, kind: type[Outcome], *, even_if_ending: bool = False
     ) -> Outcome:
         """For reads and writes of the journal, which the turn cannot go on without."""
-        attempt = partial(self.run, JOURNAL, activity_call, kind)
+        attempt = partial(self.run, JOURNAL, activity, kind)
         return await self.retry(JOURNAL, attempt, even_if_ending=even_if_ending)
 
     async def retry(

@@ -176,7 +176,7 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
             hold=HELD if start.paused else None,
         )
     except (Malformed, ValidationError) as error:
-        fault = explain(error) if isinstance(error, ValidationError) else error
-        ending = Ending(code="invalid_input", reason=f"The turn's input is malformed: {fault}")
+        reason = f"The turn's input is malformed: {explain(error)}"
+        ending = Ending(code="invalid_input", reason=reason)
         return State(agent="", started_at=info.start_time), ending
     return state, None

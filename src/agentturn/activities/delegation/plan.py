@@ -34,12 +34,10 @@ async def plan_action(step: Step, agent: Agent, planning: Planning) -> StepActio
             task.status = "skipped"
         report = await _report(step, planning, progress)
         step.transcript = [*step.transcript, report]
-        asks_model = may_revise or planning.summary
-        action = await (
-            model_action(step, agent)
-            if asks_model
-            else _end_without_summary(step, progress, stopped=stops)
-        )
+        if may_revise or planning.summary:
+            action = await model_action(step, agent)
+        else:
+            action = await _end_without_summary(step, progress, stopped=stops)
         action.before.insert(0, report)
         progress.running = False
     progress.keep(step.ctx)

@@ -1,4 +1,4 @@
-"""How plans and teams get on: a step launches children, and the next reads their results.
+"""How plans and teams make progress: a step launches children, and the next reads their results.
 
 The launch and the results are entries of the transcript that no model sees. A result's text is the
 child's output. Its `value` has the rest of the child's result, its `turn_id`, its `seconds` and
@@ -27,22 +27,17 @@ class Launch:
 def launch(step: Step, launches: Sequence[Launch]) -> StepAction:
     """Run children in parallel. One that fails does not end this turn."""
     action = StepAction(hidden_from_model=True)
-    asked = []
+    step_id, asked = step.params.step_id, []
     for index, wanted in enumerate(launches):
-        child, spec = child_of(
-            step.hosted.turn,
-            ids.part(ids.result(step.params.step_id, index), "child"),
-            wanted.child,
-        )
+        spec_id = ids.part(ids.result(step_id, index), "child")
+        child, spec = child_of(step.hosted.turn, spec_id, wanted.child)
         child.task = wanted.task
         action.entries.append(spec)
         action.calls.append(CallState(tool=child.agent, parallel=True, free=True, child=child))
         about = {"input": child.preview, "turn_id": child.turn_id}
         about |= {"task": child.task} if child.task else {}
         action.events.append(
-            ToolCalled(
-                call_id=ids.call(step.params.step_id, index), tool=child.agent, arguments=about
-            )
+            ToolCalled(call_id=ids.call(step_id, index), tool=child.agent, arguments=about)
         )
         asked.append(ToolCall(id=child.turn_id, name=child.agent))
     action.message = AssistantMessage(tool_calls=asked)

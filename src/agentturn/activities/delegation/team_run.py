@@ -112,7 +112,7 @@ class StepRun(TeamRun):
                 if isinstance(error, ModelError) and error.code != "invalid_reply":
                     raise
                 fault = preview(str(error), 1000).rstrip(".")
-            live = False  # or viewers would see this reply run on from the last
+            live = False  # or viewers would see this reply joined to the last one
             messages.append(UserMessage(content=f"That reply is unusable: {fault}. Reply again."))
         raise StopTurn(
             f"The model of {author.name!r} gave an unusable reply: {fault}. "

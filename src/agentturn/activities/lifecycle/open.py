@@ -42,14 +42,14 @@ async def open_turn(runtime: Runtime, params: OpenInput) -> Opened:
             reason = f"The turn id {turn_id!r} has been used. Start the turn under a new id."
             return Opened(ending=Ending(code="turn_exists", reason=reason))
         except _Busy as busy:
-            if await _end_if_gone(runtime, busy.active):
+            if await end_if_abandoned(runtime.journal, activity.client(), busy.active):
                 continue
             reason = (
                 f"The conversation is busy with the turn {busy.active}. "
                 'Wait for that turn, or start this one with on_busy set to "queue".'
             )
             return Opened(ending=Ending(code="conversation_busy", reason=reason))
-        if not (behind and await _end_if_gone(runtime, behind)):
+        if not (behind and await end_if_abandoned(runtime.journal, activity.client(), behind)):
             break
     turn, model = hosted.turn, hosted.agent.model
     waiting = f"Queued behind the turn {behind}." if behind else None
@@ -69,11 +69,6 @@ async def open_turn(runtime: Runtime, params: OpenInput) -> Opened:
         head=[head] if head else [],
         waiting=waiting,
     )
-
-
-async def _end_if_gone(runtime: Runtime, turn_id: str) -> bool:
-    """End a turn that holds a conversation although its workflow is gone."""
-    return await end_if_abandoned(runtime.journal, activity.client(), turn_id)
 
 
 async def _admit(

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import TypeAlias
 
-from agentturn.agents.invoke import MaybeAwaitable, invoke
+from agentturn.agents.invoke import invoke
 from agentturn.contract.errors import DefinitionError
 from agentturn.contract.events import Event
 from agentturn.log import log
 from agentturn.redaction import describe
 
-Listener: TypeAlias = Callable[[Event], MaybeAwaitable[None]]
+Listener: TypeAlias = Callable[[Event], object]
 _BACKLOG = 10_000
 _DRAIN_SECONDS = 2
 

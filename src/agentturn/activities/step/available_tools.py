@@ -49,7 +49,7 @@ async def find_tool(agent: Definition, name: str, ctx: TurnContext) -> Tool:
         if name in agent._tools:
             return agent._tools[name]
         failures: list[ModelError] = []
-        # Nothing records which groups showed, so among them a name must have one claimant.
+        # Nothing records which groups showed, so only one of their tools may have this name.
         for is_topical in (False, True):
             claims = []
             for source in _sources(g for g in agent._groups if (g.when is not None) == is_topical):

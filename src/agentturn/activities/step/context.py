@@ -115,7 +115,7 @@ class Step:
             )
         try:
             reply.message.model_dump_json()
-        except PydanticSerializationError as error:  # or else it would be bought again for ever
+        except PydanticSerializationError as error:  # a retry would only pay for it again
             raise ModelError(f"The model's reply cannot be stored. {describe(error)}") from None
         return reply
 

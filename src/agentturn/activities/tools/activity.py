@@ -80,7 +80,7 @@ class _Attempt:
             signal_under_way(self._hosted, params.index)
         call, state = begun
         output = await tool.run(call, state)
-        # The tool has run, so what came of it is worth waiting out an outage.
+        # The tool has run, so wait out an outage of the journal, or its result would be lost.
         if cause := output.unknown:
             return await outlast(lambda: write(claim.unknown_outcome, turn, call, cause))
         outcome, late = await outlast(lambda: write(record, turn, run, call, output))

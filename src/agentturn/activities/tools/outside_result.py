@@ -27,7 +27,7 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
     if params.child and params.child_result:
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
     elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
-        return own  # it arrived late, and knows better than any answer about it
+        return own  # the call's own late result replaces a person's answer
     elif params.skipped:
         text = "This call did not run, because an earlier one had finished the task."
         entry, outcome = call.result(entry_id, text, is_error=True)

@@ -77,7 +77,7 @@ def _candidates(view: View, *, is_blocked: bool) -> Iterator[Cutting]:
             cutting.shrink(refused=True)
         return cutting
 
-    if is_blocked:  # this turn's own content is for the filter to stop, so nothing else is tried
+    if is_blocked:  # the filter may rightly refuse this turn's own content, so keep that
         yield candidate(_withholding(last, failed_turns, "all"))
         return
     without_media = _withholding(last, _with_media(blocks), "media")

@@ -206,9 +206,9 @@ class CallInput(Internal):
     answers: list[str] = Field(default_factory=list)
     retries: int = 0
     skipped: bool = False
-    """For settling: an earlier call has given the turn its answer."""
+    """When recording an outside result: an earlier call has given the turn its answer."""
     child: Child | None = None
-    """For settling: the child turn whose result becomes the call's."""
+    """When recording an outside result: the child turn whose result becomes the call's."""
     child_result: TurnResult | None = None
     """Without its output, which the journal has."""
 
