@@ -25,6 +25,7 @@ test:
 # share fixtures. They start many more processes, which share their bytecode.
 pytest: .venv/.dev
 	$(BIN)/python -m tests.support.browser
+	$(BIN)/python -m tests.support.pgbouncer
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
