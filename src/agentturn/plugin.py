@@ -31,6 +31,7 @@ from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
+from agentturn.workflows.versioning import UpgradingAgentTurn
 from agentturn.workflows.workflow import AgentTurn
 
 
@@ -125,6 +126,11 @@ class AgentTurnPlugin(SimplePlugin):
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         config = super().configure_worker(config)
+        versions = config.get("deployment_config")
+        if versions and versions.use_worker_versioning and not versions.default_versioning_behavior:
+            config["workflows"] = [
+                UpgradingAgentTurn if known is AgentTurn else known for known in config["workflows"]
+            ]
         parts = self._build(config["client"], config["max_cached_workflows"])
         own = activities(parts[0])
         self._hosted[own[0]] = parts  # one plugin may serve several workers

@@ -13,7 +13,7 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 
-from agentturn import Agent, Middleware
+from agentturn import Agent
 from agentturn.contract.events import TextDelta
 from agentturn.journal import events
 from agentturn.journal.journal import Journal
@@ -76,7 +76,7 @@ async def test_a_worker_without_the_codec_leaves_turns_to_one_that_has_it(site, 
 
         await coded.host(desk)
         await new.approve((await pending(new))[0], by="maria")
-        for handle in (coded.turns.handle(parked.id), new):
+        for handle in (coded.turns.get(parked.id), new):
             assert (await handle.result()).status == "completed"
             assert await events_of(handle, "command_refused") == []
         assert sorted(refunds) == ["A1", "A2"]
@@ -93,7 +93,7 @@ async def test_content_that_a_worker_cannot_decode_is_not_the_turns_fault(site):
                 second = await site.turns.start("chat", "Second", conversation_id="c")
                 await until(lambda: any("payload codec" in x.get("error", "") for x in logs))
         await coded.host(chat)
-        assert (await coded.turns.handle(second.id).result()).output == "First"
+        assert (await coded.turns.get(second.id).result()).output == "First"
 
 
 @on_sqlite
@@ -106,7 +106,7 @@ async def test_the_documented_rollout_and_rotation(site, desk, refunds):
         async with with_codec(site, codec) as host, with_codec(site, neighbour) as caller:
             await host.host(desk)
             if parked:
-                handle = caller.turns.handle(parked)
+                handle = caller.turns.get(parked)
                 await handle.approve((await pending(handle))[0], by="maria")
                 assert (await handle.result()).status == "completed"
                 assert (await messages_of(caller.turns, parked))[0].text == f"A{n - 1}"

@@ -2,8 +2,9 @@
 
 import asyncio
 import copy
+import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from temporalio.client import Client
@@ -24,6 +25,7 @@ class Records:
         self._url = url
         self._scope = ""
         self._journals: list[Journal] = []  # at most one, which its scoped copies share
+        self._creating = threading.Lock()  # threads with loops of their own may share a client
         self._asked: dict[str, float] = {}  # until when Temporal is not asked about a turn again
 
     def scoped(self, scope: str) -> Self:
@@ -33,8 +35,10 @@ class Records:
 
     async def journal(self) -> Journal:
         """The whole of it. Only `read` and `write` keep to the scope."""
-        if not self._journals:
-            self._journals.append(Journal(self._url, self._temporal.data_converter.payload_codec))
+        with self._creating:
+            if not self._journals:
+                codec = self._temporal.data_converter.payload_codec
+                self._journals.append(Journal(self._url, codec))
         [journal] = self._journals
         if not journal.id:
             await journal.open(migrate=False)
@@ -54,6 +58,11 @@ class Records:
             lambda tx: work(self._confined(tx), *args, **kwargs)
         )
 
+    async def read_shared(self, work: Callable[[Transaction], T], key: Hashable) -> T:
+        """Reads that are due together share a transaction, and those with one `key` a result."""
+        shared = (await self.journal()).shared_reads
+        return await shared.run(lambda tx: work(self._confined(tx)), (self._scope, key))
+
     def _confined(self, tx: Transaction) -> Transaction:
         tx.scope = self._scope
         return tx
@@ -70,8 +79,9 @@ class Records:
         due = set(open_turns)
         if every:
             now = time.monotonic()
-            for turn in [turn for turn, until in self._asked.items() if until <= now]:
-                del self._asked[turn]
+            for turn, until in self._asked.copy().items():
+                if until <= now:
+                    self._asked.pop(turn, None)
             due -= self._asked.keys()
             self._asked |= dict.fromkeys(due, now + every)
         return any(await asyncio.gather(*map(self._reconcile, due)))

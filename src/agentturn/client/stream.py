@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 from agentturn.client.records import Records
 from agentturn.contract.errors import AgentTurnError
@@ -32,27 +34,26 @@ async def follow(
         if after < 1:
             yield TurnEnded(cursor=1, turn_id=turn_id, root_id=turn_id, result=turn)
         return
-    family: dict[str | None, bool] = {None: False, turn.id: True}
     clock = asyncio.get_running_loop().time
     with (await records.journal()).watcher.watch(turn.root_key) as changed:
         check_at = clock() + _QUIET_SECONDS
         while True:
             changed.clear()
-            batch, is_over = await _read(records, turn, after, family)
-            for event in batch:
-                after = event.cursor
-                if family[event.turn_id]:
-                    yield event
-                    check_at = clock() + _QUIET_SECONDS
-            if is_over:
+            batch = await _read(records, turn, after)
+            after = batch.cursor
+            for event in batch.events:
+                yield event
+                check_at = clock() + _QUIET_SECONDS
+            if batch.is_last:
                 return
             if clock() >= check_at:  # by the clock, because other turns' writes wake it too
                 with suppress(JournalDown):
                     await records.reconcile([turn.id])
                 check_at = clock() + _QUIET_SECONDS
-            elif len(batch) < events.BATCH:
+            elif not batch.is_full:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), check_at - clock())
+                    async with asyncio.timeout_at(check_at):
+                        await changed.wait()
 
 
 async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | TurnResult:
@@ -77,26 +78,31 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | 
             await asyncio.sleep(pause := min(pause * 1.5, 0.5))
 
 
-async def _read(
-    records: Records, turn: StoredTurn, after: int, family: dict[str | None, bool]
-) -> tuple[list[Event], bool]:
-    """The next events, and whether the turn has none after them."""
+class _Batch(NamedTuple):
+    events: list[Event]
+    """Those of the followed turn and its descendants."""
+    cursor: int
+    is_full: bool
+    is_last: bool
 
-    def read(tx: Transaction) -> tuple[list[Event], bool]:
-        status = turns.run_state(tx, turn).status
-        batch = events.after(tx, turn, after)
-        for count, event in enumerate(batch, 1):
-            _is_in_family(tx, event.turn_id, family, everyone=turn.parent_id is None)
-            if (
-                isinstance(event, TurnEnded)
-                and event.turn_id == turn.id
-                and _is_last_ending(tx, event)
-            ):
-                return batch[:count], True
-        had_ended = status in (*TERMINAL, turns.DELETED)
-        return batch, had_ended and len(batch) < events.BATCH
 
-    return await outlast(lambda: records.read(read), _OUTAGE_SECONDS)
+async def _read(records: Records, turn: StoredTurn, after: int) -> _Batch:
+    work = partial(_next, turn=turn, after=after)
+    return await outlast(lambda: records.read_shared(work, (turn.key, after)), _OUTAGE_SECONDS)
+
+
+def _next(tx: Transaction, turn: StoredTurn, after: int) -> _Batch:
+    had_ended = turns.run_state(tx, turn).status in (*TERMINAL, turns.DELETED)
+    family: dict[str | None, bool] = {None: False, turn.id: True}
+    found, own = events.after(tx, turn, after), []
+    for event in found:
+        after = event.cursor
+        if _is_in_family(tx, event.turn_id, family, everyone=turn.parent_id is None):
+            own.append(event)
+        if isinstance(event, TurnEnded) and event.turn_id == turn.id and _is_last_ending(tx, event):
+            return _Batch(own, after, is_full=False, is_last=True)
+    is_full = len(found) == events.BATCH
+    return _Batch(own, after, is_full, is_last=had_ended and not is_full)
 
 
 def _is_last_ending(tx: Transaction, ending: TurnEnded) -> bool:

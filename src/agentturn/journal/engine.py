@@ -1,7 +1,9 @@
 """Connections to SQLite and PostgreSQL."""
 
+import re
 import sqlite3
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +22,17 @@ _TIMEOUTS = {
     "keepalives_idle": "10",
     "keepalives_interval": "5",
     "keepalives_count": "3",
-    "tcp_user_timeout": "25000",
+    "tcp_user_timeout": "20000",
 }
+_SEVERAL_HOSTS = re.compile(r"(postgres[^:]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?")
+_HOST = re.compile(r"\[?(.*?)\]?(?::(\d+))?")
 
 
 def parse_url(text: str) -> URL:
     if fault := quote_fault("The database URL (AGENTTURN_DATABASE_URL)", text):
         raise AgentTurnError(fault, code="invalid_input")
     try:
-        url = make_url(text.strip())
+        url = _with_hosts(text.strip())
     except (ArgumentError, ValueError):
         raise _bad_url("is not a URL") from None
     keep_secret(url.password)
@@ -36,12 +40,28 @@ def parse_url(text: str) -> URL:
     if url.get_backend_name() in ("postgresql", "postgres"):
         if "@" in f"{url.host}{url.database}":  # part of the password, which errors would show
             raise _bad_url("has more than one @. In a password, write it as %40")
+        if not str(url.query.get("tcp_user_timeout", 0)).isdecimal():
+            raise _bad_url("has a tcp_user_timeout that is not a number of milliseconds")
         return url.set(drivername="postgresql+psycopg", query={**_TIMEOUTS, **url.query})
     if url.get_backend_name() != "sqlite":
         raise _bad_url(f"names {url.get_backend_name()}")
     if not url.database or url.database == ":memory:":
         raise _bad_url("names no file")
     return URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
+
+
+def _with_hosts(text: str) -> URL:
+    """libpq lists several hosts before the path, and SQLAlchemy takes them only in the query."""
+    if not (parts := _SEVERAL_HOSTS.fullmatch(text)):
+        return make_url(text)
+    hosts = [found for host in parts[2].split(",") if (found := _HOST.fullmatch(host))]
+    url = make_url(parts[1] + (parts[3] or ""))
+    query = {
+        "host": ",".join(host[1] for host in hosts),
+        "port": ",".join(host[2] or "5432" for host in hosts),
+        "target_session_attrs": "read-write",  # the journal is of no use on a standby
+    }
+    return url.set(query={**query, **url.query})
 
 
 def _bad_url(fault: str) -> AgentTurnError:
@@ -53,10 +73,12 @@ def _bad_url(fault: str) -> AgentTurnError:
 
 
 def shown(url: URL) -> str:
-    return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
+    listed = url.query.get("host")
+    host = url.host or (listed if isinstance(listed, str) else None)
+    return url.set(drivername=url.get_backend_name(), host=host, query={}).render_as_string()
 
 
-def engine_for(url: URL) -> Engine:
+def engine_for(url: URL, on_silence: Callable[[], None]) -> Engine:
     if url.get_backend_name() == "sqlite":
         engine = create_engine(
             url, pool_size=THREADS, hide_parameters=True, connect_args={"timeout": _BUSY_SECONDS}
@@ -73,14 +95,13 @@ def engine_for(url: URL) -> Engine:
             "A PostgreSQL journal needs its driver. Install agentturn[postgres].",
             code="missing_extra",
         ) from None
-    event.listen(engine, "connect", _set_up_postgres)
+    from agentturn.journal.postgres import Connection
+
+    def connect(_dialect: Any, _record: Any, _args: Any, settings: dict[str, Any]) -> Connection:
+        return Connection.opened(settings, on_silence)
+
+    event.listen(engine, "do_connect", connect)
     return engine
-
-
-def _set_up_postgres(connection: Any, _: Any) -> None:
-    # A frozen worker must not hold a turn's lock for ever.
-    connection.execute("SET idle_in_transaction_session_timeout = '10s'")
-    connection.commit()
 
 
 def _set_up_sqlite(connection: sqlite3.Connection, _: Any) -> None:

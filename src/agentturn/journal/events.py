@@ -15,12 +15,12 @@ _LAST = Prepared(
     select(func.max(events.c.cursor).label("cursor")).where(events.c.root == bindparam("root"))
 )
 _NOTIFY = select(func.pg_notify(CHANNEL, bindparam("root")))
-_AFTER = (
+_AFTER = Prepared(
     select(events, turns.c.id, turns.c.parent_id, turns.c.agent, turns.c.version)
     .join(turns, turns.c.key == events.c.turn)
     .where(events.c.root == bindparam("root"), events.c.cursor > bindparam("after"))
     .order_by(events.c.cursor)
-    .limit(BATCH)
+    .suffix_with(f"LIMIT {BATCH}")
 )
 
 
@@ -54,5 +54,5 @@ def after(tx: Transaction, turn: StoredTurn, cursor: int) -> list[Event]:
             | {"turn_id": row.id, "parent_id": row.parent_id}
             | {"agent": row.agent, "version": row.version}
         )
-        for row in tx.execute(_AFTER, {"root": turn.root_key, "after": cursor}).all()
+        for row in tx.all(_AFTER, root=turn.root_key, after=cursor)
     ]

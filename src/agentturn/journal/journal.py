@@ -1,38 +1,34 @@
 """The journal: runs the functions of this package, each call in one transaction."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 from temporalio.converter import PayloadCodec
 
-from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.journal import schema
+from agentturn.journal.coding import CodecFailed, Coding, NeedsCodec, RecentlyWritten
 from agentturn.journal.engine import THREADS, engine_for, parse_url, shown
-from agentturn.journal.transaction import CodecFailed, Transaction
+from agentturn.journal.errors import JournalDown as JournalDown
+from agentturn.journal.errors import JournalSilent
+from agentturn.journal.sharing import Sharing
+from agentturn.journal.transaction import Transaction
 from agentturn.journal.watch import Watcher
-from agentturn.redaction import redact
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class JournalDown(AgentTurnError):
-    def __init__(
-        self, where: str, cause: object, suspects: str = "the database and AGENTTURN_DATABASE_URL"
-    ) -> None:
-        said = redact(str(cause)).strip().partition("\n")[0].rstrip(".")
-        super().__init__(
-            f"The journal at {where} cannot be used: {said}. Check {suspects}.",
-            code="journal_unavailable",
-        )
-
-
 class Journal:
+    """Work may be rolled back and run again, so it must have no other effect that adds up."""
+
     def __init__(
         self,
         url: str,
@@ -40,9 +36,11 @@ class Journal:
         on_events: Callable[[Sequence[Event]], None] | None = None,
     ) -> None:
         self._url = parse_url(url)
-        self._engine = engine_for(self._url)
+        self._engine = engine_for(self._url, self._note_silence)
+        self._silences = 0
         self._sqlite = self._url.drivername == "sqlite"
-        self._codec = codec
+        self.codec = codec
+        self._recent = RecentlyWritten()
         self._on_events = on_events
         self._readers = self._writers = ThreadPoolExecutor(THREADS, "agentturn-journal")
         if self._sqlite:  # writers that queue here are quicker than writers that poll for its lock
@@ -50,6 +48,10 @@ class Journal:
         self.id = ""
         self.where = shown(self._url)
         self.watcher = Watcher(self._url)
+        most = 200 if self._sqlite else 16  # on PostgreSQL, each statement is a round trip
+        self.shared_reads = Sharing(self.read, most)
+        self.unsynced_writes = Sharing(partial(self._run, writes=True, synced=False), most)
+        """For what may be lost in a power cut. The next synced commit takes these to disk too."""
 
     async def open(self, *, migrate: bool) -> None:
         if self._sqlite and not (file := Path(str(self._url.database))).exists():
@@ -59,7 +61,14 @@ class Journal:
                 file.parent.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise JournalDown(self.where, error) from None
-        self.id = await (self.write if migrate else self.read)(schema.prepare, self.where, migrate)
+        self.id = await (self.write(self._migrate) if migrate else self.read(self._check))
+
+    def _check(self, tx: Transaction) -> str:
+        return schema.prepare(tx, self.where, migrate=False)
+
+    def _migrate(self, tx: Transaction) -> str:
+        with tx.driver.unhurried() if tx.postgres else nullcontext():
+            return schema.prepare(tx, self.where, migrate=True)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._engine.dispose)
@@ -67,39 +76,53 @@ class Journal:
     async def read(
         self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._run(self._readers, "BEGIN", lambda tx: work(tx, *args, **kwargs))
+        return await self._run(lambda tx: work(tx, *args, **kwargs), writes=False)
 
     async def write(
         self, work: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._run(
-            self._writers, "BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs)
-        )
+        return await self._run(lambda tx: work(tx, *args, **kwargs), writes=True)
+
+    def _note_silence(self) -> None:
+        self._silences += 1
 
     async def _run(
-        self, threads: ThreadPoolExecutor, begin: str, work: Callable[[Transaction], T]
+        self, work: Callable[[Transaction], T], *, writes: bool, synced: bool = True
     ) -> T:
-        loop = asyncio.get_running_loop()
+        loop, silences, now = asyncio.get_running_loop(), self._silences, 0.0
+        coding = Coding(self.codec, self._recent if writes else None) if self.codec else None
 
         def transact(again: bool = True) -> T:
-            committing = False
+            nonlocal now
+            if self._silences != silences:  # found by work that was ahead of this in the queue
+                raise JournalSilent(self.where)
+            committing, now = False, now or time.time()
             try:
                 with self._engine.begin() as connection:
-                    tx = Transaction(connection, self._codec, loop)
-                    if self._sqlite:
-                        tx.cursor.execute(begin)
+                    tx = Transaction(connection, coding, now)
+                    tx.begin(writes=writes, synced=synced)
                     result = work(tx)
+                    if coding:
+                        coding.check_complete()
                     committing = True
-            except DBAPIError as error:
-                if again and error.connection_invalidated and not committing:
+            except (DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
+                if self._silences != silences:
+                    self._engine.dispose()  # its other connections are likely to be silent too
+                    raise JournalSilent(self.where) from None
+                if again and getattr(error, "connection_invalidated", False) and not committing:
                     return transact(again=False)  # the pool's connection had gone stale
-                raise JournalDown(self.where, error.orig) from None
-            except self._engine.dialect.loaded_dbapi.Error as error:  # of a prepared statement
-                raise JournalDown(self.where, error) from None
-            except CodecFailed as error:
-                raise JournalDown(self.where, error, "the codec and its keys") from None
+                raise JournalDown(self.where, getattr(error, "orig", error)) from None
             if tx.emitted and self._on_events:
                 loop.call_soon_threadsafe(self._on_events, tx.emitted)
             return result
 
-        return await loop.run_in_executor(threads, transact)
+        threads = self._writers if writes else self._readers
+        try:
+            while True:
+                try:
+                    return await loop.run_in_executor(threads, transact)
+                except NeedsCodec:
+                    assert coding
+                    await coding.catch_up()
+        except CodecFailed as error:
+            raise JournalDown(self.where, error, "the codec and its keys") from None

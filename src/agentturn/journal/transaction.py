@@ -1,12 +1,10 @@
 """One transaction on the journal. It runs in a thread, so the code that uses it is plain."""
 
-import asyncio
 import hashlib
-import time
-from collections.abc import Coroutine
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import (
@@ -20,54 +18,71 @@ from sqlalchemy import (
     select,
 )
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import PayloadCodec
 
 from agentturn.contract.base import JsonObject
-from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.journal.coding import Coding
+from agentturn.journal.errors import CodecMissing
 from agentturn.journal.prepared import Prepared
 from agentturn.journal.scopes import confined
 from agentturn.journal.tables import storable
-from agentturn.redaction import describe
 
 AnyRow = Row[*tuple[Any, ...]] | SimpleNamespace
 
-_CODEC_SECONDS = 30
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
+_TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("key", type_=BigInteger)))
 
 
-class CodecFailed(Exception):
-    """A codec may depend on a key service, so this counts as an outage of the journal."""
+class LockTaken(Exception):
+    pass
 
 
 class Transaction:
-    def __init__(
-        self, connection: Connection, codec: PayloadCodec | None, loop: asyncio.AbstractEventLoop
-    ) -> None:
+    def __init__(self, connection: Connection, coding: Coding | None, now: float) -> None:
         self.connection = connection
         self.scope = ""
         """If set, statements see and change only the rows within it."""
+        self.driver: Any = connection.connection.driver_connection
         self.cursor = connection.connection.cursor()
         self.postgres = connection.dialect.name == "postgresql"
-        self.now = time.time()
+        self.now = now
         self.emitted: list[Event] = []
+        self.waits_for_locks = True
         self._dialect = connection.dialect.name
-        self._codec = codec
-        self._loop = loop
+        self._coding = coding
         self._held: set[str] = set()
+
+    def begin(self, *, writes: bool, synced: bool) -> None:
+        if self.postgres:
+            self.driver.begin(synced=synced)
+            return
+        if writes and self.connection.info.get("synced", True) != synced:
+            self.cursor.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+            self.connection.info["synced"] = synced
+        self.cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     def execute(self, statement: Executable, values: Any = None) -> CursorResult[*tuple[Any, ...]]:
         if self.scope:
             statement = confined(statement, self.scope, self.postgres)
-        return self.connection.execute(statement, values)
+        result = self.connection.execute(statement, values)
+        if not (self._coding and result.returns_rows and "body" in list(result.keys())):
+            return result
+        rows: Any = result.freeze()
+        self._expect(rows())
+        return cast(CursorResult[*tuple[Any, ...]], rows())
 
     def first(self, query: Prepared, /, **values: Any) -> AnyRow | None:
+        return next(iter(self.all(query, **values)), None)
+
+    def all(self, query: Prepared, /, **values: Any) -> list[SimpleNamespace]:
         if self.scope:
-            rows: Any = self.execute(query.statement, values).all()
+            found: Any = self.execute(query.statement, values).all()
         else:
             self.cursor.execute(query.sql[self._dialect], _storable(values))
-            rows = self.cursor.fetchall()
-        return SimpleNamespace(**dict(zip(query.columns, rows[0], strict=True))) if rows else None
+            found = self.cursor.fetchall()
+        rows = [SimpleNamespace(**dict(zip(query.columns, row, strict=True))) for row in found]
+        self._expect(rows)
+        return rows
 
     def apply(self, statement: Prepared, *rows: JsonObject) -> None:
         if rows and self.scope:
@@ -79,38 +94,34 @@ class Transaction:
         """Keep other writers of `name` out until the commit. SQLite has one writer anyway."""
         if self.postgres and name not in self._held:
             digest = hashlib.sha256(f"agentturn {name}".encode()).digest()
-            self.connection.execute(_LOCK, {"key": int.from_bytes(digest[:8], signed=True)})
+            key = {"key": int.from_bytes(digest[:8], signed=True)}
+            if self.waits_for_locks:
+                self.connection.execute(_LOCK, key)
+            elif not self.connection.execute(_TRY_LOCK, key).scalar():
+                raise LockTaken
             self._held.add(name)
 
     def encode(self, value: Any) -> dict[str, Any]:
         """A row's `encoding` and `body`."""
         data = to_json(value)
-        if self._codec is None:
+        if self._coding is None:
             return {"encoding": "json", "body": data}
-        plain = Payload(metadata={"encoding": b"json/plain"}, data=data)
-        payload = self._coded(self._codec.encode([plain]))
-        return {"encoding": "payload", "body": payload.SerializeToString()}
+        return {"encoding": "payload", "body": self._coding.encode(data)}
 
     def decode(self, row: AnyRow) -> Any:
         if row.encoding == "json":
             return from_json(row.body)
-        payload = Payload.FromString(row.body)
-        if self._codec is not None:
-            payload = self._coded(self._codec.decode([payload]))
+        if self._coding is None:
+            payload = Payload.FromString(row.body)
+        else:
+            payload = self._coding.decode(row.body, self.driver.rollback)
         if (encoding := payload.metadata.get("encoding", b"").decode()) != "json/plain":
-            raise AgentTurnError(
-                f"The journal holds content encoded as {encoding!r}. "
-                "Connect to Temporal with the payload codec that the workers use.",
-                code="codec_missing",
-            )
+            raise CodecMissing("The journal", encoding)
         return from_json(payload.data)
 
-    def _coded(self, coding: Coroutine[Any, Any, list[Payload]]) -> Payload:
-        try:
-            [payload] = asyncio.run_coroutine_threadsafe(coding, self._loop).result(_CODEC_SECONDS)
-        except Exception as error:
-            raise CodecFailed(f"its payload codec raised {describe(error)}") from None
-        return payload
+    def _expect(self, rows: Iterable[AnyRow]) -> None:
+        if self._coding:
+            self._coding.expect(r.body for r in rows if getattr(r, "encoding", "") == "payload")
 
 
 def _storable(row: JsonObject) -> JsonObject:

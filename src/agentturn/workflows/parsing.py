@@ -6,9 +6,11 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from pydantic_core import from_json
+from temporalio import workflow
 from temporalio.common import RawValue
 
 from agentturn.contract.base import JsonObject, nested_deeper
+from agentturn.contract.internal.payloads import codec_encoding
 from agentturn.contract.limits import KB, MAX_NESTING
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
@@ -16,6 +18,10 @@ Handler = TypeVar("Handler", bound=Callable[..., Any])
 
 class Malformed(ValueError):
     pass
+
+
+class Undecoded(Exception):
+    """Fails the workflow task, which Temporal then offers to other workers. Nothing is recorded."""
 
 
 def lenient(method: Handler) -> Handler:
@@ -30,8 +36,15 @@ def lenient(method: Handler) -> Handler:
     return cast(Handler, wraps(method)(wait if inspect.iscoroutinefunction(method) else call))
 
 
+def require_decoded(sent: object) -> None:
+    if isinstance(sent, RawValue) and (encoding := codec_encoding(sent)):
+        raise Undecoded(f"This worker lacks the payload codec that reads {encoding!r}.")
+
+
 def read_object(sent: object, max_bytes: int | None, *, optional: bool = False) -> JsonObject:
     """`max_bytes` is `None` for what the runtime itself sent, which has no limits."""
+    if not workflow.unsafe.is_replaying():  # a released worker may have refused it as malformed
+        require_decoded(sent)
     value = None
     if not isinstance(sent, RawValue):
         if sent:

@@ -27,7 +27,7 @@ from agentturn.workflows.children import close_plan, take_status
 from agentturn.workflows.commands import Commands
 from agentturn.workflows.lifecycle import close_turn
 from agentturn.workflows.loop import run_loop
-from agentturn.workflows.parsing import Malformed, lenient, read_object
+from agentturn.workflows.parsing import Malformed, lenient, read_object, require_decoded
 from agentturn.workflows.publisher import Publisher, send_status
 from agentturn.workflows.results import failure_of
 from agentturn.workflows.state import MAIN, State, carried
@@ -158,6 +158,7 @@ class AgentTurn:
 
 def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
     info = workflow.info()
+    require_decoded(sent)
     with suppress(Malformed):
         if info.continued_run_id and (state := carried(read_object(sent, None))):
             return state, None

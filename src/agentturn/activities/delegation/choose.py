@@ -9,6 +9,7 @@ from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import invoke
 from agentturn.contract.errors import AgentTurnError
+from agentturn.journal.errors import JournalDown
 from agentturn.redaction import describe
 from agentturn.teams.team import Team
 
@@ -29,7 +30,7 @@ async def _call_function(step: Step, agent: Agent) -> StepAction:
     assert agent.function and step.question.message
     try:
         output = await invoke(agent.function, step.ctx, step.question.message.text)
-    except (StopTurn, TaskComplete):
+    except (StopTurn, TaskComplete, JournalDown):
         raise
     except Exception as error:
         reason = f"The function of the agent {agent.name!r} raised {describe(error)}"

@@ -12,7 +12,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.internal.payloads import Internal
+from agentturn.contract.internal.payloads import Internal, codec_encoding
+from agentturn.journal.errors import CodecMissing, JournalSilent
 from agentturn.log import log
 from agentturn.redaction import describe, redact
 
@@ -42,6 +43,8 @@ def as_activity(
 
         next_beat = loop.call_later(interval, beat)
         try:
+            if encoding := codec_encoding(params):
+                raise CodecMissing("The turn's history", encoding)
             return (await work(runtime, kind.model_validate_json(params.payload.data))).raw()
         except Exception as error:
             raise _safe(error, name) from None
@@ -59,5 +62,6 @@ def _safe(error: Exception, name: str) -> ApplicationError:
     return ApplicationError(
         message,
         type=getattr(error, "code", None) if known else "internal_error",
+        non_retryable=isinstance(error, JournalSilent),
         category=ApplicationErrorCategory.BENIGN,  # logged above, so Temporal need not
     )

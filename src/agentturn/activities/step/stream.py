@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from pydantic_core import PydanticSerializationError
 
@@ -23,6 +25,7 @@ class Stream:
         self._waiting: list[tuple[Event, list[str]]] = []
         self._writer: asyncio.Task[None] | None = None
         self._closed = asyncio.Event()
+        self._has_begun = False
         self.has_gaps = False
 
     def add(self, event: Event) -> None:
@@ -53,17 +56,26 @@ class Stream:
         ]
 
     async def _write_batches(self) -> None:
-        while self._waiting and not self._closed.is_set():
+        writes = self._hosted.runtime.journal.unsynced_writes
+        while self._waiting:
+            if self._has_begun:
+                await self._until_next_batch()
+            if self._closed.is_set():
+                break
+            self._has_begun = True
             try:
-                await self._hosted.runtime.journal.write(self._write, self._take())
+                await writes.run(partial(self._write, batch=self._take()))
             except (JournalDown, PydanticSerializationError) as error:
                 self.has_gaps = True
                 log.warning("dropped live events", error=str(error))
-            try:
-                await asyncio.wait_for(self._closed.wait(), _BATCH_SECONDS)
-            except TimeoutError:
-                continue
         self._writer = None
+
+    async def _until_next_batch(self) -> None:
+        """All of a worker's streams write at the same moments, so that they share a commit."""
+        batches = asyncio.get_running_loop().time() // _BATCH_SECONDS
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at((batches + 1) * _BATCH_SECONDS):
+                await self._closed.wait()
 
     def _write(self, tx: Transaction, batch: list[Event]) -> None:
         self._hosted.turn.lock(tx)

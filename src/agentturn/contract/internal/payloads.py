@@ -33,6 +33,13 @@ def raw_json(text: str) -> RawValue:
     return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=text.encode()))
 
 
+def codec_encoding(sent: RawValue) -> str | None:
+    """The encoding, if it is none of Temporal's own: the payload is still as a codec left it."""
+    encoding = sent.payload.metadata.get("encoding", b"").decode(errors="replace")
+    own = ("", "json/plain", "json/protobuf", "binary/null", "binary/plain", "binary/protobuf")
+    return None if encoding in own else encoding
+
+
 class Internal(BaseModel):
     model_config = ConfigDict(
         alias_generator=lambda name: _STORED_NAMES.get(name, name), validate_by_name=True

@@ -1,0 +1,67 @@
+"""A connection to PostgreSQL that gives up on a silent server, and knows if it is pooled."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar
+
+import psycopg
+from psycopg.abc import PQGen
+
+T = TypeVar("T")
+# A frozen worker must not hold a turn's lock for ever.
+_IDLE_LIMIT = "idle_in_transaction_session_timeout = '10s'"
+
+
+class Connection(psycopg.Connection[Any]):
+    patience: float | None = None
+    """How many seconds a statement may go unanswered."""
+    is_pooled = False
+    on_silence: Callable[[], None]
+
+    @classmethod
+    def opened(cls, settings: dict[str, Any], on_silence: Callable[[], None]) -> Self:
+        try:
+            connection = cls.connect(**settings)
+        except psycopg.errors.ConnectionTimeout:
+            on_silence()
+            raise
+        # libpq applies this only to a host that has vanished, not to a frozen server or a proxy.
+        connection.patience = int(settings["tcp_user_timeout"]) / 1000 or None
+        connection.on_silence = on_silence
+        # A pooler greets its clients with a process id of its own making.
+        [(process,)] = connection.execute("SELECT pg_backend_pid()")
+        connection.is_pooled = process != connection.info.backend_pid
+        if connection.is_pooled:  # the next transaction may be in another session
+            connection.prepare_threshold = None
+        else:
+            connection.execute(f"SET {_IDLE_LIMIT}")
+        connection.commit()
+        return connection
+
+    def begin(self, *, synced: bool) -> None:
+        if self.is_pooled:
+            self.execute(f"SET LOCAL {_IDLE_LIMIT}")
+        if not synced:
+            self.execute("SET LOCAL synchronous_commit = off")
+
+    @contextmanager
+    def unhurried(self) -> Iterator[None]:
+        """For a migration, which takes as long as the journal is large."""
+        patience, self.patience = self.patience, None
+        try:
+            yield
+        finally:
+            self.patience = patience
+
+    def wait(self, gen: PQGen[T], interval: float = 0.1, timeout: float | None = None) -> T:
+        if timeout is not None or self.patience is None:
+            return super().wait(gen, interval, timeout)
+        give_up = time.monotonic() + self.patience
+        try:
+            return super().wait(gen, interval, self.patience)
+        except psycopg.OperationalError:
+            if time.monotonic() >= give_up:
+                self.on_silence()
+                self.close()
+            raise
