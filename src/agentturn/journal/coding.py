@@ -131,7 +131,7 @@ async def _each(
     call: Callable[[bytes], Awaitable[None]], items: list[bytes]
 ) -> dict[bytes, BaseException]:
     """Returns the failures."""
-    failures = {}
+    failures: dict[bytes, BaseException] = {}
     for start in range(0, len(items), _AT_ONCE):
         some = items[start : start + _AT_ONCE]
         results = await asyncio.gather(*map(call, some), return_exceptions=True)
