@@ -66,6 +66,7 @@ class AgentTurnPlugin(SimplePlugin):
         telemetry: Make OpenTelemetry spans and metrics, for the process's global providers.
         heartbeat_timeout: How long a worker may be silent before its work moves to another.
         max_history_events: The length of history at which a turn continues as new.
+        transcript_cache_mb: The memory for transcripts. What does not fit is read at each step.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class AgentTurnPlugin(SimplePlugin):
         telemetry: bool = False,
         heartbeat_timeout: timedelta = timedelta(seconds=10),
         max_history_events: int = 2000,
+        transcript_cache_mb: int = 64,
     ) -> None:
         super().__init__("agentturn", workflows=[AgentTurn], workflow_runner=_passing_through)
         if not 20 <= max_history_events <= 20_000 or heartbeat_timeout < timedelta(seconds=1):
@@ -90,6 +92,8 @@ class AgentTurnPlugin(SimplePlugin):
             )
         if any(limit is not None and limit < 1 for limit in (max_model_calls, max_tool_calls)):
             raise DefinitionError("max_model_calls and max_tool_calls must be 1 or more, or None.")
+        if transcript_cache_mb < 0:
+            raise DefinitionError("transcript_cache_mb must be 0 or more.")
         if telemetry:
             import_module("agentturn.otel")  # says what to install, if anything is missing
         registry = Registry(agents, loader)
@@ -116,7 +120,9 @@ class AgentTurnPlugin(SimplePlugin):
                 ),
                 steps=ConcurrencyLimit(max_model_calls, "max_model_calls"),
                 tools=ConcurrencyLimit(max_tool_calls, "max_tool_calls"),
-                transcripts=TranscriptCache(64 * MB, max(cached_turns, ACTIVITY_SLOTS)),
+                transcripts=TranscriptCache(
+                    transcript_cache_mb * MB, max(cached_turns, ACTIVITY_SLOTS)
+                ),
             )
             return runtime, queues
 

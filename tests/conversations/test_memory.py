@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from agentturn import ChatMemory, Summary, UserMessage, Window
+from agentturn.journal import entries
 from agentturn.testing import ScriptedModel
 from tests.support.site import events_of, pending, snapshot_where
 
@@ -120,3 +121,16 @@ async def test_it_gets_the_closing_results_of_a_cancelled_turn(site, desk):
         "tool",
         "assistant",
     ]
+
+
+async def test_a_turn_reads_no_more_of_the_journal_as_the_conversation_grows(
+    site, desk, monkeypatch
+):
+    parse, read, counts = entries.parse, [], []
+    monkeypatch.setattr(entries, "parse", lambda tx, row: read.append(1) or parse(tx, row))
+    turns = await site.host(agent := desk(memory=Table(), window=Window(max_messages=4)))
+    for n in range(14):
+        read.clear()
+        await turns.run(agent, f"Q{n}", conversation_id="c")
+        counts.append(len(read))
+    assert max(counts[10:]) <= max(counts[4:8])

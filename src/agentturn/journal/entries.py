@@ -42,6 +42,15 @@ class Cut(Internal):
     model: str | None = None
 
 
+class Loaded(Internal):
+    """What a `ChatMemory` gave a turn, so that the next need not compare every message."""
+
+    count: int
+    digest: str
+    oldest: str
+    """An entry of the oldest turn that the transcript includes. It shows if that was pruned."""
+
+
 class Entry(Internal):
     """A `link` names the link before it and the messages between the two, in `after`.
 
@@ -64,6 +73,7 @@ class Entry(Internal):
     """A question that begins a turn, as hidden messages and answers to a pause do not."""
     ephemeral: int | None = None
     cut: Cut | None = None
+    loaded: Loaded | None = None
     origins: dict[str, str] = Field(default_factory=dict)
     """For each name that a reply calls on a server, which tool had that name at the time."""
     value: Any = None

@@ -1,5 +1,6 @@
 """Transcripts, read by following the links back from a head."""
 
+import time
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,6 +10,8 @@ from agentturn.journal import entries, tables
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
+
+_IDLE_SECONDS = 60
 
 
 def load(
@@ -61,27 +64,58 @@ def _groups(
 
 
 class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
-    """The transcripts that this worker last used, by their last link."""
+    """The transcripts that this worker last used, by their last link.
+
+    When it is full, it drops an idle transcript, or else the end of the largest. Dropping the
+    least recently used would make turns that take steps in rotation miss every time.
+    """
 
     def __init__(self, max_bytes: int, max_count: int) -> None:
         super().__init__()
         self._max_bytes, self._max_count = max_bytes, max_count
         self._sizes: dict[str, int] = {}
+        self._used: dict[str, float] = {}
         self._bytes = 0
 
     def extend(self, transcript: Sequence[Entry], head: Sequence[str], link: Entry) -> None:
         """Keep the transcript that ends in `link`, in place of the one that it grew from."""
         self.forget(head[0])
-        self.forget(link.id)
-        self[link.id] = [*transcript, link]
-        self._sizes[link.id] = sum(entry.size + 1024 for entry in self[link.id])
-        self._bytes += self._sizes[link.id]
+        grown = [*transcript, link]
+        for entry in grown:  # its start may be kept under an earlier link
+            if entry.id in self:
+                self.forget(entry.id)
+        self._keep(grown, sum(map(_size, grown)))
         while self._bytes > self._max_bytes or len(self) > self._max_count:
-            self.forget(next(iter(self)))
+            oldest = next(iter(self))
+            if len(self) > self._max_count or time.monotonic() - self._used[oldest] > _IDLE_SECONDS:
+                self.forget(oldest)
+            else:
+                self._shorten(max(self._sizes, key=self._sizes.__getitem__))
 
     def forget(self, link: str) -> None:
         self.pop(link, None)
+        self._used.pop(link, None)
         self._bytes -= self._sizes.pop(link, 0)
+
+    def _keep(self, transcript: Sequence[Entry], size: int) -> None:
+        link = transcript[-1].id
+        self.forget(link)
+        self[link], self._sizes[link], self._used[link] = transcript, size, time.monotonic()
+        self._bytes += size
+
+    def _shorten(self, link: str) -> None:
+        kept, size = list(self[link]), self._sizes[link]
+        self.forget(link)
+        while (last := kept.pop()).cut is None:  # what a cut left is not an earlier link's whole
+            size -= _size(last)
+            if not kept or kept[-1].turn != last.turn:
+                return None
+            if kept[-1].kind == "link" and self._bytes + size <= self._max_bytes:
+                return self._keep(kept, size)
+
+
+def _size(entry: Entry) -> int:
+    return entry.size + 1024
 
 
 def results(transcript: Sequence[Entry]) -> dict[str, Entry]:

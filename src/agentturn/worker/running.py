@@ -77,7 +77,7 @@ async def working(
 ) -> AsyncIterator[None]:
     """A worker that is polling when the block begins, and is drained when it ends."""
     await check_namespace(turns.temporal)
-    shared = {"database_url", "max_model_calls", "max_tool_calls"}
+    shared = {"database_url", "transcript_cache_mb", "max_model_calls", "max_tool_calls"}
     options = settings.model_dump(include=shared) | options
     async with AsyncExitStack() as stack:
         if _exports_telemetry():

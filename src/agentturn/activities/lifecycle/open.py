@@ -1,11 +1,10 @@
 """Opening a turn: pin its agent, record its input and take its place in the conversation."""
 
 from collections.abc import Sequence
-from itertools import takewhile
-from operator import eq
 
 from temporalio import activity
 
+from agentturn.activities.lifecycle.remembered import Remembered, compare
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
@@ -15,7 +14,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.turn import TurnInput
-from agentturn.journal import conversations, entries, events, transcripts, turns
+from agentturn.journal import conversations, entries, events, turns
 from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
@@ -102,7 +101,8 @@ async def _admit(
 async def _enter_with_memory(hosted: HostedTurn) -> str | None:
     turn, agent = hosted.turn, hosted.agent
     assert agent.memory is not None and turn.conversation_key
-    remembered = await load_messages(agent.memory, turn.conversation_key)
+    messages = await load_messages(agent.memory, turn.conversation_key)
+    remembered = await hosted.runtime.journal.read(compare, turn, messages)
     head, _ = await hosted.runtime.journal.write(_enter, turn, agent, remembered)
     return head
 
@@ -177,7 +177,7 @@ def _as_child(
 
 
 def _enter(
-    tx: Transaction, turn: StoredTurn, agent: AnyAgent, remembered: Sequence[Message] | None
+    tx: Transaction, turn: StoredTurn, agent: AnyAgent, remembered: Remembered | None
 ) -> tuple[str | None, str | None]:
     """Give the turn its first link, if it is first in its conversation's queue.
 
@@ -197,26 +197,14 @@ def _enter(
             if agent.memory is not None:
                 if remembered is None:
                     return None, None
-                earlier = _as_remembered(tx, turn, earlier, remembered)
+                entries.add(tx, turn, *(new := _history(turn.first_run, remembered.new)))
+                earlier = [*remembered.kept, *(entry.id for entry in new)]
+                anchor.loaded = remembered.loaded
             anchor.after = [*earlier, turn.question]
         conversations.enter(tx, turn, conversation)
     entries.add(tx, turn, anchor)
     turns.change(tx, turn, status="running")
     return anchor.id, None
-
-
-def _as_remembered(
-    tx: Transaction, turn: StoredTurn, head: list[str], remembered: Sequence[Message]
-) -> list[str]:
-    """Entries for a memory's messages. Those that the journal has are not stored a second time.
-
-    A memory that gives back all it was given leads on from `head`, and so keeps the window's cut.
-    """
-    had = [e for e in transcripts.load(tx, head, whole=True) if e.listed or e.imported]
-    same = len(list(takewhile(bool, map(eq, (e.message for e in had), remembered))))
-    entries.add(tx, turn, *(new := _history(turn.first_run, remembered[same:])))
-    kept = head if same == len(had) else [entry.id for entry in had[:same]]
-    return [*kept, *(entry.id for entry in new)]
 
 
 def _history(first_run: str, messages: Sequence[Message]) -> list[Entry]:

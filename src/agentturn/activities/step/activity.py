@@ -2,7 +2,7 @@
 
 import copy
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from agentturn.activities.runtime.chat_memory import save_messages
@@ -51,7 +51,11 @@ class _Attempt:
         self._name = f"{params.step_id} {uuid.uuid4().hex[:8]}"
 
     async def run(self, choose: Choose) -> StepOutcome:
-        begun = await self._journal.write(self._begin)
+        head, cache = self._params.head, self._hosted.runtime.transcripts
+        known: Mapping[str, Sequence[Entry]] = cache
+        if self._journal.codec and head[0] not in cache:  # a write starts again for each decoding
+            known = {head[0]: await self._journal.read(transcripts.load, head[:1], cache)}
+        begun = await self._journal.write(self._begin, known)
         if isinstance(begun, StepOutcome):
             return begun
         if self._params.stalled:
@@ -82,13 +86,15 @@ class _Attempt:
             self._hosted.runtime.transcripts.extend([*transcript, *earlier], params.head, link)
         return outcome
 
-    def _begin(self, tx: Transaction) -> StepOutcome | tuple[list[Entry], Entry, JsonObject]:
+    def _begin(
+        self, tx: Transaction, known: Mapping[str, Sequence[Entry]]
+    ) -> StepOutcome | tuple[list[Entry], Entry, JsonObject]:
         turn, params = self._turn, self._params
         turn.lock(tx)
         if recorded := self._recorded(tx):
             return recorded
         earlier = self._streaming_attempt(tx)
-        transcript = transcripts.load(tx, params.head, self._hosted.runtime.transcripts)
+        transcript = transcripts.load(tx, params.head, known)
         for lost in set(params.head) - {entry.id for entry in transcript[-len(params.head) :]}:
             entries.get(tx, lost)  # raises the error that explains a missing entry
         question = next((e for e in transcript if e.id == turn.question), None)
