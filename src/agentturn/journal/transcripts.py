@@ -57,7 +57,7 @@ def _groups(
             fetched = {i: fetched[i] for i in wanted if i in fetched} | entries.many(tx, missing)
             if ahead and ids[0] in fetched and fetched[ids[0]].after:
                 fetched |= entries.before(tx, fetched[ids[0]], ahead)
-            ahead = min(ahead * 4 or 4, 1024)
+            ahead = min(ahead * 2 or 4, 1024)
         group = [*(cached or ()), *(fetched[i] for i in wanted if i in fetched)]
         yield group
         ids = group[0].after if group and not cached else []
@@ -84,9 +84,9 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
         for entry in grown:  # its start may be kept under an earlier link
             if entry.id in self:
                 self.forget(entry.id)
-        self._keep(grown, sum(map(_size, grown)))
+        self._keep(grown, sum(map(_size, grown)), time.monotonic())
         while self._bytes > self._max_bytes or len(self) > self._max_count:
-            oldest = next(iter(self))
+            oldest = min(self._used, key=self._used.__getitem__)
             if len(self) > self._max_count or time.monotonic() - self._used[oldest] > _IDLE_SECONDS:
                 self.forget(oldest)
             else:
@@ -97,21 +97,24 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
         self._used.pop(link, None)
         self._bytes -= self._sizes.pop(link, 0)
 
-    def _keep(self, transcript: Sequence[Entry], size: int) -> None:
+    def _keep(self, transcript: Sequence[Entry], size: int, used: float) -> None:
         link = transcript[-1].id
         self.forget(link)
-        self[link], self._sizes[link], self._used[link] = transcript, size, time.monotonic()
+        self[link], self._sizes[link], self._used[link] = transcript, size, used
         self._bytes += size
 
     def _shorten(self, link: str) -> None:
-        kept, size = list(self[link]), self._sizes[link]
+        """By a twentieth at most, so that large transcripts share the loss."""
+        kept, size, used = list(self[link]), self._sizes[link], self._used[link]
         self.forget(link)
+        aim = max(self._max_bytes - self._bytes, size * 0.95)
         while (last := kept.pop()).cut is None:  # what a cut left is not an earlier link's whole
             size -= _size(last)
             if not kept or kept[-1].turn != last.turn:
                 return None
-            if kept[-1].kind == "link" and self._bytes + size <= self._max_bytes:
-                return self._keep(kept, size)
+            if kept[-1].kind == "link" and size <= aim:
+                self._keep(kept, size, used)
+                return
 
 
 def _size(entry: Entry) -> int:
