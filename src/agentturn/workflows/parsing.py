@@ -43,7 +43,8 @@ def require_decoded(sent: object) -> None:
 
 def read_object(sent: object, max_bytes: int | None, *, optional: bool = False) -> JsonObject:
     """`max_bytes` is `None` for what the runtime itself sent, which has no limits."""
-    if not workflow.unsafe.is_replaying():  # a released worker may have refused it as malformed
+    # On replay, a released worker may have refused it as malformed.
+    if workflow.in_workflow() and not workflow.unsafe.is_replaying():
         require_decoded(sent)
     value = None
     if not isinstance(sent, RawValue):
