@@ -13,7 +13,7 @@ DEMO_EXTRAS := local console \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos bench constraints
+.PHONY: demo test pytest lint chaos replay-edits bench constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -36,6 +36,10 @@ lint: .venv/.dev
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Edits the workflow's commands in many small ways, and fails unless replay catches each.
+replay-edits: .venv/.dev
+	$(BIN)/python -m tests.compatibility.edits
 
 bench: .venv/.bench
 	$(BIN)/python -m bench.peers $(ARGS)
