@@ -111,7 +111,7 @@ class TranscriptCache(OrderedDict[str, Sequence[Entry]]):
         while (last := kept.pop()).cut is None:  # what a cut left is not an earlier link's whole
             size -= _size(last)
             if not kept or kept[-1].turn != last.turn:
-                return None
+                return
             if kept[-1].kind == "link" and size <= aim:
                 self._keep(kept, size, used)
                 return
