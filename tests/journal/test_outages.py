@@ -67,7 +67,7 @@ async def test_an_approved_calls_result_waits_for_the_journal(site, postgres):
     handle = await turns.start("payer", "Pay")
     with capture_logs() as logs:
         await handle.approve((await pending(handle))[0], by="maria")
-        await until(lambda: any("cannot record" in line["event"] for line in logs))
+        await until(lambda: any("waiting out an outage" in line["event"] for line in logs))
     await postgres.start()
 
     assert (await handle.result()).output == "Paid."
