@@ -17,9 +17,10 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from agentturn.activities.register import activities
 from agentturn.activities.runtime.agents import AnyAgent, Loader, Registry
+from agentturn.activities.runtime.attempts import Attempts
+from agentturn.activities.runtime.heartbeats import heartbeating
 from agentturn.activities.runtime.listeners import Listener, Listeners
-from agentturn.activities.runtime.runtime import ConcurrencyLimit, Runtime
-from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS, HEARTBEAT_SECONDS
+from agentturn.activities.runtime.runtime import ACTIVITY_SLOTS, ConcurrencyLimit, Runtime
 from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
 from agentturn.contract.errors import DefinitionError
@@ -33,6 +34,8 @@ from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
 from agentturn.workflows.versioning import UpgradingAgentTurn
 from agentturn.workflows.workflow import AgentTurn
+
+_TEMPORALS_SLOTS = 100
 
 
 class PluginOptions(TypedDict, total=False):
@@ -65,6 +68,7 @@ class AgentTurnPlugin(SimplePlugin):
         max_tool_calls: How many tools it runs at once.
         telemetry: Make OpenTelemetry spans and metrics, for the process's global providers.
         heartbeat_timeout: How long a worker may be silent before its work moves to another.
+            A longer one means fewer heartbeats, which Temporal Cloud bills.
         max_history_events: The length of history at which a turn continues as new.
         transcript_cache_mb: The memory for transcripts. What does not fit is read at each step.
     """
@@ -81,7 +85,7 @@ class AgentTurnPlugin(SimplePlugin):
         max_model_calls: int | None = None,
         max_tool_calls: int | None = None,
         telemetry: bool = False,
-        heartbeat_timeout: timedelta = timedelta(seconds=10),
+        heartbeat_timeout: timedelta = timedelta(seconds=15),
         max_history_events: int = 2000,
         transcript_cache_mb: int = 64,
     ) -> None:
@@ -99,7 +103,9 @@ class AgentTurnPlugin(SimplePlugin):
         registry = Registry(agents, loader)
         url = database_url or Settings().database_url
 
-        def build(client: Client, cached_turns: int) -> tuple[Runtime, Listeners]:
+        def build(
+            client: Client, cached_turns: int, tool_slots: int | None
+        ) -> tuple[Runtime, Listeners]:
             codec = client.data_converter.payload_codec
             journal = Journal(url, codec, lambda events: queues.tell(events))
             layers, functions = list(middleware), list(listeners)
@@ -119,7 +125,8 @@ class AgentTurnPlugin(SimplePlugin):
                     history_events=max_history_events,
                 ),
                 steps=ConcurrencyLimit(max_model_calls, "max_model_calls"),
-                tools=ConcurrencyLimit(max_tool_calls, "max_tool_calls"),
+                tools=ConcurrencyLimit(max_tool_calls, "max_tool_calls", tool_slots),
+                attempts=Attempts(journal),
                 transcripts=TranscriptCache(
                     transcript_cache_mb * MB, max(cached_turns, ACTIVITY_SLOTS)
                 ),
@@ -137,13 +144,10 @@ class AgentTurnPlugin(SimplePlugin):
             config["workflows"] = [
                 UpgradingAgentTurn if known is AgentTurn else known for known in config["workflows"]
             ]
-        parts = self._build(config["client"], config["max_cached_workflows"])
+        parts = self._build(config["client"], config["max_cached_workflows"], _share_slots(config))
         own = activities(parts[0])
         self._hosted[own[0]] = parts  # one plugin may serve several workers
         config["activities"] = [*config.get("activities", ()), *own]
-        config["max_heartbeat_throttle_interval"] = min(
-            config["max_heartbeat_throttle_interval"], timedelta(seconds=HEARTBEAT_SECONDS)
-        )
         return config
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
@@ -163,7 +167,22 @@ class AgentTurnPlugin(SimplePlugin):
                 from agentturn.otel.turns import counting_requests
 
                 await stack.enter_async_context(counting_requests(parts[0].journal))
+            await stack.enter_async_context(parts[0].attempts.watching())
+            stack.enter_context(heartbeating(worker, parts[0].attempts))
             await next(worker)
+
+
+def _share_slots(config: WorkerConfig) -> int | None:
+    """Returns how many activity slots tool calls may hold, which leaves some for model calls.
+
+    Temporal's default is raised only where it limits none of the user's own activities.
+    """
+    if config.get("tuner"):
+        return None
+    slots = config.get("max_concurrent_activities")
+    if not (slots or config.get("activities") or config.get("activity_executor")):
+        slots = config["max_concurrent_activities"] = ACTIVITY_SLOTS
+    return max((slots or _TEMPORALS_SLOTS) * 4 // 5, 1)
 
 
 @asynccontextmanager

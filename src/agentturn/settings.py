@@ -39,6 +39,7 @@ class WorkerSettings(Settings):
     max_tool_calls: PositiveInt | None = None
     max_cached_workflows: PositiveInt = 1000
     transcript_cache_mb: int = Field(default=64, ge=0)
+    heartbeat_seconds: float = Field(default=15, ge=1, le=86_400)
     drain_seconds: float = Field(default=20, ge=0, le=86_400)
     health_host: str = "127.0.0.1"
     health_port: int | None = Field(default=None, ge=0, le=65_535)

@@ -83,6 +83,7 @@ async def main():
         task_queue=os.environ["AGENTTURN_TASK_QUEUE"],
         # Short histories, so that many turns continue as new.
         plugins=[AgentTurnPlugin([clerk], heartbeat_timeout=HEARTBEAT, max_history_events=60)],
+        max_heartbeat_throttle_interval=HEARTBEAT / 4,
         interceptors=[Traps()],
         sticky_queue_schedule_to_start_timeout=STICKY,
     ):

@@ -9,7 +9,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from agentturn import AgentTurnPlugin
-from tests.support.site import HEARTBEAT, STICKY
+from tests.support.site import HEARTBEAT, STICKY, THROTTLE
 
 
 async def main(module):
@@ -21,6 +21,7 @@ async def main(module):
         plugins=[plugin],
         interceptors=getattr(hosted, "INTERCEPTORS", ()),
         sticky_queue_schedule_to_start_timeout=STICKY,
+        max_heartbeat_throttle_interval=THROTTLE,
     ).run()
 
 

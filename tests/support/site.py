@@ -16,6 +16,7 @@ from tests.support.processes import start_process
 
 ROOT = Path(__file__).parents[2]
 HEARTBEAT = timedelta(seconds=2)
+THROTTLE = timedelta(milliseconds=500)  # short time-outs need a wider margin on a busy machine
 STICKY = timedelta(milliseconds=500)
 
 
@@ -47,6 +48,7 @@ class Site:
             activities=activities,
             plugins=[plugin],
             sticky_queue_schedule_to_start_timeout=STICKY,
+            max_heartbeat_throttle_interval=THROTTLE,
         )
         running = asyncio.create_task(worker.run())
         try:

@@ -53,6 +53,40 @@ pay = tool(name="pay", approval=True, timeout=timedelta(minutes=1))(_pay)
 pay_safely = tool(name="pay_safely", approval=True, idempotent=True)(_pay)
 
 
+@tool
+def deadly() -> None:
+    note("deadly")
+    while "bystander" not in effects(os.environ["SITE"]):
+        time.sleep(0.02)
+    time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@tool
+def bystander() -> str:
+    note("bystander")
+    time.sleep(3)
+    return "unharmed"
+
+
+@tool
+async def blocking() -> str:
+    note("blocking")
+    time.sleep(8)
+    return "done"
+
+
+def _wait_for_blocking() -> str:
+    note("neighbour")
+    while "blocking" not in effects(os.environ["SITE"]):
+        time.sleep(0.02)
+    return "fine"
+
+
+neighbour = tool(name="neighbour")(_wait_for_blocking)
+approved_neighbour = tool(name="approved_neighbour", approval=True)(_wait_for_blocking)
+
+
 def answer(request):
     if len(request.messages) == 1:
         note("model")
@@ -79,7 +113,19 @@ class _Freezing(ActivityInboundInterceptor):
 
 AGENTS = [
     Agent(
-        name="till", model=ScriptedModel.answering(answer), tools=[first, second, pay, pay_safely]
+        name="till",
+        model=ScriptedModel.answering(answer),
+        tools=[
+            first,
+            second,
+            pay,
+            pay_safely,
+            deadly,
+            bystander,
+            blocking,
+            neighbour,
+            approved_neighbour,
+        ],
     )
 ]
 INTERCEPTORS = [FreezeBeforeTool()] if FAULT == "freeze_before" else []

@@ -3,19 +3,53 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
+
+from agentturn.redaction import describe
 
 T = TypeVar("T")
 MaybeAwaitable: TypeAlias = T | Awaitable[T]
 
-# The loop's own pool has only a few threads, and one blocking tool must not hold up the next.
-_THREADS = ThreadPoolExecutor(max_workers=512, thread_name_prefix="agentturn-user")
+# There is no limit, so that no function ever waits for a thread that another has hung in.
+_THREADS = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="agentturn-user")
+_in_threads: dict[threading.Event, threading.Event | None] = {}
+overdue: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("agentturn_overdue")
+"""For a caller that goes on waiting past its time-out: it sets the event when that has come."""
+
+
+def hung_threads() -> int:
+    """How many sync functions are still running, although their time is over."""
+    running = _in_threads.copy().items()
+    return sum(left.is_set() or bool(late and late.is_set()) for left, late in running)
+
+
+@contextmanager
+def only_exceptions() -> Iterator[None]:
+    """Whatever a user's code raises becomes an `Exception`, so that it cannot stop the worker."""
+    task = asyncio.current_task()
+    try:
+        yield
+    except Exception:
+        raise
+    except SystemExit as stop:
+        raise RuntimeError(f"the function called exit({stop.code!r})") from None
+    except asyncio.CancelledError as cancelled:
+        if task and not task.cancelling():
+            raise RuntimeError("something that the function awaited was cancelled") from cancelled
+        raise
+    except BaseException as error:
+        if task and asyncio.current_task(task.get_loop()) is not task:
+            raise  # Python is closing the coroutine of a task that never finished
+        raise RuntimeError(f"the function raised {describe(error)}") from None
 
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A sync function runs in a thread, so that heartbeats go on while it blocks."""
+    """A sync function runs in a thread, so that other turns go on while it blocks."""
     return await invoke_in(contextvars.copy_context(), None, function, *args, **kwargs)
 
 
@@ -31,28 +65,27 @@ async def invoke_in(
 
     With `shared`, what it sets there is set for the caller too, and that list gets the tokens.
     """
+    left, late = threading.Event(), overdue.get(None)
 
     def blocking() -> Any:
+        _in_threads[left] = late
         try:
-            return context.run(function, *args, **kwargs)
-        except StopIteration as stop:  # a future cannot hold it, and would never finish
-            raise RuntimeError("the function raised StopIteration") from stop
+            return None if left.is_set() else context.run(function, *args, **kwargs)
+        except (StopIteration, GeneratorExit) as stop:  # a future cannot pass these on
+            raise RuntimeError(f"the function raised {type(stop).__name__}") from stop
+        finally:
+            del _in_threads[left]
 
-    try:
+    with only_exceptions():
         if inspect.iscoroutinefunction(function):
             return await function(*args, **kwargs)
         try:
             result = await asyncio.get_running_loop().run_in_executor(_THREADS, blocking)
         finally:
+            left.set()
             if shared is not None:
                 shared += adopt(context)
         return await result if inspect.isawaitable(result) else result
-    except SystemExit as stop:
-        raise RuntimeError(f"the function called exit({stop.code!r})") from None
-    except asyncio.CancelledError as cancelled:
-        if (task := asyncio.current_task()) and not task.cancelling():
-            raise RuntimeError("something that the function awaited was cancelled") from cancelled
-        raise
 
 
 def adopt(other: contextvars.Context) -> list[contextvars.Token[Any]]:

@@ -12,7 +12,7 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from agentturn.activities.runtime.agents import AnyAgent
-from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS
+from agentturn.activities.runtime.runtime import ACTIVITY_SLOTS
 from agentturn.agents.agent import Agent
 from agentturn.agents.tool import Tool
 from agentturn.client.client import TurnClient
@@ -64,6 +64,7 @@ async def local(
                 activities=activities,
                 plugins=[plugin],
                 activity_executor=ThreadPoolExecutor(ACTIVITY_SLOTS),
+                max_concurrent_activities=ACTIVITY_SLOTS,
             )
         )
         yield turns

@@ -9,6 +9,7 @@ from datetime import timedelta
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 
+from agentturn.agents.invoke import hung_threads
 from agentturn.client.client import TurnClient
 from agentturn.client.errors import explained
 from agentturn.contract.errors import AgentTurnError
@@ -36,7 +37,7 @@ async def health_endpoint(
             )
             parts = {"worker": is_working(), "temporal": temporal, "journal": journal}
             status = "200 OK" if all(parts.values()) else "503 Service Unavailable"
-            body = json.dumps(parts)
+            body = json.dumps(parts | ({"hung_threads": hung} if (hung := hung_threads()) else {}))
             head = (
                 f"HTTP/1.1 {status}\r\nContent-Type: application/json\r\n"
                 f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"

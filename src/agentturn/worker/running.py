@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Unpack
 from temporalio.worker import Worker
 
 from agentturn.activities.runtime.agents import AnyAgent
-from agentturn.activities.runtime.wrapper import ACTIVITY_SLOTS
+from agentturn.activities.runtime.runtime import ACTIVITY_SLOTS
 from agentturn.client.client import TurnClient
 from agentturn.connection import temporal_client
 from agentturn.contract.errors import AgentTurnError
@@ -78,7 +78,8 @@ async def working(
     """A worker that is polling when the block begins, and is drained when it ends."""
     await check_namespace(turns.temporal)
     shared = {"database_url", "transcript_cache_mb", "max_model_calls", "max_tool_calls"}
-    options = settings.model_dump(include=shared) | options
+    heartbeat = {"heartbeat_timeout": timedelta(seconds=settings.heartbeat_seconds)}
+    options = settings.model_dump(include=shared) | heartbeat | options
     async with AsyncExitStack() as stack:
         if _exports_telemetry():
             from agentturn.otel import exporting
@@ -92,6 +93,7 @@ async def working(
             activities=activities,
             plugins=[AgentTurnPlugin(agents, **options)],
             activity_executor=ThreadPoolExecutor(ACTIVITY_SLOTS),
+            max_concurrent_activities=ACTIVITY_SLOTS,
             max_cached_workflows=settings.max_cached_workflows,
             sticky_queue_schedule_to_start_timeout=_STICKY,
             graceful_shutdown_timeout=timedelta(seconds=settings.drain_seconds),

@@ -171,6 +171,12 @@ class Commands:
                 )
             )
 
+    def notice_late_results(self) -> None:
+        """A result may have come before its request was opened, and so woken the loop too soon."""
+        due = [self._due(key, pending) for key, pending in self._state.pending_requests().items()]
+        if "settled" in due and workflow.patched("late-result-wakes"):
+            self._turn.mark_changed()
+
     async def _close_what_is_due(self) -> None:
         # Each is looked up anew: a child may use up the budget meanwhile, which withdraws some.
         for key in list(self._state.pending_requests()):

@@ -48,6 +48,7 @@ async def run_loop(turn: RunningTurn, commands: Commands, publisher: Publisher) 
                 turn.start(MAIN, partial(take_step, turn))
 
         await publisher.publish()
+        commands.notice_late_results()
         await timers.wait(seen)
 
 

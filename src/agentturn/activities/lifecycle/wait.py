@@ -1,7 +1,8 @@
 """The activity that records what a turn waits for: its status and its new requests."""
 
 from agentturn.activities.runtime.runtime import Runtime, current_run
-from agentturn.contract.events import StatusChanged, parse_event
+from agentturn.contract.events import CancelRequested, StatusChanged, parse_event
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Internal, RecordInput
 from agentturn.journal import entries, events, requests, turns
 from agentturn.journal.entries import Entry
@@ -27,6 +28,8 @@ def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) ->
     for pending in params.opened:
         requests.open_request(tx, turn, pending, run)
     found = [parse_event(event) for event in params.events]
+    if any(isinstance(event, CancelRequested) for event in found):  # for the running activities
+        entries.add_missing(tx, turn, Entry(id=ids.cancel_note(run), kind="value"))
     if params.changed:
         turns.change(tx, turn, status=params.status, ended_at=None, closed_run=None)
         found.append(StatusChanged(status=params.status, reason=params.reason))

@@ -11,6 +11,8 @@ import structlog
 from temporalio import activity
 
 from agentturn.activities.runtime.agents import AnyAgent, Registry
+from agentturn.activities.runtime.attempts import Attempts
+from agentturn.activities.runtime.isolation import Isolation
 from agentturn.agents.context import PROGRESS_KEY, TurnContext
 from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
@@ -26,19 +28,36 @@ from agentturn.journal.transcripts import TranscriptCache
 from agentturn.journal.turns import StoredTurn
 
 T = TypeVar("T")
+ACTIVITY_SLOTS = 2000  # a call that waits costs little but memory
 _CACHED_TURNS = 256
 _QUEUE_SECONDS = 30  # within the margin that the workflow adds to each activity's time-out
 
 
 class ConcurrencyLimit:
-    """Limits how many calls of one kind a worker has under way."""
+    """Limits how many calls of one kind a worker has under way.
 
-    def __init__(self, limit: int | None, option: str) -> None:
+    A call that waits for its place holds an activity slot. Past `slots` it is turned away.
+    """
+
+    def __init__(self, limit: int | None, option: str, slots: int | None = None) -> None:
         self._places = asyncio.Semaphore(limit) if limit else None
         self._full = f"Waiting for room on a worker, which allows {option}={limit}."
+        self._slots, self._taken = slots, 0
 
     @asynccontextmanager
     async def place(self) -> AsyncIterator[None]:
+        if self._taken == self._slots:
+            reason = f"Waiting for room on a worker, which has {self._slots} such calls already."
+            raise AgentTurnError(reason, code="worker_busy")
+        self._taken += 1
+        try:
+            async with self._within_limit():
+                yield
+        finally:
+            self._taken -= 1
+
+    @asynccontextmanager
+    async def _within_limit(self) -> AsyncIterator[None]:
         if self._places is None:
             yield
             return
@@ -62,6 +81,8 @@ class Runtime:
     steps: ConcurrencyLimit
     tools: ConcurrencyLimit
     transcripts: TranscriptCache
+    attempts: Attempts
+    isolation: Isolation = field(default_factory=Isolation)
     _turns: OrderedDict[int, StoredTurn] = field(default_factory=OrderedDict)
     _background: set[asyncio.Task[Any]] = field(default_factory=set)
 

@@ -1,4 +1,4 @@
-"""Makes a Temporal activity of a function: it heartbeats, and its errors hold no secrets."""
+"""Makes a Temporal activity of a function: it learns of a cancel, and its errors hold no secrets."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -9,7 +9,9 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from agentturn.activities.runtime import heartbeats
 from agentturn.activities.runtime.runtime import Runtime
+from agentturn.agents.invoke import only_exceptions
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Internal, codec_encoding
@@ -18,8 +20,7 @@ from agentturn.log import log
 from agentturn.redaction import describe, redact
 
 Work = Callable[[Runtime, Any], Awaitable[Internal]]
-ACTIVITY_SLOTS = 100  # Temporal's default
-HEARTBEAT_SECONDS = 1.0  # a cancel reaches an activity with the reply to a heartbeat
+_BENIGN = ApplicationErrorCategory.BENIGN
 
 
 def as_activity(
@@ -27,29 +28,28 @@ def as_activity(
 ) -> Callable[..., Any]:
     # JSON text in and out, so that any data converter will do, and keys keep their order.
     async def run(params: RawValue) -> RawValue:
-        info, loop = activity.info(), asyncio.get_running_loop()
         structlog.contextvars.clear_contextvars()
-        structlog.contextvars.bind_contextvars(turn_id=info.workflow_id)
-        limit = info.heartbeat_timeout
-        interval = min(HEARTBEAT_SECONDS, limit.total_seconds() / 4) if limit else HEARTBEAT_SECONDS
-
-        next_beat: asyncio.TimerHandle
-
-        def beat() -> None:
-            nonlocal next_beat
-            if not info.is_local:
-                activity.heartbeat()
-            next_beat = loop.call_later(interval, beat)
-
-        next_beat = loop.call_later(interval, beat)
-        try:
-            if encoding := codec_encoding(params):
-                raise CodecMissing("The turn's history", encoding)
-            return (await work(runtime, kind.model_validate_json(params.payload.data))).raw()
-        except Exception as error:
-            raise _safe(error, name) from None
-        finally:
-            next_beat.cancel()
+        structlog.contextvars.bind_contextvars(turn_id=activity.info().workflow_id)
+        with runtime.attempts.track() as attempt:
+            try:
+                # It may have lain behind a blocked loop until another attempt took its place.
+                if heartbeats.is_due(attempt) and await attempt.ask() == "gone":
+                    activity.raise_complete_async()
+                if encoding := codec_encoding(params):
+                    raise CodecMissing("The turn's history", encoding)
+                with only_exceptions():
+                    outcome = await work(runtime, kind.model_validate_json(params.payload.data))
+                return outcome.raw()
+            except (Exception, asyncio.CancelledError) as error:
+                if attempt.standing == "gone":
+                    activity.raise_complete_async()  # Temporal would refuse a report
+                if attempt.standing == "cancelled":
+                    raise ApplicationError(
+                        "The turn is ending.", type="turn_ended", category=_BENIGN
+                    ) from None
+                if isinstance(error, Exception):
+                    raise _safe(error, name) from None
+                raise
 
     return activity.defn(name=name)(run)
 
@@ -63,5 +63,5 @@ def _safe(error: Exception, name: str) -> ApplicationError:
         message,
         type=getattr(error, "code", None) if known else "internal_error",
         non_retryable=isinstance(error, JournalSilent),
-        category=ApplicationErrorCategory.BENIGN,  # logged above, so Temporal need not
+        category=_BENIGN,  # logged above, so Temporal need not
     )

@@ -15,6 +15,7 @@ from agentturn.activities.step.record import assemble, events_of
 from agentturn.activities.step.stream import Stream
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import StopTurn, TaskComplete
+from agentturn.agents.invoke import only_exceptions
 from agentturn.contract import events as event
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -175,7 +176,8 @@ async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
     """All users' code in a step runs inside this. What it raises becomes a retry or an ending."""
     try:
         try:
-            action = await _with_hooks(step, choose)
+            with only_exceptions():
+                action = await _with_hooks(step, choose)
         except TaskComplete as done:
             action = actions.answer(step, done.output)
         checked_state(step.ctx)

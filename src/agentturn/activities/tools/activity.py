@@ -1,22 +1,26 @@
 """The tool activity: run a call, an approved one at most once, and record what came of it."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
 import structlog
 from temporalio import activity
 from temporalio.service import RPCError
 
+from agentturn.activities.runtime.attempts import current_attempt
+from agentturn.activities.runtime.heartbeats import TOOL_TASK
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.signals import signal_under_way
-from agentturn.activities.tools import claim
+from agentturn.activities.tools import claim, deaths
 from agentturn.activities.tools.record import record
 from agentturn.activities.tools.run import ToolRun
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import LATE_RESULT_SIGNAL
 from agentturn.contract.internal.payloads import CallInput, CallOutcome
 from agentturn.journal import turns
+from agentturn.journal.journal import JournalDown
 from agentturn.journal.outages import outlast
 
 _SHUTDOWN_GRACE_SECONDS = 20  # for a call that nobody could safely run again
@@ -25,8 +29,9 @@ _SHUTDOWN_GRACE_SECONDS = 20  # for a call that nobody could safely run again
 async def run_tool(runtime: Runtime, params: CallInput) -> CallOutcome:
     structlog.contextvars.bind_contextvars(call_id=params.call_id)
     hosted = await runtime.hosted(params.turn_ref)
-    async with runtime.tools.place():
-        return await _Attempt(hosted, params).run()
+    attempt = _Attempt(hosted, params)
+    async with runtime.tools.place(), await attempt.company():
+        return await attempt.run()
 
 
 class _Attempt:
@@ -34,6 +39,23 @@ class _Attempt:
         self._hosted, self._turn, self._params = hosted, hosted.turn, params
         self._journal = hosted.runtime.journal
         self._run = current_run()
+        self._is_apart = False
+        self._noted_run: str | None = None
+
+    async def company(self) -> AbstractAsyncContextManager[None]:
+        """Which other calls it may run beside, given the deaths of workers that it has seen."""
+        info, isolation, died = activity.info(), self._hosted.runtime.isolation, 0
+        if info.attempt > 1 or info.is_local or self._params.stalled or isolation.apart:
+            died = (await self._journal.read(deaths.read, self._params)).count
+        if died < deaths.APART_AFTER:
+            return isolation.among_others(is_suspect=died > 0)
+        self._is_apart = True
+        return isolation.alone(lambda: self._note("shared"))
+
+    async def _note(self, what: ids.Part) -> None:
+        if self._noted_run:
+            with suppress(JournalDown):
+                await self._journal.write(deaths.note, self._turn, self._noted_run, what)
 
     async def run(self) -> CallOutcome:
         # Detached, so that a cancel cannot come between taking the claim and running the call.
@@ -43,20 +65,27 @@ class _Attempt:
             lambda tx: turns.run_state(tx, self._turn).is_open(self._run),
         )
         work = self._hosted.runtime.detach(self._work(tool))
-        try:
-            return await self._watch(work, tool)
-        except asyncio.CancelledError:
-            why = activity.cancellation_details()
-            if why and why.cancel_requested:
-                tool.cancelled.set()
+        while True:
+            try:
                 return await self._watch(work, tool)
-            if not tool.at_most_once:
-                tool.cancelled.set()
-                work.cancel()
-            elif why and why.worker_shutdown:
-                with suppress(TimeoutError):
-                    return await asyncio.wait_for(asyncio.shield(work), _SHUTDOWN_GRACE_SECONDS)
-            raise AgentTurnError("The worker let go of the call.", code="interrupted") from None
+            except asyncio.CancelledError:
+                why, standing = activity.cancellation_details(), current_attempt.get().standing
+                is_cancel = why.cancel_requested if why else standing == "cancelled"
+                if is_cancel and standing != "gone" and not work.cancelled():
+                    tool.cancelled.set()
+                    continue
+                if tool.at_most_once and why and why.worker_shutdown:
+                    with suppress(TimeoutError):
+                        return await asyncio.wait_for(asyncio.shield(work), _SHUTDOWN_GRACE_SECONDS)
+                tool.is_abandoned = True
+                if not tool.at_most_once:
+                    tool.cancelled.set()
+                    work.cancel()
+                await self._note("left")
+                raise AgentTurnError("The worker let go of the call.", code="interrupted") from None
+            except Exception:
+                await self._note("left")
+                raise
 
     async def _watch(self, work: asyncio.Task[CallOutcome], tool: ToolRun) -> CallOutcome:
         """A call that must not run twice is left running past its time-out, and put to a person."""
@@ -73,13 +102,21 @@ class _Attempt:
             reason = "The turn is ending, so the call did not start."
             raise AgentTurnError(reason, code="turn_ended")
         cached = self._hosted.runtime.transcripts.get(params.reply)
-        begun = await write(claim.begin, turn, run, params, cached[-1] if cached else None)
+        begun = await write(
+            claim.begin, turn, run, params, cached[-1] if cached else None, self._is_apart
+        )
         if isinstance(begun, CallOutcome):
             return begun
         if params.stalled:
             signal_under_way(self._hosted, params.index)
-        call, state = begun
-        output = await tool.run(call, state)
+        call = begun.call
+        if begun.deaths.is_to_blame:
+            output = await tool.refuse_as_deadly(call, begun.deaths.count)
+        else:
+            self._noted_run = begun.deaths.next_run
+            if task := asyncio.current_task():
+                task.set_name(TOOL_TASK + call.asked.name)
+            output = await tool.run(call, begun.state)
         # The tool has run, so wait out an outage of the journal, or its result would be lost.
         if cause := output.unknown:
             return await outlast(lambda: write(claim.unknown_outcome, turn, call, cause))

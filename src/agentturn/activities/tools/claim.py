@@ -1,9 +1,12 @@
 """Begins a call. An approved one first takes its claim, which only one attempt can."""
 
+from dataclasses import dataclass
+
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus as Status
 
 from agentturn.activities.step.check_calls import new_request
+from agentturn.activities.tools import deaths
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -19,10 +22,22 @@ from agentturn.journal.turns import StoredTurn
 _CALLED_OFF = (Status.CANCELED, Status.TERMINATED, Status.TIMED_OUT)
 
 
+@dataclass(frozen=True)
+class Begun:
+    call: RecordedCall
+    state: JsonObject
+    deaths: deaths.Deaths
+
+
 def begin(
-    tx: Transaction, turn: StoredTurn, run: str, params: CallInput, reply: Entry | None
-) -> CallOutcome | tuple[RecordedCall, JsonObject]:
-    """The call to run and the turn's state, or else the outcome that it already has."""
+    tx: Transaction,
+    turn: StoredTurn,
+    run: str,
+    params: CallInput,
+    reply: Entry | None,
+    is_apart: bool,
+) -> CallOutcome | Begun:
+    """The call to run, or else the outcome that it already has."""
     turn.lock(tx)
     call = RecordedCall.read(tx, params, reply)
     if recorded := call.outcome(tx, params.result_id):
@@ -33,8 +48,11 @@ def begin(
         is_first = claims.take(tx, turn, params.call_id, call.round)
         if not (is_first or call.planned.repeatable):
             return unknown_outcome(tx, turn, call, "was interrupted")
-    events.emit(tx, turn, ToolStarted(call_id=params.call_id, tool=call.asked.name))
-    return call, entries.merged(tx, params.patches)
+    died = deaths.read(tx, params)
+    if not died.is_to_blame:
+        deaths.note_start(tx, turn, died, is_apart=is_apart)
+        events.emit(tx, turn, ToolStarted(call_id=params.call_id, tool=call.asked.name))
+    return Begun(call, entries.merged(tx, params.patches), died)
 
 
 def unknown_outcome(

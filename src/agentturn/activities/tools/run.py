@@ -4,6 +4,7 @@ import asyncio
 import copy
 import inspect
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, fields
@@ -11,8 +12,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_lazy
-from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.runtime.runtime import HostedTurn, current_run
 from agentturn.activities.runtime.values import (
     as_content,
     as_json,
@@ -25,14 +27,15 @@ from agentturn.activities.step.answers import as_output
 from agentturn.activities.step.available_tools import find_tool
 from agentturn.activities.step.check_calls import new_request
 from agentturn.activities.step.stream import Stream
+from agentturn.activities.tools.claim import is_called_off
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.agents.approval import Deny
 from agentturn.agents.context import Call, ToolContext
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
-from agentturn.agents.depends import Injector
+from agentturn.agents.depends import Depends, Injector
 from agentturn.agents.failures import OutcomeUnknown, ToolError
 from agentturn.agents.forms import FormRequired
-from agentturn.agents.invoke import invoke
+from agentturn.agents.invoke import invoke, only_exceptions, overdue
 from agentturn.agents.middleware import nest
 from agentturn.agents.shape import Invalid, Shape
 from agentturn.agents.tool import Tool
@@ -43,11 +46,13 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome, Ending
 from agentturn.contract.limits import INLINE_BYTES, SHOWN_BYTES
 from agentturn.journal.entries import Entry
+from agentturn.journal.outages import outlast
 from agentturn.journal.transaction import Transaction
 from agentturn.log import log
 from agentturn.redaction import describe, redact
 
 _RESULT = "The tool {} ran, but its result"
+_PROMPT_SECONDS = 0.5  # a call that took longer to get to its function asks if it is still wanted
 
 
 @dataclass
@@ -76,18 +81,24 @@ class ToolRun:
         self._approved: Any = None
         self._has_run = self._has_acted = False
         self.call: RecordedCall | None = None
-        self.at_most_once = False
-        self.cancelled = threading.Event()
+        self.at_most_once = self.is_abandoned = self._was_withheld = False
+        self.cancelled, self._timed_out = threading.Event(), threading.Event()
         self.overdue: asyncio.Future[None] = self._loop.create_future()
 
     async def run(self, call: RecordedCall, state: JsonObject) -> ToolOutput:
         self.at_most_once = call.planned.guarded and not call.planned.repeatable
         self.call, ctx = call, self._context(call, copy.deepcopy(state))
-        timer = self._loop.call_later(call.planned.timeout, self._time_out)
+        limit = asyncio.timeout(None)
+        timer = self._loop.call_later(call.planned.timeout, self._time_out, limit)
+        overdue.set(self._timed_out)
         try:
             try:
-                async with asyncio.timeout(None if self.at_most_once else call.planned.timeout):
-                    value = await self._through_middleware(call, ctx)
+                async with limit:
+                    try:
+                        with only_exceptions():
+                            value = await self._through_middleware(call, ctx)
+                    finally:
+                        timer.cancel()
                 output = self._returned(call, value, final=bool(self._tool and self._tool.final))
             except TaskComplete as done:
                 output = self._returned(call, done.output, final=True)
@@ -100,15 +111,42 @@ class ToolRun:
                 with suppress(_Final):
                     self._keep_state(output, state, ctx)
         finally:
-            timer.cancel()
             progress = await self._stream.close()
+        if self._was_withheld and self.is_abandoned:  # the outcome is another attempt's to give
+            raise asyncio.CancelledError
         output.progress = progress
         return output
 
-    def _time_out(self) -> None:
+    async def refuse_as_deadly(self, call: RecordedCall, deaths: int) -> ToolOutput:
+        fault = (
+            f"The worker's process died {deaths} times while running {call.asked.name}, so the "
+            "call was given up. The tool may crash its process, or use too much memory."
+        )
+        return await self._failed(call, _Final(fault, code="tool_killed_worker"))
+
+    def _time_out(self, limit: asyncio.Timeout) -> None:
         self.cancelled.set()
-        if self.at_most_once:
+        self._timed_out.set()
+        if self.at_most_once and self._has_acted:
             self.overdue.set_result(None)
+        else:
+            limit.reschedule(0)
+
+    async def _check_still_wanted(self, *, has_waited: bool) -> None:
+        """The last thing before the function begins. A queue or a provider may have taken long."""
+        attempt = current_attempt.get()
+        is_late = time.monotonic() - attempt.began > _PROMPT_SECONDS
+        may_be_stale = is_late or (self.at_most_once and has_waited)
+        if may_be_stale and not self.cancelled.is_set():
+            is_off = await outlast(lambda: is_called_off(self._hosted.turn, current_run()))
+            standing = await outlast(attempt.ask)
+            self.is_abandoned |= standing == "gone"
+            if is_off or standing == "cancelled":
+                self.cancelled.set()
+        if self.cancelled.is_set() or self.is_abandoned:
+            self._was_withheld = True
+            why = "Its time was over" if self._timed_out.is_set() else "The turn is ending"
+            raise _Final(f"{why}, so the call did not start.", code="turn_ended")
 
     def _context(self, call: RecordedCall, state: JsonObject) -> ToolContext:
         params = self._params
@@ -149,6 +187,8 @@ class ToolRun:
             async with AsyncExitStack() as stack:
                 injector = Injector(ctx, self._hosted.runtime.overrides, stack)
                 injected = await injector.fill(tool._injections)
+                has_providers = any(isinstance(i, Depends) for i in tool._injections.values())
+                await self._check_still_wanted(has_waited=bool(layers) or has_providers)
                 self._has_acted = True
                 try:
                     return await _call(injector, tool, {**arguments, **injected})

@@ -9,7 +9,7 @@ from typing import Literal, NewType
 
 Part = Literal[
     "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
-    "settled", "state",
+    "left", "settled", "shared", "state",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
 _AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
@@ -36,6 +36,15 @@ def split_call(call_id: str) -> tuple[str, int]:
 
 def result(step_id: str, index: int) -> str:
     return f"{step_id}.{index}"
+
+
+def tool_run(result_id: str, retries: int, answers: int, number: int) -> str:
+    """One start of a tool. The numbers begin anew after each retry and each answer."""
+    return f"{result_id}.r{retries}.{answers}.{number}"
+
+
+def cancel_note(run_id: str) -> str:
+    return f"{_digest(run_id)[:20]}.cancel"
 
 
 def request(call_id: str, number: int) -> str:

@@ -1,0 +1,66 @@
+"""Keeps a tool call that may have killed two workers apart from this worker's other calls."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from agentturn.contract.errors import AgentTurnError
+
+_ALONE_SECONDS = 5
+_QUEUE_SECONDS = 20
+
+
+@dataclass
+class _Apart:
+    note_company: Callable[[], Awaitable[None]]
+    alone_until: float
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+    has_company: bool = False
+
+
+class Isolation:
+    def __init__(self) -> None:
+        self._changed = asyncio.Condition()
+        self._suspects = 0
+        self.apart: _Apart | None = None
+
+    @asynccontextmanager
+    async def alone(self, note_company: Callable[[], Awaitable[None]]) -> AsyncIterator[None]:
+        """Waits until no other call that has seen a death is running here."""
+        try:
+            async with asyncio.timeout(_QUEUE_SECONDS), self._changed:
+                await self._changed.wait_for(lambda: not (self.apart or self._suspects))
+                until = asyncio.get_running_loop().time() + _ALONE_SECONDS
+                apart = self.apart = _Apart(note_company, until)
+        except TimeoutError:
+            reason = "Two workers died during this call. It waits to run apart from other calls."
+            raise AgentTurnError(reason, code="worker_busy") from None
+        try:
+            yield
+        finally:
+            self.apart = None
+            apart.over.set()
+            await self._notify()
+
+    @asynccontextmanager
+    async def among_others(self, *, is_suspect: bool) -> AsyncIterator[None]:
+        """Gives a call that runs apart a few seconds, and then notes that it is not alone."""
+        if apart := self.apart:
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(apart.alone_until):
+                    await apart.over.wait()
+            if not (apart.over.is_set() or apart.has_company):
+                await apart.note_company()
+                apart.has_company = True
+        self._suspects += is_suspect
+        try:
+            yield
+        finally:
+            if is_suspect:
+                self._suspects -= 1
+                await self._notify()
+
+    async def _notify(self) -> None:
+        async with self._changed:
+            self._changed.notify_all()
