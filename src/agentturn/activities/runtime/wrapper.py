@@ -1,4 +1,4 @@
-"""Makes a Temporal activity of a function: it learns of a cancel, and its errors hold no secrets."""
+"""Makes a Temporal activity of a function: it is tracked, and its errors hold no secrets."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
