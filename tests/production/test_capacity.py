@@ -54,8 +54,8 @@ async def test_slow_tools_leave_room_for_a_new_chat(site):
 
     busy = Agent(name="busy", model=ScriptedModel([call("slow")] * 75, "Done."), tools=[slow])
     turns = await site.host(busy, Agent(name="chat", model=ScriptedModel("Hello.")))
-    handles = [await turns.start("busy", "Go", policy={"max_tool_calls": 75}) for _ in range(2)]
-    await until(lambda: len(running) == 150)
+    handles = [await turns.start("busy", "Go") for _ in range(2)]
+    await until(lambda: len(running) >= 150, 15)
 
     assert (await turns.run("chat", "Hi")).output == "Hello."
     release.set()

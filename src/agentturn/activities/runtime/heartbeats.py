@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from temporalio.bridge.proto import ActivityHeartbeat  # type: ignore[attr-defined]
+from temporalio.bridge.proto import ActivityHeartbeat
 from temporalio.worker import Worker
 
 from agentturn.activities.runtime.attempts import Attempt, Attempts
