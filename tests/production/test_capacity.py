@@ -52,10 +52,11 @@ async def test_slow_tools_leave_room_for_a_new_chat(site):
         running.append(1)
         await release.wait()
 
-    busy = Agent(name="busy", model=ScriptedModel([call("slow")] * 75, "Done."), tools=[slow])
+    model = ScriptedModel.answering(lambda _: "Done." if release.is_set() else [call("slow")] * 75)
+    busy = Agent(name="busy", model=model, tools=[slow])
     turns = await site.host(busy, Agent(name="chat", model=ScriptedModel("Hello.")))
     handles = [await turns.start("busy", "Go") for _ in range(2)]
-    await until(lambda: len(running) >= 150, 15)
+    await until(lambda: len(running) == 150)
 
     assert (await turns.run("chat", "Hi")).output == "Hello."
     release.set()
