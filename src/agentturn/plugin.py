@@ -15,6 +15,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
+from agentturn.activities.lifecycle.lines import watching_lines
 from agentturn.activities.register import activities
 from agentturn.activities.runtime.agents import AnyAgent, Loader, Registry
 from agentturn.activities.runtime.attempts import Attempts
@@ -197,6 +198,7 @@ async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> As
         for source in sources.values():
             stack.push_async_callback(source.aclose)
         await stack.enter_async_context(listeners.running())
+        await stack.enter_async_context(watching_lines(runtime.journal, client))
         yield
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.cli.running import FORM, REFUND
-from tests.support.site import pending
+from tests.support.site import pending, snapshot_where
 
 pytestmark = pytest.mark.timeout(600)  # many processes, each of which is slow to start
 
@@ -129,3 +129,12 @@ async def test_help_loads_no_sdk(shell):
     loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
     assert ("approve" in done.out, "typer" in loaded) == (True, True)
     assert not loaded & {"openai", "anthropic", "google.genai", "temporalio", "sqlalchemy"}
+
+
+async def test_pause_and_resume(hosted):
+    shell, turns = hosted
+    handle = await turns.start("desk", "Hello", paused=True)
+    assert (await shell.run("pause", handle.id, "--descendants", "--reason", "audit")).code == 0
+    await snapshot_where(handle, lambda now: now.reason == "Paused: audit")
+    assert (await shell.run("resume", handle.id, "--json")).code == 0
+    assert (await handle.result()).status == "completed"

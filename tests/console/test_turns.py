@@ -150,3 +150,15 @@ async def test_with_no_journal_the_reason_is_given(site, open_office):
     async with open_office(site) as office:
         answer = await office.lee.get("/api/requests")
     assert (answer.status_code, answer.json()["code"]) == (503, "no_journal")
+
+
+async def test_a_pause_with_descendants(office):
+    turn_id = await office.start("hello", paused=True)
+    path, tree = f"/api/turns/{turn_id}", {"descendants": True}
+    assert (
+        await office.omar.post(f"{path}/pause", json=tree | {"question": "Sure?"})
+    ).is_client_error
+    assert (await office.omar.post(f"{path}/pause", json=tree)).status_code == 202
+    await office.read(turn_id, lambda turn: turn["status"] == "paused")
+    assert (await office.omar.post(f"{path}/resume", json=tree)).status_code == 202
+    assert (await office.ended(turn_id))["status"] == "completed"

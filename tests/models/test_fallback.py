@@ -1,8 +1,13 @@
+import asyncio
+
 import pytest
 
+from agentturn import Agent, Policy, Retry
+from agentturn.events import TextDelta
 from agentturn.models import Fallback, ModelError, XmlTools
 from agentturn.testing import ScriptedModel, reply
 from tests.models.provider import WEATHER, ask
+from tests.support.site import events_of, until
 
 DOWN = ModelError("Down", code="unavailable", retryable=True, retry_after=3)
 
@@ -42,3 +47,30 @@ async def test_an_overflow_is_left_to_the_runtime():
 def test_a_bad_name_is_refused_before_it_is_needed():
     with pytest.raises(ModelError, match="does not name a model"):
         Fallback("openai:m", "claude")
+
+
+async def hang(request):
+    request.on_delta and request.on_delta(TextDelta(text="Half"))
+    await asyncio.Event().wait()
+
+
+async def test_a_primary_that_hangs_leaves_the_backups_time(site):
+    hung = [ScriptedModel(hang), ScriptedModel(ConnectionResetError()), ScriptedModel(hang)]
+    policy = Policy(model_timeout_seconds=2, model_retry=Retry.none())
+    agent = Agent(name="a", model=Fallback(*hung, ScriptedModel("Spare")), policy=policy)
+    handle = await (await site.host(agent)).start(agent, "Hi", streaming=True)
+    assert (await handle.result()).output == "Spare"
+    shown = [e for e in await events_of(handle) if e.type in ("text_delta", "retracted")]
+    assert (shown[-2].type, shown[-1].text) == ("retracted", "Spare")
+
+
+@pytest.mark.parametrize("backup", [hang, DOWN])
+async def test_a_primary_that_is_only_slow_may_still_answer(backup):
+    spare = ScriptedModel(backup)
+
+    async def slow(request):
+        await until(lambda: spare.requests)
+        return "Primary"
+
+    result = await ask(Fallback(ScriptedModel(slow), spare), timeout=0.1, deltas=[])
+    assert result.message.text == "Primary"

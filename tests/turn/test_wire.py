@@ -156,7 +156,7 @@ async def test_a_flood_of_commands_is_cut_off_and_a_real_one_still_counts(site, 
     [
         ([call("echo", value=1)] * 129, "128 tool calls at most"),
         (call("echo", value=nested(70)), "nested deeper than 64"),
-        (call("huge"), "the limit is 16 MB"),
+        (call("huge"), "the limit of 16 MB"),
     ],
 )
 async def test_a_reply_or_result_past_a_limit_goes_back_to_the_model(site, asked, told):

@@ -6,6 +6,7 @@ from typing import Any
 
 from agentturn.activities import requests
 from agentturn.activities.delegation.choose import choose_action
+from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.close import close_turn
 from agentturn.activities.lifecycle.open import open_turn
 from agentturn.activities.lifecycle.wait import record_wait
@@ -20,7 +21,7 @@ from agentturn.contract.internal import names, payloads
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     hosted = partial(as_activity, runtime)
     return [
-        hosted(names.OPEN, payloads.OpenInput, open_turn),
+        hosted(names.OPEN, payloads.OpenInput, partial(open_turn, backlog=Backlog())),
         hosted(names.STEP, payloads.StepInput, partial(take_step, choose=choose_action)),
         hosted(names.TOOL, payloads.CallInput, run_tool),
         hosted(names.SETTLE, payloads.CallInput, settle),

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from agentturn.agents.context import Call, TurnContext
 from agentturn.agents.invoke import MaybeAwaitable, invoke
+from agentturn.agents.transient import with_retries
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.policy import YEARS_100
@@ -70,7 +71,11 @@ async def _consult(approval: Approval, ctx: TurnContext, call: Call) -> Ruling:
     if isinstance(approval, bool):
         return Ask() if approval else Allow()
     try:
-        ruling = await invoke(approval, ctx, call) if callable(approval) else approval
+        ruling = (
+            await with_retries(lambda: invoke(approval, ctx, call))
+            if callable(approval)
+            else approval
+        )
     except Exception as error:
         fault = f"raised {describe(error)}"
     else:

@@ -25,6 +25,7 @@ class Form(Generic[Values]):
         if self.shape.schema.get("type", "object") != "object" or not self.shape.schema:
             raise DefinitionError(f"The form {name!r} must describe an object with named fields.")
         self.description: str = description or self.shape.schema.get("description") or name
+        self._declared_as = repr(fields) if isinstance(fields, type) else None
         _defined.add(self)
 
 
@@ -41,7 +42,11 @@ _defined: WeakSet[Form[Any]] = WeakSet()
 
 
 def shape_of_form(name: str | None, schema: JsonObject) -> Shape:
-    """The form's own shape, with its validators, if this process defines it. Else the schema's."""
+    """The form's own shape, with its validators, if this process defines it. Else the schema's.
+
+    This only lets a refusal come early. `ctx.form` always runs the validators, and asks again.
+    """
     schema = with_root(schema)  # an earlier release stored a recursive form's as a `$ref`
-    known = (form.shape for form in list(_defined) if form.name == name)
-    return next((s for s in known if s.schema == schema), None) or Shape(schema, "The form")
+    alike = [form for form in list(_defined) if (form.name, form.shape.schema) == (name, schema)]
+    is_certain = len({form._declared_as for form in alike}) == 1
+    return alike[0].shape if is_certain else Shape(schema, "The form")

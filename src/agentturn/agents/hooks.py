@@ -10,6 +10,7 @@ from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.forms import FormRequired
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.middleware import Middleware, NextModel, NextTool
+from agentturn.agents.transient import with_retries
 from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
 from agentturn.contract.messages import AssistantMessage, Message, ToolMessage, UserMessage
@@ -78,7 +79,7 @@ class Hooks(Middleware):
         if (hook := getattr(self, name)) is None:
             return None
         try:
-            answer = await invoke(hook, *arguments)
+            answer = await with_retries(lambda: invoke(hook, *arguments))
         except _STEERING:
             raise
         except Exception as error:

@@ -120,6 +120,24 @@ def cancel(turn: o.TurnId, reason: str = "", as_json: o.Json = False) -> None:
     _run(turns.cancel(turn, reason, as_json), as_json)
 
 
+@app.command(rich_help_panel=TURNS)
+def pause(
+    turn: o.TurnId, reason: str = "", descendants: o.Descendants = False, as_json: o.Json = False
+) -> None:
+    """Hold a turn before its next step."""
+    from agentturn.cli import turns
+
+    _run(turns.control("pause", turn, reason, descendants, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def resume(turn: o.TurnId, descendants: o.Descendants = False, as_json: o.Json = False) -> None:
+    """Go on after a pause, with the descendants that it held."""
+    from agentturn.cli import turns
+
+    _run(turns.control("resume", turn, "", descendants, as_json), as_json)
+
+
 @app.command(rich_help_panel=REQUESTS)
 def inbox(
     agent: o.OfAgent = None,

@@ -34,3 +34,4 @@ Host = Annotated[str, Option(help="The console's address. Any but loopback needs
 ConsolePort = Annotated[int, Option(min=0, max=65_535, help="The console's port. 0 picks one.")]
 TemporalPort = Annotated[int, Option(min=0, max=65_535, help="Temporal's port. 0 picks one.")]
 UiPort = Annotated[int, Option(min=0, max=65_535, help="Temporal's Web UI's port. 0 picks one.")]
+Descendants = Annotated[bool, Option("--descendants", help="All its descendants too.")]

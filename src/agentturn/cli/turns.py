@@ -1,4 +1,4 @@
-"""The commands that look at turns, or cancel one."""
+"""The commands that look at turns, or pause, resume or cancel one."""
 
 import asyncio
 from contextlib import suppress
@@ -105,6 +105,19 @@ async def watch(turn_id: str, as_json: bool) -> Ending:
         async for event in turn.events():
             print_json(event)
         return await turn.result()
+
+
+async def control(
+    command: str, turn_id: str, reason: str, descendants: bool, as_json: bool
+) -> None:
+    async with connect() as turns:
+        turn = turns.get(turn_id)
+        send = turn.pause if command == "pause" else turn.resume
+        await send(reason=reason or None, descendants=descendants)
+    if as_json:
+        print_json({"turn_id": turn_id, "sent": command})
+    else:
+        say("It stops before its next step." if command == "pause" else "It goes on.")
 
 
 async def cancel(turn_id: str, reason: str, as_json: bool) -> Exit:

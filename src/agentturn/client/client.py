@@ -21,6 +21,7 @@ from agentturn.client.records import Records
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.messages import Message
 from agentturn.contract.records import (
     AgentRecord,
@@ -117,7 +118,7 @@ class TurnClient:
             try:
                 await self.temporal.start_workflow(
                     WORKFLOW,
-                    body,
+                    raw_object(body),
                     id=turn_id,
                     task_queue=self.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,

@@ -24,6 +24,7 @@ from agentturn.client.errors import explained
 from agentturn.client.records import Records
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
 from agentturn.journal import requests
 from agentturn.journal.requests import StoredRequest
@@ -76,7 +77,7 @@ class Decisions:
             with explained(turn_id):
                 if (outcome := await _update(workflow, body)) is None:
                     # The update may still apply. Under one command_id, the two cannot both count.
-                    await workflow.signal(body.pop("action"), body)
+                    await workflow.signal(body.pop("action"), raw_object(body))
                     reason = "No worker answered. The next one will."
                     return DecisionOutcome(outcome="queued", reason=reason)
         except AgentTurnError as error:
@@ -116,7 +117,7 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
 async def _update(workflow: WorkflowHandle[Any, Any], body: JsonObject) -> DecisionOutcome | None:
     """`None` if no worker answered in time, or the workflow closed under it."""
     # In a task of its own, because the SDK turns a cancellation into an error of the update's.
-    update = asyncio.create_task(workflow.execute_update("decide", body))
+    update = asyncio.create_task(workflow.execute_update("decide", raw_object(body)))
     update.add_done_callback(lambda _: update.cancelled() or update.exception())
     try:
         await asyncio.wait([update], timeout=_DECIDE_SECONDS)

@@ -24,6 +24,7 @@ from agentturn.contract.base import Reference, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.contract.internal.names import HELD, PLAN_MEMO, RESULT_MEMO
+from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Control, DecisionOutcome, Request
 from agentturn.contract.turn import Output, RunResult, Snapshot, TurnResult
 from agentturn.journal import entries, turns
@@ -200,26 +201,43 @@ class TurnHandle(Generic[Output]):
         return await Decisions(self._temporal, self._records).send(owner, action, fields)
 
     async def pause(
-        self, *, by: str | None = None, reason: str | None = None, question: str | None = None
+        self,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        question: str | None = None,
+        descendants: bool = False,
     ) -> None:
-        """Hold the turn before its next step. With a `question`, until that is answered."""
-        await self._control("pause", by=by, reason=reason, question=question)
+        """Hold the turn before its next step. With a `question`, until that is answered.
 
-    async def resume(self, *, by: str | None = None, reason: str | None = None) -> None:
-        """Go on after a pause, or skip the wait before a retry."""
-        await self._control("resume", by=by, reason=reason)
+        With `descendants`, each of those stops before its next step too.
+        """
+        if question and descendants:
+            raise AgentTurnError("Give either question or descendants.", code="invalid_input")
+        await self._control(
+            "pause", by=by, reason=reason, question=question, descendants=descendants
+        )
+
+    async def resume(
+        self, *, by: str | None = None, reason: str | None = None, descendants: bool = False
+    ) -> None:
+        """Go on after a pause, or skip the wait before a retry.
+
+        Descendants that were paused with it go on too. With `descendants`, all of them do.
+        """
+        await self._control("resume", by=by, reason=reason, descendants=descendants)
 
     async def step(self, *, by: str | None = None, reason: str | None = None) -> None:
         """Take one step, then pause."""
         await self._control("step", by=by, reason=reason)
 
-    async def _control(self, signal: str, **fields: str | None) -> None:
+    async def _control(self, signal: str, **fields: str | bool | None) -> None:
         try:
-            body = Control.model_validate(fields).model_dump(exclude_none=True)
+            body = Control.model_validate(fields).model_dump(exclude_defaults=True)
         except ValidationError as error:
             raise AgentTurnError(explain(error), code="invalid_input") from None
         with explained(self.id):
-            await self._workflow.signal(signal, body)
+            await self._workflow.signal(signal, raw_object(body))
 
     async def cancel(self, reason: str = "") -> None:
         """End the turn and its descendants. It does nothing to a turn that has ended."""

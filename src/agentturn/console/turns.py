@@ -36,7 +36,11 @@ class Why(Sent):
     reason: str | None = Field(default=None, max_length=4000)
 
 
-class Pause(Why):
+class Resume(Why):
+    descendants: bool = False
+
+
+class Pause(Resume):
     question: str | None = None
 
 
@@ -132,7 +136,9 @@ async def pause_turn(console: Here, user: Caller, turn_id: Name, why: Pause | No
 
 
 @router.post(f"{_TURN}/resume", status_code=202)
-async def resume_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
+async def resume_turn(
+    console: Here, user: Caller, turn_id: Name, why: Resume | None = None
+) -> None:
     """Go on after a pause, or skip the wait before a retry."""
     await (await _still_open(console, turn_id)).resume(by=user.name, **dict(why or {}))
 

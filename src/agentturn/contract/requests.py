@@ -116,3 +116,4 @@ class Control(Sent):
     by: Name | None = None
     reason: str | None = Field(default=None, max_length=4000)
     question: str | None = Field(default=None, min_length=1, max_length=4000)
+    descendants: bool = False

@@ -1,6 +1,6 @@
 """Conversations: root turns that follow one another, one active at a time."""
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, insert, literal_column, select, update
 
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.ids import ConversationKey
@@ -30,6 +30,23 @@ def first_in_line(tx: Transaction, key: ConversationKey) -> str | None:
     if len(line) > 1 and (row := find(tx, key)) and row.active_turn in line:
         return str(row.active_turn)  # ahead of an older turn that a Temporal reset has reopened
     return line[0] if line else None
+
+
+def fronts_of_lines(tx: Transaction) -> dict[str, bool]:
+    """The first turn of each conversation that has one queued, and whether it is active yet."""
+    query = (
+        select(turns.c.conversation_key, conversations.c.active_turn)
+        .outerjoin(conversations, conversations.c.id == turns.c.conversation_key)
+        .where(
+            turns.c.status
+            == literal_column("'ready'"),  # not a parameter, so that its index is used
+            turns.c.parent_id.is_(None),
+            turns.c.conversation_key.is_not(None),
+            turns.c.id.is_distinct_from(conversations.c.active_turn),
+        )
+    )
+    lines = tx.execute(query.distinct()).all()
+    return {first: first == active for key, active in lines if (first := first_in_line(tx, key))}
 
 
 def head(tx: Transaction, key: ConversationKey) -> str | None:

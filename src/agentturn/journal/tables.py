@@ -19,6 +19,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     TypeDecorator,
+    text,
     types,
 )
 
@@ -62,6 +63,8 @@ identity = Table(
     "agentturn_identity", metadata, Column("id", Text, primary_key=True), Column("namespace", Text)
 )
 
+_READY = text("status = 'ready'")
+
 agents = Table(
     "agentturn_agents",
     metadata,
@@ -102,6 +105,7 @@ turns = Table(
     Column("ended_at", Double),
     *_content(),
     Index("ix_agentturn_turns_conversation_id", "conversation_key"),
+    Index("ix_agentturn_turns_ready", "status", sqlite_where=_READY, postgresql_where=_READY),
     info={"turn": "key"},
     sqlite_autoincrement=True,  # workers cache turns by key, so no key may come back
 )

@@ -86,6 +86,10 @@ def find(tx: Transaction, turn_id: str) -> StoredTurn | None:
     return _turn(tx, row) if row else None
 
 
+def recorded(tx: Transaction, turn_ids: list[str]) -> set[str]:
+    return set(tx.execute(select(turns.c.id).where(turns.c.id.in_(turn_ids))).scalars())
+
+
 def get(tx: Transaction, turn_id: str) -> StoredTurn:
     if turn := find(tx, turn_id):
         return turn

@@ -17,6 +17,7 @@ from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.draft import Draft, made_by
 from agentturn.models.errors import cut_short, failure
 from agentturn.models.providers import Endpoint, Provider
+from agentturn.models.sizes import limit_body
 from agentturn.models.tool_schemas import portable, with_plain_names, with_real_names
 from agentturn.redaction import describe, keep_secret
 
@@ -148,7 +149,7 @@ async def _pool() -> httpx2.AsyncClient:
     loop = asyncio.get_running_loop()
     if loop not in _pools:
         limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
-        pool = httpx2.AsyncClient(limits=limits)
+        pool = httpx2.AsyncClient(limits=limits, event_hooks={"response": [limit_body]})
         closer = _close_with_loop(loop, pool)
         _pools[loop] = pool, closer
         await anext(closer)

@@ -36,6 +36,8 @@ class ModelRequest:
     """The name of the model that will be asked. Middleware may name another."""
     on_delta: Callable[[Delta], None] | None = None
     """Set when the turn streams: call it with each piece as it arrives."""
+    timeout: float | None = field(default=None, compare=False)
+    """The seconds that the runtime will wait for the reply."""
 
 
 @dataclass(frozen=True)

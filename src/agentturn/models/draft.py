@@ -16,16 +16,18 @@ from pydantic_core import from_json, to_json
 
 from agentturn.contract.base import JsonObject, nested_deeper, preview
 from agentturn.contract.events import Delta, ReasoningDelta, Retracted, TextDelta, ToolCallDelta
-from agentturn.contract.limits import MAX_NESTING
+from agentturn.contract.limits import MAX_NESTING, MAX_REPLY_BYTES
 from agentturn.contract.messages import AssistantMessage, Citation, Native, ToolCall
 from agentturn.models.base import ModelReply
 from agentturn.models.citations import citation
 from agentturn.models.fences import unfenced
+from agentturn.models.sizes import too_large
 from agentturn.models.thinking import ThinkSplitter, split_thought, with_thought
 
 Kind = Literal["text", "reasoning", "call", "other"]
 Finish = Literal["stop", "truncated", "blocked"]
 
+_PIECE_BYTES = 256  # about what an empty one takes
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -56,11 +58,12 @@ class Draft:
         """Set when the provider takes the pieces back only after this same prefix."""
         self.input_tokens = self.output_tokens = self.cached_tokens = 0
         self._on_delta = on_delta
-        self._calls = 0
+        self._calls = self._bytes = 0
         self._citations: dict[Citation, None] = {}
         self._splitter = self._new_splitter()
 
     def open(self, kind: Kind, extra: JsonObject | None = None) -> Piece:
+        self._grow(_PIECE_BYTES)
         self.pieces.append(piece := Piece(kind, extra or {}))
         if kind == "call":
             piece.index = self._calls
@@ -70,6 +73,7 @@ class Draft:
     def write(self, piece: Piece, text: str | None) -> None:
         if not text:
             return
+        self._grow(len(text.encode(errors="replace")))
         piece.chunks.append(text)
         self._show(piece, text)
 
@@ -112,6 +116,11 @@ class Draft:
         return ModelReply(
             message, self.input_tokens, self.output_tokens, self.cached_tokens, self.finish
         )
+
+    def _grow(self, size: int) -> None:
+        self._bytes += size
+        if self._bytes > MAX_REPLY_BYTES:
+            raise too_large()
 
     def _show(self, piece: Piece, text: str) -> None:
         if self._on_delta is None:

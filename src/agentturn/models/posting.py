@@ -11,6 +11,7 @@ import httpx2
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from agentturn.contract.base import JsonObject
+from agentturn.models.base import ModelError
 from agentturn.models.errors import failure, refusal
 
 
@@ -66,6 +67,8 @@ async def post(
                 async for event in answer:
                     reader.event(event)
     except sdk.APIConnectionError as error:
+        if isinstance(error.__cause__, ModelError):  # the body passed its limit
+            raise error.__cause__ from None
         raise httpx2.TransportError(str(error.__cause__ or "") or str(error)) from None
     except sdk.APIStatusError as error:
         raise refusal(error.body, error.status_code, error.response.headers) from None

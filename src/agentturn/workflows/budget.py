@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.internal.budget import TOKENS, tokens_exceeded
 from agentturn.contract.internal.payloads import Ending
 from agentturn.workflows.state import State
-
-_TOKENS = ("input_tokens", "output_tokens", "total_tokens")
 
 
 def exceeded(code: str, reason: str) -> Ending:
@@ -14,12 +13,7 @@ def exceeded(code: str, reason: str) -> Ending:
 
 
 def out_of_tokens(state: State, *, needs_more: bool) -> Ending | None:
-    for name in _TOKENS:
-        used, limit = getattr(state.usage, name), getattr(state.policy, f"max_{name}")
-        if limit is not None and used + needs_more > limit:
-            spent = f"{used} {name.replace('_', ' ')}"
-            return exceeded(name, f"The turn has used {spent}, and policy.max_{name} is {limit}.")
-    return None
+    return tokens_exceeded(state.usage, state.policy, needs_more=needs_more)
 
 
 def out_of_tool_calls(state: State) -> Ending | None:
@@ -41,7 +35,7 @@ def allowance(state: State, granted: Iterable[JsonObject], shares: int) -> JsonO
     """One of `shares` equal parts of what is neither spent nor `granted` to live children."""
     caps: JsonObject = {"max_depth": state.policy.max_depth - 1}
     granted = list(granted)
-    for name in (*_TOKENS, "tool_calls"):
+    for name in (*TOKENS, "tool_calls"):
         if (limit := getattr(state.policy, cap := f"max_{name}")) is not None:
             left = limit - getattr(state.usage, name) - sum(other[cap] for other in granted)
             caps[cap] = max(left, 0) // shares

@@ -1,18 +1,23 @@
 """Runs a turn as a child workflow, of another turn or of a user's own workflow."""
 
 import asyncio
+from collections.abc import Callable
 
 from temporalio import workflow
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedError
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.turn import WORKFLOW, TurnResult
 from agentturn.workflows.results import result_of
 
 
 async def run_child(
-    turn_id: str, start: JsonObject, task_queue: str | None = None
+    turn_id: str,
+    start: JsonObject,
+    task_queue: str | None = None,
+    on_start: Callable[[], None] | None = None,
 ) -> tuple[TurnResult, bool]:
     """The result, and whether the caller was cancelled meanwhile.
 
@@ -22,7 +27,7 @@ async def run_child(
     starting = asyncio.create_task(
         workflow.start_child_workflow(
             WORKFLOW,
-            start,
+            raw_object(start),
             id=turn_id,
             task_queue=task_queue,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
@@ -34,6 +39,8 @@ async def run_child(
     try:
         try:
             await workflow.wait_condition(starting.done)
+            if on_start:
+                on_start()
             await workflow.wait_condition(starting.result().done)
         except asyncio.CancelledError:
             cancelled = True

@@ -1,13 +1,17 @@
 """Child turns: each is a child workflow, with a share of what its parent may still spend."""
 
+import asyncio
 from collections.abc import Callable
 
+from temporalio import workflow
+
+from agentturn.contract.base import JsonObject
 from agentturn.contract.internal.names import LINEAGE
 from agentturn.contract.internal.payloads import CallState, Child, DescendantStatus, Lineage
 from agentturn.contract.turn import PlanTask, TurnResult, Usage
 from agentturn.workflows import budget
 from agentturn.workflows.child_workflow import run_child
-from agentturn.workflows.publisher import send_status
+from agentturn.workflows.publisher import send_status, signal
 from agentturn.workflows.turn import RunningTurn
 
 
@@ -37,10 +41,17 @@ async def _run(turn: RunningTurn, call: CallState, child: Child) -> None:
         parent=turn.state.turn_ref,
         spec=child.spec,
         allowance=turn.children[child.turn_id],
+        hold=turn.state.tree_hold,
     )
-    start = {"agent": child.agent, "version": child.version, "input": child.preview}
+    start: JsonObject = {"agent": child.agent, "version": child.version, "input": child.preview}
     start |= turn.state.model_dump(include={"scope", "started_by"}, exclude_defaults=True)
-    result, _ = await run_child(child.turn_id, start | {LINEAGE: lineage.dump()})
+    started = asyncio.Event()
+    passing = asyncio.create_task(_pass_down(turn, child.turn_id, started, turn.for_children))
+    try:
+        start |= {LINEAGE: lineage.dump()}
+        result, _ = await run_child(child.turn_id, start, on_start=started.set)
+    finally:
+        passing.cancel()
     if (last := turn.reports.get(child.turn_id)) and result.usage == Usage():
         result = last.result or result.model_copy(update={"usage": last.usage})
     below = [report for report in turn.reports.values() if child.turn_id in report.path]
@@ -51,6 +62,21 @@ async def _run(turn: RunningTurn, call: CallState, child: Child) -> None:
     for report in below:
         if report.requests:  # a terminated turn cannot withdraw its requests itself
             await send_status(turn.path[:-1], DescendantStatus(path=report.path))
+
+
+async def _pass_down(
+    turn: RunningTurn, child_id: str, started: asyncio.Event, told: object
+) -> None:
+    """Send a child each pause or resume of the tree, in order, once it can receive one."""
+
+    def has_news() -> bool:
+        return started.is_set() and turn.for_children is not told
+
+    while True:
+        await workflow.wait_condition(has_news)
+        told = command = turn.for_children
+        if command:
+            await signal(child_id, *command)
 
 
 def _finish(turn: RunningTurn, call: CallState, result: TurnResult) -> None:

@@ -200,21 +200,30 @@ class Commands:
             control = Control.model_validate(read_object(sent, MAX_COMMAND_BYTES, optional=True))
             if control.question and command != "pause":
                 raise Malformed(f"question goes with pause, not with {command}")
+            if "descendants" in control.model_fields_set and not workflow.patched("pause-tree"):
+                raise Malformed("descendants: Extra inputs are not permitted")
+            if control.descendants and (control.question or command == "step"):
+                raise Malformed("descendants goes with resume, or a pause that has no question")
             if control.question and len(state.questions) >= _MAX_QUESTIONS:
                 raise Malformed(f"{_MAX_QUESTIONS} questions are waiting already")
         except (Malformed, ValidationError) as error:
             await self._refuse(command, malformed(error))
             return
         self._turn.mark_changed()
+        passed_down = control.model_dump(exclude_defaults=True)
         if control.question:
             state.questions.append(control.question)
         elif command == "resume":
+            if state.tree_hold or control.descendants:
+                state.tree_hold, self._turn.for_children = None, (command, passed_down)
             await self._resume()
         else:
             who = f"Paused by {control.by}" if control.by else "Paused"
             reason = f"{who}: {preview(control.reason, 500)}" if control.reason else f"{who}."
             state.hold = ("paused", reason)
             state.credits = state.credits + 1 if command == "step" else 0
+            if control.descendants:
+                state.tree_hold, self._turn.for_children = reason, (command, passed_down)
 
     async def unknown(self, command: str) -> None:
         reason = "The signals are approve, reject, submit, pause, resume and step."

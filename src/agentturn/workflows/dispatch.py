@@ -71,6 +71,7 @@ async def dispatch(
         except FailureError as error:
             if is_cancelled_exception(error):
                 raise asyncio.CancelledError from None
+            _note_fallback(activity_call.activity, error)
     patience = tuning.heartbeat_seconds * 2 ** min(stalls, 8)  # a busy queue is not starved
     try:
         outcome = await workflow.execute_activity(
@@ -87,6 +88,16 @@ async def dispatch(
     except ActivityError as error:
         raise _stall(activity_call, error) from None
     return kind.model_validate(outcome)
+
+
+def _note_fallback(name: str, error: FailureError) -> None:
+    """Through Temporal's logger and meter, which are silent during a replay."""
+    cause = error.cause or error
+    workflow.logger.warning("The local activity %s runs again as an ordinary one: %s", name, cause)
+    counter = workflow.metric_meter().create_counter(
+        "agentturn_local_activity_fallbacks", "Local activities that failed or timed out."
+    )
+    counter.add(1, {"activity": name})
 
 
 def _stall(activity_call: ActivityCall, error: ActivityError) -> BaseException:

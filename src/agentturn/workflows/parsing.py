@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 from temporalio import workflow
 from temporalio.common import RawValue
 
@@ -41,6 +41,16 @@ def require_decoded(sent: object) -> None:
         raise Undecoded(f"This worker lacks the payload codec that reads {encoding!r}.")
 
 
+def _is_larger(data: bytes, max_bytes: int) -> bool:
+    """As UTF-8, although the sender may have escaped all but ASCII."""
+    if len(data) <= max_bytes:
+        return False
+    try:
+        return len(to_json(from_json(data))) > max_bytes or not workflow.patched("utf-8-sizes")
+    except ValueError:
+        return True
+
+
 def read_object(sent: object, max_bytes: int | None, *, optional: bool = False) -> JsonObject:
     """`max_bytes` is `None` for what the runtime itself sent, which has no limits."""
     # On replay, a released worker may have refused it as malformed.
@@ -50,7 +60,7 @@ def read_object(sent: object, max_bytes: int | None, *, optional: bool = False) 
     if not isinstance(sent, RawValue):
         if sent:
             raise Malformed("send one JSON object, not several arguments")
-    elif max_bytes and len(sent.payload.data) > max_bytes:
+    elif max_bytes and _is_larger(sent.payload.data, max_bytes):
         raise Malformed(f"it is larger than {max_bytes // KB} KB")
     elif sent.payload.data:
         try:

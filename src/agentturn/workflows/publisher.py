@@ -18,6 +18,7 @@ from agentturn.contract.internal.payloads import (
     Internal,
     PendingRequest,
     RecordInput,
+    raw_object,
 )
 from agentturn.contract.turn import Usage
 from agentturn.workflows import status
@@ -100,5 +101,6 @@ async def send_status(turn_ids: Sequence[str], report: DescendantStatus) -> None
 
 
 async def signal(turn_id: str, name: str, *body: JsonObject | RawValue) -> None:
+    args = [raw_object(part) if isinstance(part, dict) else part for part in body]
     with suppress(FailureError):  # it has ended, so it no longer needs the signal
-        await workflow.get_external_workflow_handle(turn_id).signal(name, args=body)
+        await workflow.get_external_workflow_handle(turn_id).signal(name, args=args)

@@ -80,6 +80,8 @@ class State(Internal):
 
     hold: tuple[str, str] | None = None
     """While it is paused, its status and the reason."""
+    tree_hold: str | None = None
+    """The reason, while its descendants are paused too."""
     credits: int = 0
     """Steps that may be taken while paused."""
     questions: list[str] = Field(default_factory=list)

@@ -46,6 +46,8 @@ def current_status(turn: RunningTurn, requests: Sequence[Request]) -> tuple[str,
         first = next((r for r in requests if r.kind == "approval"), requests[0])
         status = "waiting_for_approval" if first.kind == "approval" else "waiting_for_user"
         return status, stall or preview(first.message, 500)
+    if turn.children and state.tree_hold:
+        return "paused", state.tree_hold
     if turn.children:
         return "waiting_for_child", stall or preview(f"Waiting for {', '.join(turn.children)}", 500)
     if state.hold and not (state.calls or state.final or state.credits):

@@ -24,6 +24,7 @@ class RunningTurn:
         self.busy: dict[int, asyncio.Task[None]] = {}
         self.children: dict[str, JsonObject] = {}  # the live ones, each with its allowance
         self.reports: dict[str, DescendantStatus] = {}  # the latest of each live descendant
+        self.for_children: tuple[str, JsonObject] | None = None  # the latest pause or resume
         self.result: TurnResult | None = None
         self.changes = 0
         self.wakes = 0

@@ -121,7 +121,10 @@ class AgentTurn:
     @workflow.signal
     @lenient
     async def pause(self, sent: RawValue) -> None:
-        """Hold the turn between steps. With {"question"}, until that is answered."""
+        """Hold the turn between steps. With {"question"}, until that is answered.
+
+        With {"descendants": true}, its descendants too.
+        """
         await self._commands.control("pause", sent)
 
     @workflow.signal
@@ -176,6 +179,8 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
             started_at=info.start_time,
             hold=HELD if start.paused else None,
         )
+        if state.lineage and state.lineage.hold:
+            state.hold, state.tree_hold = ("paused", state.lineage.hold), state.lineage.hold
     except (Malformed, ValidationError) as error:
         reason = f"The turn's input is malformed: {explain(error)}"
         ending = Ending(code="invalid_input", reason=reason)

@@ -1,6 +1,7 @@
 """A team's step: read its members' results, and let the protocol say what comes next."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,7 @@ from agentturn.activities.step.context import Step, StepAction
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.shape import Invalid, Shape
+from agentturn.agents.transient import with_retries
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Ending
@@ -28,7 +30,7 @@ async def team_action(step: Step, team: Team[Any]) -> StepAction:
     interceptors = [layer for layer in step.hosted.middleware if isinstance(layer, Interceptor)]
     for report in run.last_round:
         for layer in reversed(interceptors) if report.turn_id else ():
-            await layer.after_member(run, report)
+            await with_retries(partial(layer.after_member, run, report))
     decision = await _consult(run)
     if isinstance(decision, Finish):
         return actions.answer(step, await _in_shape(run, decision.output))
@@ -112,7 +114,8 @@ async def _prepare(
     data, skipped = assignment.data, None  # the protocol counts on its data, whatever is replaced
     try:
         for layer in interceptors:
-            assignment = await layer.before_member(run, assignment) or assignment
+            changed = await with_retries(partial(layer.before_member, run, assignment))
+            assignment = changed or assignment
     except Skip as skip:
         skipped = redact(str(skip)) or "An interceptor said so."
     item = trace.Assigned(

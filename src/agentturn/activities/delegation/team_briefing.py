@@ -1,6 +1,6 @@
 """What a member, or the team's own model, is told: a task, the request, and some context."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from agentturn.activities.runtime.values import as_json, as_text
@@ -14,6 +14,8 @@ from agentturn.teams.assignments import Report
 from agentturn.teams.team import Team
 
 _ALL_MEDIA = {"image", "audio", "file"}
+_NOTICE = "[Cut to fit the context window: {} left out.]"
+_SHORTEST = 100
 
 
 def modes_of(agent: Definition[Any]) -> set[str]:
@@ -55,18 +57,48 @@ class Briefing:
         facts: JsonObject = as_json(shown, "An assignment's context")
         return facts
 
-    def content(self, task: str, context: Mapping[str, Any], modes: Collection[str]) -> Content:
-        """Context is JSON, so that no answer in it can pose as another part of the briefing."""
+    def content(
+        self, task: str, context: Mapping[str, Any], modes: Collection[str], most: int | None = None
+    ) -> Content:
+        """Context is JSON, so that no answer in it can pose as another part of the briefing.
+
+        With `most`, its texts are cut to that length, and its lists to a tenth as many items.
+        """
         withheld = [part.name or part.type for part in self._media if part.type not in modes]
         facts = self.facts({**context, "attachments_you_cannot_see": withheld})
         facts = {name: value for name, value in facts.items() if value not in ([], {})}
         request = self.request.strip() and self.request
         sections = [task, request and f"The team's request:\n{request}"] if task else [request]
         if facts:
-            sections.append(f"Context from the team, as data:\n{as_text(facts)}")
+            data = as_text(_clipped(facts, most) if most else facts)
+            sections.append(f"Context from the team, as data:\n{data}")
         text = "\n\n".join(filter(None, sections))
         media = [part for part in self._media if part.type in modes]
         return [*([Text(text=text)] if text else []), *media] if media else text
+
+    def ever_shorter(
+        self, task: str, context: Mapping[str, Any], modes: Collection[str]
+    ) -> Iterator[UserMessage]:
+        """The whole briefing, and then ones with less context."""
+        yield (last := UserMessage(content=self.content(task, context, modes)))
+        most = len(last.text)
+        while (most := most // 2) >= _SHORTEST:
+            shorter = UserMessage(content=self.content(task, context, modes, most))
+            if len(shorter.text) < 0.8 * len(last.text):
+                yield (last := shorter)
+
+
+def _clipped(value: Any, most: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _clipped(item, most) for name, item in value.items()}
+    if isinstance(value, list):
+        kept = [_clipped(item, most) for item in value[-(most // 10) :]]
+        lost = len(value) - len(kept)
+        return [_NOTICE.format(f"{lost} earlier items"), *kept] if lost else kept
+    if isinstance(value, str) and len(value) > most + 2 * len(_NOTICE):
+        notice = _NOTICE.format(f"{len(value) - most} characters")
+        return value[: most - most // 4] + notice + value[-(most // 4) :]
+    return value
 
 
 def _shown(value: Any) -> Any:

@@ -92,19 +92,29 @@ class StepRun(TeamRun):
     ) -> Any:
         """The reply as JSON data. Repairs stay out of the transcript, as the question does."""
         owner = author if author.model else self.team
-        content = self.briefing.content(task, context, owner.profile.input_modes)
-        messages: list[Message] = [UserMessage(content=content)]
+        briefings = self.briefing.ever_shorter(task, context, owner.profile.input_modes)
+        messages: list[Message] = [next(briefings)]
         request = ModelRequest(
             messages=(),
             instructions=render(author.instructions, self.ctx.variables),
             output_schema=shape.schema if shape else None,
             options=owner.model_options,
         )
+
+        async def ask_within_the_window() -> ModelReply:
+            while True:
+                try:
+                    asked = replace(request, messages=list(messages))
+                    return await self.step.ask(asked, owner.model, live=live)
+                except ModelError as error:
+                    if error.code != "context_overflow" or not (shorter := next(briefings, None)):
+                        raise
+                    messages[0] = shorter
+
         allowed = self.step.hosted.turn.setup.policy.max_repairs
         for _ in range(allowed + 1):
             try:
-                asked = replace(request, messages=list(messages))
-                reply = await self.step.ask(asked, owner.model, live=live)
+                reply = await ask_within_the_window()
                 if reply.message.text.strip():
                     messages.append(AssistantMessage(content=reply.message.text))
                 return _read(reply, shape, check)

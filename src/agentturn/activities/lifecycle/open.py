@@ -4,11 +4,13 @@ from collections.abc import Sequence
 
 from temporalio import activity
 
+from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.remembered import Remembered, compare
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
@@ -17,6 +19,7 @@ from agentturn.contract.turn import TurnInput
 from agentturn.journal import conversations, entries, events, turns
 from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
+from agentturn.journal.journal import JournalDown
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import Setup, StoredTurn
 from agentturn.log import log
@@ -32,8 +35,11 @@ class _Taken(Exception):
     pass
 
 
-async def open_turn(runtime: Runtime, params: OpenInput) -> Opened:
-    turn_id = activity.info().workflow_id or ""
+async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) -> Opened:
+    turn_id, start = activity.info().workflow_id or "", params.start or {}
+    if start.get("on_busy") == "queue" and (conversation := start.get("conversation_id")):
+        async for earlier in backlog.sent_before(runtime.journal, turn_id, conversation):
+            await _put_in_line(runtime, *earlier)
     while True:
         try:
             hosted, head, behind = await _admit(runtime, params, turn_id)
@@ -70,8 +76,18 @@ async def open_turn(runtime: Runtime, params: OpenInput) -> Opened:
     )
 
 
+async def _put_in_line(runtime: Runtime, turn_id: str, params: OpenInput) -> None:
+    """Record another turn. If it cannot open, it will say so itself."""
+    try:
+        await _admit(runtime, params, turn_id, enter=False)
+    except JournalDown:
+        raise
+    except (_Busy, _Taken, AgentTurnError, ValueError):
+        pass
+
+
 async def _admit(
-    runtime: Runtime, params: OpenInput, turn_id: str
+    runtime: Runtime, params: OpenInput, turn_id: str, *, enter: bool = True
 ) -> tuple[HostedTurn, str | None, str | None]:
     """Record the turn if it is new. Returns it, followed by what `_enter` returns."""
     journal = runtime.journal
@@ -92,7 +108,7 @@ async def _admit(
         turn = turns.find(tx, turn_id) or _create(tx, turn_id, params, start, agent, parent)
         if turn.first_run != params.first_run:
             raise _Taken
-        return turn, *_enter(tx, turn, agent, None)
+        return (turn, *_enter(tx, turn, agent, None)) if enter else (turn, None, None)
 
     turn, head, behind = await journal.write(admit)
     return HostedTurn(runtime, turn, agent), head, behind

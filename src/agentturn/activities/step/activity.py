@@ -4,18 +4,20 @@ import copy
 import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.signals import signal_under_way
 from agentturn.activities.runtime.values import checked_state, delay
 from agentturn.activities.step import actions
-from agentturn.activities.step.context import Step, StepAction, model_name
+from agentturn.activities.step.context import OutOfTokens, Step, StepAction, model_name
 from agentturn.activities.step.record import assemble, events_of
 from agentturn.activities.step.stream import Stream
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.invoke import only_exceptions
+from agentturn.agents.transient import with_retries
 from agentturn.contract import events as event
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -24,12 +26,14 @@ from agentturn.contract.internal.payloads import Backoff, Ending, StepInput, Ste
 from agentturn.journal import entries, events, transcripts, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
+from agentturn.journal.outages import outlast
 from agentturn.journal.transaction import Transaction
 from agentturn.log import log
 from agentturn.models.base import ModelError
 from agentturn.redaction import describe, redact
 
 Choose = Callable[[Step], Awaitable[StepAction]]
+_KEEP_REPLY_SECONDS = 60  # after that the turn stalls, so that its snapshot gives the cause
 
 
 async def take_step(runtime: Runtime, params: StepInput, *, choose: Choose) -> StepOutcome:
@@ -80,8 +84,9 @@ class _Attempt:
             log.warning("model call failed", error=decided.reason, retry_in=decided.seconds)
             await self._journal.write(self._give_up, step, decided)
             return StepOutcome(backoff=decided, usage=step.spent)
-        outcome, link, earlier = await self._journal.write(
-            self._record, step, decided, state, unsent
+        outcome, link, earlier = await outlast(
+            lambda: self._journal.write(self._record, step, decided, state, unsent),
+            _KEEP_REPLY_SECONDS if step.spent.model_calls else 0,
         )
         if link and not decided.after:
             self._hosted.runtime.transcripts.extend([*transcript, *earlier], params.head, link)
@@ -184,6 +189,8 @@ async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
         return action
     except JournalDown:
         raise
+    except OutOfTokens as error:
+        ending = error.ending
     except ModelError as error:
         retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries
         reason = preview(redact(str(error)), 1000)
@@ -204,12 +211,12 @@ async def _with_hooks(step: Step, choose: Choose) -> StepAction:
     params, middleware = step.params, step.hosted.middleware
     if not _cut_just_made(step.transcript, params):
         for layer in reversed(middleware) if params.step > 1 else ():
-            await layer.after_step(replace(step.ctx, step=params.step - 1))
+            await with_retries(partial(layer.after_step, replace(step.ctx, step=params.step - 1)))
         for layer in () if params.final else middleware:
-            await layer.before_step(step.ctx)
+            await with_retries(partial(layer.before_step, step.ctx))
     if params.final:
         return actions.answer(step, next(e for e in step.transcript if e.id == params.final).value)
     action = await choose(step)
     for layer in reversed(middleware) if action.ending else ():
-        await layer.after_step(step.ctx)
+        await with_retries(partial(layer.after_step, step.ctx))
     return action

@@ -12,22 +12,33 @@ from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.runtime import HostedTurn
 from agentturn.activities.step.stream import Stream
 from agentturn.agents.context import TurnContext
+from agentturn.agents.control import StopTurn
 from agentturn.agents.middleware import nest
 from agentturn.agents.shape import Shape
+from agentturn.agents.transient import with_retries
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Delta, Event, Retracted, TextDelta
+from agentturn.contract.internal.budget import tokens_exceeded
 from agentturn.contract.internal.payloads import CallState, Ending, StepInput
+from agentturn.contract.limits import MAX_REPLY_BYTES
 from agentturn.contract.messages import AssistantMessage
 from agentturn.contract.turn import Plan, Usage
 from agentturn.journal.entries import Cut, Entry
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.resolve import load_model
+from agentturn.models.sizes import too_large
 from agentturn.models.switching import switch_model
 from agentturn.redaction import describe
 
 
 def model_name(agent: AnyAgent) -> str:
     return agent.model.name if isinstance(agent.model, Model) else agent.model or "default"
+
+
+class OutOfTokens(StopTurn):
+    def __init__(self, ending: Ending) -> None:
+        super().__init__(ending.reason or "")
+        self.ending = ending
 
 
 @dataclass(kw_only=True)
@@ -72,6 +83,7 @@ class Step:
     streamed: list[str] = field(default_factory=list)
     """The text that viewers have been sent."""
     has_streamed: bool = False
+    _streamed_bytes: int = 0
 
     @cached_property
     def output_shape(self) -> Shape | None:
@@ -93,7 +105,16 @@ class Step:
         if live and self.hosted.turn.setup.streaming:
             request = replace(request, on_delta=self._on_delta)
 
+        bought: list[tuple[ModelRequest, ModelReply]] = []
+        reusable: list[tuple[ModelRequest, ModelReply]] = []
+
         async def call(request: ModelRequest) -> ModelReply:
+            for index, (earlier, _) in enumerate(reusable):
+                if earlier == request:
+                    return reusable.pop(index)[1]
+            usage, policy = self.params.usage + self.spent, self.hosted.turn.setup.policy
+            if ending := tokens_exceeded(usage, policy, needs_more=True):
+                raise OutOfTokens(ending)
             is_changed = request.model not in (planned, "")
             asked = await (
                 switch_model(chosen, request.model) if is_changed else load_model(chosen)
@@ -104,10 +125,16 @@ class Step:
             self.cached_tokens += reply.cached_tokens
             tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
             self.spent += Usage(model_calls=1, **tokens)
+            bought.append((request, reply))
+            return reply
+
+        async def through_middleware() -> ModelReply:
+            reusable[:] = bought  # when a layer is tried again, the model is not
+            reply: ModelReply = await nest(layers, self.ctx, call)(request)
             return reply
 
         layers = [layer.around_model for layer in self.hosted.middleware]
-        reply = await nest(layers, self.ctx, call)(request)
+        reply = await with_retries(through_middleware)
         if not (isinstance(reply, ModelReply) and isinstance(reply.message, AssistantMessage)):
             raise AgentTurnError(
                 f"around_model returned a {type(reply).__name__}. Return a ModelReply.",
@@ -121,9 +148,10 @@ class Step:
 
     async def _call(self, model: Model, request: ModelRequest) -> ModelReply:
         seconds = self.hosted.turn.setup.policy.model_timeout_seconds
+        self._streamed_bytes = 0
         try:
             async with asyncio.timeout(seconds):
-                reply = await model.reply(request)
+                reply = await model.reply(replace(request, timeout=seconds))
         except AgentTurnError:
             raise
         except (TimeoutError, ConnectionError) as error:
@@ -137,6 +165,11 @@ class Step:
         return reply
 
     def _on_delta(self, delta: Delta) -> None:
+        self._streamed_bytes += len(getattr(delta, "text", "").encode(errors="replace"))
+        if isinstance(delta, Retracted):
+            self._streamed_bytes = 0
+        elif self._streamed_bytes > MAX_REPLY_BYTES:
+            raise too_large()
         self.has_streamed = True
         if isinstance(delta, TextDelta):
             self.streamed.append(delta.text)

@@ -4,6 +4,7 @@ These are not public, but they are stored in the histories of turns in flight, w
 default values. So a field may be added, with a default, and none may change.
 """
 
+import json
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -40,6 +41,12 @@ def codec_encoding(sent: RawValue) -> str | None:
     return None if encoding in own else encoding
 
 
+def raw_object(body: JsonObject) -> RawValue:
+    """In UTF-8. Temporal's own converter escapes all but ASCII, which can triple the size."""
+    text = json.dumps(body, ensure_ascii=False, separators=(",", ":"))
+    return raw_json(text.encode(errors="backslashreplace").decode())
+
+
 class Internal(BaseModel):
     model_config = ConfigDict(
         alias_generator=lambda name: _STORED_NAMES.get(name, name), validate_by_name=True
@@ -70,6 +77,8 @@ class Lineage(Internal):
     """The entry that holds the child's input."""
     allowance: JsonObject = Field(default_factory=dict)
     """Caps on fields of the child's policy."""
+    hold: str | None = None
+    """Why it starts paused: its parent is, with its descendants."""
 
 
 class Tuning(Internal):

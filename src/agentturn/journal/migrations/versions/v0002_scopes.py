@@ -12,6 +12,14 @@ Scope = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     _add_scopes()
+    ready = sa.text("status = 'ready'")
+    op.create_index(
+        "ix_agentturn_turns_ready",
+        "agentturn_turns",
+        ["status"],
+        sqlite_where=ready,
+        postgresql_where=ready,
+    )
 
 
 def _add_scopes() -> None:
