@@ -18,7 +18,7 @@ from temporalio.client import Client
 
 from agentturn import Request, TurnClient
 from agentturn.console import User, create_app, serving
-from agentturn.contract.internal.payloads import Asking
+from agentturn.contract.internal.payloads import PendingRequest
 from agentturn.embedded.server import temporal_server
 from agentturn.journal import requests, turns
 from agentturn.journal.journal import Journal
@@ -30,11 +30,12 @@ TARGET = 2
 Read = Callable[[], Awaitable[int]]
 
 
-def seed(tx: Transaction, count: int) -> None:
+def seed(tx: Transaction, count: int, scopes: int) -> None:
     for n in range(count):
         setup = turns.Setup(preview=f"Please refund order {n}.", inputs=[f"{n}.input"])
         names = {"id": f"turn-{n}", "root_id": f"turn-{n}", "first_run": "run"}
-        turn = turns.create(tx, setup, agent="desk", version="1", **names)
+        scope = f"shop/{n // FEW % scopes}"
+        turn = turns.create(tx, setup, agent="desk", version="1", scope=scope, **names)
         request = Request(
             request_id=f"request-{n}",
             kind="approval",
@@ -43,14 +44,16 @@ def seed(tx: Transaction, count: int) -> None:
             tool="refund",
             arguments={"order": n, "amount": 100},
         )
-        requests.open_request(tx, turn, Asking(request=request), "run")
+        requests.open_request(tx, turn, PendingRequest(request=request), "run")
 
 
-async def readers(stack: AsyncExitStack, temporal: Client, count: int) -> dict[str, Read]:
+async def readers(
+    stack: AsyncExitStack, temporal: Client, count: int, scopes: int
+) -> dict[str, Read]:
     url = f"sqlite:///{stack.enter_context(TemporaryDirectory())}/journal.db"
     journal = Journal(url)
     await journal.open(migrate=True)
-    await journal.write(seed, count)
+    await journal.write(seed, count, scopes)
     await journal.close()
     client = await stack.enter_async_context(TurnClient(temporal, database_url=url))
     app = create_app(client, authenticate=lambda _: User("bench"))
@@ -60,13 +63,17 @@ async def readers(stack: AsyncExitStack, temporal: Client, count: int) -> dict[s
     async def get(path: str) -> int:
         return len((await http.get(path)).json()["items"])
 
-    async def inbox() -> int:
-        return len((await client.inbox()).items)
+    async def inbox(reader: TurnClient) -> int:
+        return len((await reader.inbox()).items)
 
     return {
         "`GET /api/requests`": partial(get, "/api/requests"),
         "`GET /api/requests?mine=true`": partial(get, "/api/requests?mine=true"),
-        "`TurnClient.inbox()`, which asks Temporal every time": inbox,
+        "`TurnClient.inbox()`, which asks Temporal every time": partial(inbox, client),
+        "The same, scoped to the shop that has all the scopes": partial(
+            inbox, client.scoped("shop")
+        ),
+        "The same, scoped to one customer": partial(inbox, client.scoped("shop/0")),
     }
 
 
@@ -77,13 +84,13 @@ async def milliseconds(read: Read) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-async def main(many: int, rounds: int) -> None:
+async def main(many: int, scopes: int, rounds: int) -> None:
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(temporal_server(ui=False))
         temporal = await Client.connect(server.address)
         for n in range(PAGE):
             await TurnClient(temporal).start("desk", "Refund", turn_id=f"turn-{n}")
-        small, large = [await readers(stack, temporal, count) for count in (FEW, many)]
+        small, large = [await readers(stack, temporal, count, scopes) for count in (FEW, many)]
         print(f"| First page of {PAGE}, median | {FEW} open | {many:,} open | Ratio | Target |")
         print("|---|--:|--:|--:|--:|")
         for name in small:
@@ -97,7 +104,8 @@ async def main(many: int, rounds: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--requests", type=int, default=100_000)
+    parser.add_argument("--scopes", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=50)
     arguments = parser.parse_args()
-    asyncio.run(main(arguments.requests, arguments.rounds))
+    asyncio.run(main(arguments.requests, arguments.scopes, arguments.rounds))

@@ -43,6 +43,7 @@ from .contract.policy import Policy as Policy
 from .contract.policy import Retry as Retry
 from .contract.records import AgentRecord as AgentRecord
 from .contract.records import ConversationRecord as ConversationRecord
+from .contract.records import Erased as Erased
 from .contract.records import MessageRecord as MessageRecord
 from .contract.records import Page as Page
 from .contract.records import RequestRecord as RequestRecord

@@ -1,12 +1,17 @@
 """Tenants that share a deployment, on each database."""
 
+import asyncio
 import inspect
 from datetime import timedelta
 
+import pytest
+from sqlalchemy import select
+
 from agentturn import Agent, AgentTurnError, ToolContext, TurnClient, TurnHandle, tool
+from agentturn.journal import tables
 from agentturn.testing import call
 from tests.children.cast import above, following
-from tests.support.site import events_of, pending
+from tests.support.site import events_of, pending, until
 
 
 @tool(approval=True)
@@ -41,6 +46,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnClient.timeline": lambda: turns.timeline(turn_id=turn),
         "TurnClient.message": lambda: turns.message(message),
         "TurnClient.delete_conversation": lambda: turns.delete_conversation(conversation),
+        "TurnClient.erase": lambda: turns.erase(conversation),
         "TurnHandle.result": handle.result,
         "TurnHandle.wait": handle.wait,
         "TurnHandle.snapshot": handle.snapshot,
@@ -61,11 +67,12 @@ def every_sweep(turns):
         "TurnClient.inbox": lambda: turns.inbox(status=None),
         "TurnClient.turns": turns.turns,
         "TurnClient.conversations": turns.conversations,
+        "TurnClient.erase": turns.erase,
         "TurnClient.prune": lambda: turns.prune(timedelta(0)),
     }
 
 
-# The first three have their own tests below. Agents belong to no scope.
+# The first three name no turn that exists, and agents belong to no scope.
 NOT_WALKED = {"TurnClient.start", "TurnClient.run", "TurnClient.scoped", "TurnClient.agents"}
 
 
@@ -100,12 +107,11 @@ async def test_to_another_tenant_a_turn_does_not_exist(site):
 
     await walk()
     own = await eve.start(SHOP, "Hi", paused=True, turn_id=f"{handle.id}-eve")
+    await until(lambda: has_turns(eve, 1))
     stolen = await outcome(lambda: own.approve(request, by="eve"))
     assert stolen == f"not_found: There is no turn {child.turn_id}."
     assert (await own.approve(request.request_id, by="eve")).code == "unknown_request"
-    await own.cancel()
-    await own.result()
-    assert await eve.prune(timedelta(0)) <= 1
+    await eve.erase()
 
     assert (await acme.decide(request.request_id, "approve", by="bo")).outcome == "accepted"
     assert (await acme.get(handle.id).result()).output == "acme/7 al"
@@ -120,3 +126,79 @@ async def test_to_another_tenant_a_turn_does_not_exist(site):
     )
     assert (await events_of(acme.get(handle.id)))[-1].type == "turn_ended"
     assert await acme.prune(timedelta(0)) == 1
+
+
+async def test_a_scope_is_text_and_has_its_own_conversations(site):
+    turns = await site.host(Agent(name="echo", model=following("One", "Two")))
+    scopes = ["acme", "acme/7", "Acme", "acme-2", "acme0", "ac%", "acm_", "acmé", "acme.x/7"]
+    for scope in scopes:
+        assert (await turns.scoped(scope).run("echo", "Hi", conversation_id="main")).output == "One"
+
+    for scope in scopes:
+        seen = {turn.scope for turn in (await turns.scoped(scope).turns()).items}
+        assert seen == ({"acme", "acme/7"} if scope == "acme" else {scope})
+    for bad in ("", "acme-2", "7", "acme/", "acme//7", "acme/ 7", "acme/\x85", "acme/" + "x" * 251):
+        with pytest.raises(AgentTurnError, match="scope"):
+            turns.scoped("acme").scoped(bad)
+    with pytest.raises(AgentTurnError, match="lies outside"):
+        await turns.scoped("acme").start("echo", "Hi", scope="acme-2")
+    with pytest.raises(AgentTurnError, match="give a scope or a conversation_id"):
+        await turns.erase()
+
+
+async def test_erasing_leaves_nothing_of_a_customer_and_all_of_a_neighbour(site):
+    turns, marker = await site.host(SHOP), "marker-of-ann"
+    ann, bob = turns.scoped("acme/ann"), turns.scoped("acme/anna")
+    parked = await ann.start(SHOP, marker * 900, conversation_id="main", turn_id=f"{site.queue}'\"")
+    neighbour = await bob.start(SHOP, "Hi", conversation_id="main")
+    [request], _ = await pending(neighbour), await pending(parked)
+    queued = await ann.start(SHOP, marker, conversation_id="main", on_busy="queue")
+    await until(lambda: has_turns(ann, 2))
+    workflows = [queued.id, *(record.turn_id for record in await ann.tree(parked.id))]
+
+    def everything(tx):
+        rows = [tx.execute(select(table)).all() for table in tables.metadata.tables.values()]
+        return repr([list(map(tuple, table)) for table in rows])
+
+    assert marker in await turns._records.read(everything)
+    erased = await ann.erase()
+
+    assert (erased.turns, erased.terminated, erased.runs) == (3, 3, 3)
+    assert marker not in await turns._records.read(everything)
+    assert not any(marker.encode() in f.read_bytes() for f in site.directory.glob("journal.db*"))
+    assert (await ann.erase()).turns == 0
+    await neighbour.approve(request, by="bo")
+    assert (await neighbour.result()).output == "acme/anna None"
+    for turn_id in workflows:
+        await until(lambda turn_id=turn_id: is_gone(turns, turn_id), 90)
+
+
+async def has_turns(turns, count):
+    return len((await turns.turns()).items) == count
+
+
+async def is_gone(turns, turn_id):
+    return (await outcome(turns.get(turn_id).result)).startswith("not_found")
+
+
+async def test_a_scope_holds_across_runs_and_erasing_finds_them_all(site):
+    turns = await site.host(SHOP)
+    acme = turns.scoped("acme")
+    start = {"agent": "clerk", "input": "Hi", "scope": "acme", "conversation_id": "main"}
+    first = await site.temporal.start_workflow(
+        "AgentTurn", start, id=site.queue, task_queue=site.queue
+    )
+    handle = acme.get(first.id)
+    await pending(handle)
+
+    async def has_continued():
+        await asyncio.gather(*(first.signal("agentturn.wake", {}) for _ in range(50)))
+        await first.signal("resume", {})
+        return (await first.describe()).run_id != first.first_execution_run_id
+
+    await until(has_continued, 30)
+    assert await pending(handle)
+    assert await is_gone(turns.scoped("other"), first.id)
+    assert (await turns.erase("main")).turns == 0  # the empty scope's own conversation
+    erased = await acme.erase("main")
+    assert (erased.turns, erased.runs >= 2) == (1, True)

@@ -60,6 +60,7 @@ def run(
     ask: Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")] = True,
     by: o.By = None,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Start a turn and follow it."""
     from agentturn.cli import starting
@@ -76,6 +77,7 @@ def chat(
     conversation: o.Conversation = None,
     directory: o.KeepIn = None,
     by: o.By = None,
+    scope: o.Scope = None,
 ) -> None:
     """Talk to an agent."""
     from agentturn.cli import starting
@@ -89,6 +91,7 @@ def list_turns(
     agent: o.OfAgent = None,
     limit: o.Limit = 20,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """List turns, newest first."""
     from agentturn.cli import turns
@@ -97,7 +100,7 @@ def list_turns(
 
 
 @app.command(rich_help_panel=TURNS)
-def show(turn: o.TurnId, as_json: o.Json = False) -> None:
+def show(turn: o.TurnId, as_json: o.Json = False, scope: o.Scope = None) -> None:
     """Show a turn: its messages, requests and children."""
     from agentturn.cli import turns
 
@@ -105,7 +108,7 @@ def show(turn: o.TurnId, as_json: o.Json = False) -> None:
 
 
 @app.command(rich_help_panel=TURNS)
-def watch(turn: o.TurnId, as_json: o.Json = False) -> None:
+def watch(turn: o.TurnId, as_json: o.Json = False, scope: o.Scope = None) -> None:
     """Follow a turn to its end."""
     from agentturn.cli import turns
 
@@ -113,7 +116,9 @@ def watch(turn: o.TurnId, as_json: o.Json = False) -> None:
 
 
 @app.command(rich_help_panel=TURNS)
-def cancel(turn: o.TurnId, reason: str = "", as_json: o.Json = False) -> None:
+def cancel(
+    turn: o.TurnId, reason: str = "", as_json: o.Json = False, scope: o.Scope = None
+) -> None:
     """End a turn and its children."""
     from agentturn.cli import turns
 
@@ -122,7 +127,11 @@ def cancel(turn: o.TurnId, reason: str = "", as_json: o.Json = False) -> None:
 
 @app.command(rich_help_panel=TURNS)
 def pause(
-    turn: o.TurnId, reason: str = "", descendants: o.Descendants = False, as_json: o.Json = False
+    turn: o.TurnId,
+    reason: str = "",
+    descendants: o.Descendants = False,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Hold a turn before its next step."""
     from agentturn.cli import turns
@@ -131,7 +140,12 @@ def pause(
 
 
 @app.command(rich_help_panel=TURNS)
-def resume(turn: o.TurnId, descendants: o.Descendants = False, as_json: o.Json = False) -> None:
+def resume(
+    turn: o.TurnId,
+    descendants: o.Descendants = False,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
     """Go on after a pause, with the descendants that it held."""
     from agentturn.cli import turns
 
@@ -145,6 +159,7 @@ def inbox(
     role: Annotated[str | None, Option(help="Only those for this role.")] = None,
     limit: o.Limit = 50,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """List what waits for a person, oldest first."""
     from agentturn.cli import requests
@@ -161,6 +176,7 @@ def approve(
     comment: str | None = None,
     by: o.By = None,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Let a call run."""
     from agentturn.cli import requests
@@ -174,6 +190,7 @@ def reject(
     reason: Annotated[str | None, Option(help="The model is told it.")] = None,
     by: o.By = None,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Refuse a request. The turn goes on."""
     from agentturn.cli import requests
@@ -190,6 +207,7 @@ def submit(
     ],
     by: o.By = None,
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Fill in a form, or answer a question."""
     from agentturn.cli import requests
@@ -271,11 +289,24 @@ def server(
 def prune(
     older_than: Annotated[str, Option(metavar="AGE", help="Such as 90d, 12h or 30m.")],
     as_json: o.Json = False,
+    scope: o.Scope = None,
 ) -> None:
     """Delete turns that ended long ago from the journal."""
     from agentturn.cli import upkeep
 
     _run(upkeep.prune(older_than, as_json), as_json)
+
+
+@app.command(rich_help_panel=UPKEEP)
+def erase(
+    conversation: Annotated[str | None, Option(help="Only this conversation.")] = None,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """Delete a scope's or a conversation's turns, open ones too, from the journal and Temporal."""
+    from agentturn.cli import upkeep
+
+    _run(upkeep.erase(conversation, as_json), as_json)
 
 
 @app.command(rich_help_panel=UPKEEP)

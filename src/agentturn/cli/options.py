@@ -7,6 +7,18 @@ from typer import Argument, Option
 
 HOME = Path(".agentturn")
 
+
+def _choose_scope(scope: str | None) -> str | None:
+    if scope is not None:
+        from agentturn.cli.scope import chosen  # slow to import, so `--help` does not
+
+        chosen.set(scope)
+    return scope
+
+
+Scope = Annotated[
+    str | None, Option(callback=_choose_scope, help="Act only within this scope, such as acme.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
 By = Annotated[str | None, Option(help="The name to record. Your login name by default.")]
 TurnId = Annotated[str, Argument(metavar="TURN")]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agentturn.cli.output import bad_input, paged, print_json
-from agentturn.connection import connect
+from agentturn.cli.scope import connect
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import ACTIONS, Action

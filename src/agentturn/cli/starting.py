@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.cli.output import bad_input, errors_as_json, print_json
+from agentturn.cli.scope import confined, connect
 from agentturn.client.client import TurnClient
 from agentturn.client.handle import TurnHandle
-from agentturn.connection import connect
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MAX_INPUT_BYTES
 from agentturn.contract.turn import RunResult
@@ -63,7 +63,7 @@ class Place:
         async with AsyncExitStack() as stack:
             home = self.directory or stack.enter_context(TemporaryDirectory(prefix="agentturn-"))
             running = embedded(self.hosted, settings, Path(home), ui=False)
-            yield (await stack.enter_async_context(running))[0]
+            yield confined((await stack.enter_async_context(running))[0])
 
     def explain_leaving(self, result: RunResult[Any] | None) -> None:
         if not (result and result.pending and self.hosted):

@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import partial
 
 from agentturn.cli.output import paged, print_json
+from agentturn.cli.scope import connect
 from agentturn.client.client import TurnClient
-from agentturn.connection import connect
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.messages import AssistantMessage, Message, Text, ToolMessage
 from agentturn.contract.records import MessageRecord, TimelineItem, TurnRecord

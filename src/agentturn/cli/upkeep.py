@@ -12,8 +12,9 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.cli.output import bad_input, print_json
+from agentturn.cli.scope import connect
 from agentturn.client.errors import explained
-from agentturn.connection import connect, temporal_client
+from agentturn.connection import temporal_client
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.names import SEARCH_ATTRIBUTES
 from agentturn.journal import abandoned
@@ -36,6 +37,15 @@ async def prune(older_than: str, as_json: bool) -> None:
     async with connect() as turns:
         count = await turns.prune(timedelta(**{_UNITS[age[2]]: float(age[1])}))
     print_json({"pruned": count}) if as_json else say(f"Turns deleted: {count:,}.", to=out)
+
+
+async def erase(conversation_id: str | None, as_json: bool) -> None:
+    async with connect() as turns:
+        erased = await turns.erase(conversation_id)
+    if as_json:
+        print_json(erased)
+    else:
+        say(f"Turns erased: {erased.turns:,}, of which open: {erased.terminated:,}.", to=out)
 
 
 async def release_journal() -> None:

@@ -15,6 +15,7 @@ from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
 from agentturn.client.confined import confined
 from agentturn.client.decisions import Decisions
+from agentturn.client.erasure import erase
 from agentturn.client.errors import explained
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
@@ -26,6 +27,7 @@ from agentturn.contract.messages import Message
 from agentturn.contract.records import (
     AgentRecord,
     ConversationRecord,
+    Erased,
     Page,
     RequestRecord,
     TimelineItem,
@@ -264,6 +266,17 @@ class TurnClient:
         while pruned := await self._records.write(retention.prune, before):
             count += pruned
         return count
+
+    async def erase(self, conversation_id: str | None = None) -> Erased:
+        """Delete this scope's turns, or one conversation's, from the journal and from Temporal.
+
+        Open turns are terminated. If it fails midway, call it again.
+        """
+        if conversation_id is None and not self.scope:
+            fault = "To erase, give a scope or a conversation_id. The empty scope holds every turn."
+            raise AgentTurnError(fault, code="invalid_input")
+        key = None if conversation_id is None else self._conversation(conversation_id)
+        return await erase(self._whole_temporal, self._records, key)
 
     async def agents(self) -> list[AgentRecord]:
         """The agents that workers have announced."""

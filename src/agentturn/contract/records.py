@@ -84,3 +84,14 @@ class AgentRecord(Received):
     version: str
     description: str
     tools: list[str] = Field(default_factory=list)
+
+
+class Erased(Received):
+    """What `TurnClient.erase` removed."""
+
+    turns: int
+    """Descendants included."""
+    terminated: int
+    """How many of them were open."""
+    runs: int
+    """The workflow runs that Temporal was told to delete."""

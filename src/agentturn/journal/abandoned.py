@@ -33,6 +33,15 @@ def _bind(tx: Transaction, namespace: str, where: str) -> None:
     tx.execute(update(identity).values(namespace=namespace))
 
 
+async def check_bound(journal: Journal, client: Client) -> None:
+    if await journal.read(_bound) not in (None, await _namespace(client)):
+        raise AgentTurnError(
+            f"The turns of the journal at {journal.where} ran on another Temporal server or "
+            "namespace. Check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and AGENTTURN_DATABASE_URL.",
+            code="wrong_journal",
+        )
+
+
 def release(tx: Transaction) -> None:
     tx.execute(update(identity).values(namespace=None))
 

@@ -1,6 +1,7 @@
 """The journal: runs the functions of this package, each call in one transaction."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from temporalio.converter import PayloadCodec
 
 from agentturn.contract.events import Event
-from agentturn.journal import schema
+from agentturn.journal import erasure, schema
 from agentturn.journal.coding import CodecFailed, Coding, NeedsCodec, RecentlyWritten
 from agentturn.journal.engine import THREADS, engine_for, parse_url, shown
 from agentturn.journal.errors import JournalDown as JournalDown
@@ -69,6 +70,14 @@ class Journal:
     def _migrate(self, tx: Transaction) -> str:
         with tx.driver.unhurried() if tx.postgres else nullcontext():
             return schema.prepare(tx, self.where, migrate=True)
+
+    async def scrub(self) -> None:
+        """Leave no trace of deleted rows in SQLite's files. PostgreSQL vacuums by itself."""
+        if self._sqlite:
+            try:
+                await asyncio.to_thread(erasure.scrub, str(self._url.database))
+            except sqlite3.Error as error:
+                raise JournalDown(self.where, error, "the database, and erase again") from None
 
     async def close(self) -> None:
         await asyncio.to_thread(self._engine.dispose)

@@ -5,8 +5,10 @@ SQLAlchemy's work for each execution costs several times what the database does 
 
 from typing import Any
 
-from sqlalchemy import Insert, Select, Table, Update, bindparam, insert
+from sqlalchemy import Insert, Select, Table, Update, bindparam, exists, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
+
+from agentturn.journal.tables import turns
 
 _DIALECTS = sqlite.dialect(paramstyle="named"), postgresql.psycopg.dialect()  # type: ignore[no-untyped-call]
 
@@ -21,4 +23,7 @@ class Prepared:
 
 
 def inserting(table: Table, *names: str) -> Prepared:
-    return Prepared(insert(table).values({name: bindparam(name) for name in names}).inline())
+    """It adds nothing to a turn that is gone, so work that was under way cannot undo an erasure."""
+    values = {name: bindparam(name, type_=table.c[name].type) for name in names}
+    row = select(*values.values()).where(exists().where(turns.c.key == values["turn"]))
+    return Prepared(insert(table).from_select(names, row).inline())

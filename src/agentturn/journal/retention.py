@@ -24,7 +24,7 @@ def delete_conversation(tx: Transaction, key: ids.ConversationKey) -> int:
     query = select(turns.c.id).where(turns.c.conversation_key == key)
     roots = tx.execute(query).scalars().all()
     for start in range(0, len(roots), BATCH):
-        _delete(tx, roots[start : start + BATCH])
+        delete_roots(tx, roots[start : start + BATCH])
     return len(roots)
 
 
@@ -43,11 +43,11 @@ def prune(tx: Transaction, ended_before: float) -> int:
         conversations.lock(tx, key)
     # Again, because a turn may have entered one of them before the lock was taken.
     roots = tx.execute(query.where(turns.c.id.in_([row.id for row in found]))).scalars().all()
-    _delete(tx, roots)
+    delete_roots(tx, roots)
     return len(roots)
 
 
-def _delete(tx: Transaction, roots: Sequence[str]) -> None:
+def delete_roots(tx: Transaction, roots: Sequence[str]) -> None:
     keys = select(turns.c.key).where(turns.c.root_id.in_(roots))
     for column in reversed(tables.OWNED.values()):
         tx.execute(delete(column.table).where(column.in_(keys)))

@@ -49,14 +49,14 @@ def _visible_rows(scope: str, postgres: bool) -> list[CTE]:
     found = []
     for owned, turn in OWNED.items():
         # Without the schema, SQLite would take the name for that of the WITH clause itself.
-        columns = column(turn.name), column("scope", Text)
+        columns: tuple[Any, ...] = column(turn.name), column("scope", Text)
         rows = table(owned.name, *columns, schema=None if postgres else "main").alias("owned")
         visible = (
             _within(rows.c.scope, scope)
             if "scope" in owned.c
             else _turn_is_visible(rows.c[turn.name])
         )
-        query = select(literal_column("*")).select_from(rows).where(visible)
+        query: Any = select(literal_column("*")).select_from(rows).where(visible)
         found.append(query.cte(owned.name).prefix_with("NOT MATERIALIZED"))
     return found
 

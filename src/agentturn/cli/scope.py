@@ -1,0 +1,22 @@
+"""The scope that `--scope` gives to the whole of a command."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+
+from agentturn import connection
+from agentturn.client.client import TurnClient
+
+chosen: ContextVar[str | None] = ContextVar("scope", default=None)
+
+
+def confined(turns: TurnClient) -> TurnClient:
+    """An empty `--scope` is refused, since it is most likely a variable that was not set."""
+    scope = chosen.get()
+    return turns if scope is None else turns.scoped(scope)
+
+
+@asynccontextmanager
+async def connect() -> AsyncIterator[TurnClient]:
+    async with connection.connect() as turns:
+        yield confined(turns)
