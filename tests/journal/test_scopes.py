@@ -170,7 +170,7 @@ async def test_erasing_leaves_nothing_of_a_customer_and_all_of_a_neighbour(site)
     await neighbour.approve(request, by="bo")
     assert (await neighbour.result()).output == "acme/anna None"
     for turn_id in workflows:
-        await until(lambda turn_id=turn_id: is_gone(turns, turn_id), 90)
+        await until(lambda turn_id=turn_id: is_gone(turns, turn_id), 25)
 
 
 async def has_turns(turns, count):

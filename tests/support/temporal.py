@@ -11,6 +11,10 @@ from agentturn.embedded.install import temporal_cli
 
 # Every test has a new task queue, and by default the server sets up four partitions for each.
 SETTINGS = ["matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWritePartitions=1"]
+# A deletion waits until the server has noted its progress, which by default it does every 30 s.
+SETTINGS += [
+    f'history.{queue}ProcessorUpdateAckInterval="1s"' for queue in ("transfer", "visibility")
+]
 
 
 async def write_temporal_command(directory):
@@ -18,7 +22,7 @@ async def write_temporal_command(directory):
     if sys.platform != "linux" or shutil.which("temporal"):
         return
     program = shlex.join(_through_loader(str(await temporal_cli())))
-    settings = " ".join(f"--dynamic-config-value {setting}" for setting in SETTINGS)
+    settings = " ".join(f"--dynamic-config-value {shlex.quote(setting)}" for setting in SETTINGS)
     script = directory / "temporal"
     script.write_text(
         f'#!/bin/sh\n[ "$1" = server ] && set -- "$@" {settings}\nGOGC=400 exec {program} "$@"\n'
