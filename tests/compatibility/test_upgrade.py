@@ -2,12 +2,15 @@
 
 import asyncio
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import text
 from temporalio.api.workflowservice.v1 import ResetStickyTaskQueueRequest
 
+from agentturn import AgentTurnError
+from agentturn.journal.journal import Journal
 from tests.compatibility import in_flight
 from tests.compatibility.releases import RELEASE, old_worker, python_of
 from tests.compatibility.worker import worker
@@ -89,8 +92,18 @@ async def all_turns(site):
     return [turn for root in roots for turn in await site.turns.tree(root.turn_id)]
 
 
+async def is_migrated(site):
+    with suppress(AgentTurnError):
+        return await site.turns.agents()
+
+
 async def ended_children(site, count):
-    return sum(turn.status == "completed" for turn in await all_turns(site)) == count
+    """In plain SQL, because a client refuses the journal until a new worker has migrated it."""
+    journal = Journal(site.url)
+    query = text("SELECT count(*) FROM agentturn_turns WHERE status = 'completed'")
+    ended = await journal.read(lambda tx: tx.execute(query).scalar())
+    await journal.close()
+    return ended == count
 
 
 @pytest.mark.parametrize("beside", [False, True], ids=["alone", "beside_an_old_worker"])
@@ -113,6 +126,7 @@ async def test_turns_that_the_release_left_waiting_finish(site, beside):
         upgraded_at = datetime.now(UTC)
 
         async with worker(site.temporal, in_flight, site.env, "checkout"):
+            await until(lambda: is_migrated(site))
             inbox = {request.request_id for request in (await site.turns.inbox()).items}
             assert inbox == {r.request_id for _, now in left.values() for r in now.pending}
             for turn in await all_turns(site):
