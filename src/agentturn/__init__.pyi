@@ -42,7 +42,9 @@ from .contract.messages import UserMessage as UserMessage
 from .contract.policy import Policy as Policy
 from .contract.policy import Retry as Retry
 from .contract.records import AgentRecord as AgentRecord
+from .contract.records import AuditRecord as AuditRecord
 from .contract.records import ConversationRecord as ConversationRecord
+from .contract.records import DecisionRecord as DecisionRecord
 from .contract.records import Erased as Erased
 from .contract.records import MessageRecord as MessageRecord
 from .contract.records import Page as Page

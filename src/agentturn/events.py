@@ -1,6 +1,7 @@
 """The events of `TurnHandle.events` and of listeners."""
 
 from agentturn.contract.events import (
+    ApprovalCounted,
     CancelRequested,
     CommandRefused,
     Event,
@@ -10,6 +11,7 @@ from agentturn.contract.events import (
     PlanChanged,
     ReasoningDelta,
     RequestClosed,
+    RequestEscalated,
     RequestOpened,
     Retracted,
     RetryScheduled,
@@ -28,6 +30,7 @@ from agentturn.contract.events import (
 )
 
 __all__ = [
+    "ApprovalCounted",
     "CancelRequested",
     "CommandRefused",
     "Event",
@@ -37,6 +40,7 @@ __all__ = [
     "PlanChanged",
     "ReasoningDelta",
     "RequestClosed",
+    "RequestEscalated",
     "RequestOpened",
     "Retracted",
     "RetryScheduled",

@@ -47,6 +47,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnClient.message": lambda: turns.message(message),
         "TurnClient.delete_conversation": lambda: turns.delete_conversation(conversation),
         "TurnClient.erase": lambda: turns.erase(conversation),
+        "TurnClient.forget": lambda: turns.forget(conversation, "key"),
         "TurnHandle.result": handle.result,
         "TurnHandle.wait": handle.wait,
         "TurnHandle.snapshot": handle.snapshot,
@@ -66,6 +67,7 @@ def every_sweep(turns):
     return {
         "TurnClient.inbox": lambda: turns.inbox(status=None),
         "TurnClient.turns": turns.turns,
+        "TurnClient.audit": lambda: anext(turns.audit(), None),
         "TurnClient.conversations": turns.conversations,
         "TurnClient.erase": turns.erase,
         "TurnClient.prune": lambda: turns.prune(timedelta(0)),

@@ -57,7 +57,7 @@ async def test_a_tools_approval_keeps_the_agents_role_and_expiry(site, pay):
 
     [request] = (await turns.run("a", "Pay")).pending
     assert (request.message, request.role, bool(request.expires_at)) == ("Pay?", "manager", True)
-    assert (await turns.run("torn", "Pay")).code == "policy_error"
+    assert (await turns.run("torn", "Pay")).pending[0].next_role == "manager"
 
 
 async def test_a_form_after_the_body_does_not_run_it_again(site, pay, paid):

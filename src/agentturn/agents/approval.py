@@ -1,16 +1,16 @@
 """Who decides whether a call may run."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from typing import TypeAlias
 
+from agentturn.agents.checks import check_duration, check_label
 from agentturn.agents.context import Call, TurnContext
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.transient import with_retries
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError, DefinitionError
-from agentturn.contract.policy import YEARS_100
 from agentturn.redaction import describe
 
 
@@ -26,45 +26,82 @@ class Deny:
     reason: str = "This call is not allowed."
 
 
+MAX_APPROVALS = 100
+
+
 @dataclass(frozen=True)
 class Ask:
-    """A person decides. If nobody has within `expires_in`, the call is rejected."""
+    """People decide. If they have not within `expires_in`, the call is rejected."""
 
     message: str | None = None
     role: str | None = None
     expires_in: timedelta | None = None
+    _: KW_ONLY
+    approvals: int = 1
+    """How many different names must approve."""
+    allow_starter: bool = True
+    """Whether whoever started the turn may decide."""
+    escalate_to: str | None = None
+    """A role that may decide too, once `escalate_after` has passed."""
+    escalate_after: timedelta | None = None
+    remember_as: str | None = None
+    """Lets the approver approve the conversation's later asks with this tool, key and role."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.role, str | None):
             raise DefinitionError("role must be text.")
-        expiry = self.expires_in
-        if expiry is not None and not (
-            isinstance(expiry, timedelta) and 0 < expiry.total_seconds() <= YEARS_100
-        ):
-            raise DefinitionError("expires_in must be a positive timedelta, of 100 years at most.")
+        check_duration("expires_in", self.expires_in)
+        check_duration("escalate_after", self.escalate_after)
+        check_label("escalate_to", self.escalate_to)
+        check_label("remember_as", self.remember_as)
+        if type(self.approvals) is not int or not 1 <= self.approvals <= MAX_APPROVALS:
+            raise DefinitionError(f"approvals must be a whole number from 1 to {MAX_APPROVALS}.")
+        if not isinstance(self.allow_starter, bool):
+            raise DefinitionError("allow_starter must be True or False.")
+        if (self.escalate_to is None) != (self.escalate_after is None):
+            raise DefinitionError("escalate_to and escalate_after go together. Give both.")
 
 
 Ruling: TypeAlias = Allow | Deny | Ask
 Approval: TypeAlias = bool | Ruling | Callable[[TurnContext, Call], MaybeAwaitable[Ruling]]
 
 
-async def rule(ctx: TurnContext, call: Call, *approvals: Approval) -> Ruling:
-    """The strictest of several policies' rulings, so that none of them loses a condition."""
+async def rule(ctx: TurnContext, call: Call, *approvals: Approval) -> Deny | list[Ask]:
+    """A denial, or what to ask, in order: one ask for each role. With none, the call may run."""
     rulings = [await _consult(approval, ctx, call) for approval in approvals]
+    if denial := next((r for r in rulings if isinstance(r, Deny)), None):
+        return denial
     asks = [ruling for ruling in rulings if isinstance(ruling, Ask)]
-    if (denial := next((r for r in rulings if isinstance(r, Deny)), None)) or not asks:
-        return denial or Allow()
-    if len(roles := sorted({ask.role for ask in asks if ask.role})) > 1:
+    if ctx.started_by is None and not all(ask.allow_starter for ask in asks):
         raise AgentTurnError(
-            f"The tool's and the agent's policies for {call.tool!r} ask for different roles: "
-            f"{' and '.join(roles)}. Name the role in only one of them.",
+            f"The approval policy for {call.tool!r} has allow_starter=False, but nobody is known "
+            "to have started the turn. Start it with started_by.",
             code="policy_error",
         )
+    roles = dict.fromkeys(ask.role for ask in asks if ask.role) or ([None] if asks else [])
+    return [_strictest([a for a in asks if not a.role or a.role == role], role) for role in roles]
+
+
+def _strictest(asks: list[Ask], role: str | None) -> Ask:
+    """Escalating and remembering loosen a request, so the asks must agree on them."""
+    # An ask that anyone may decide has no reason to object to one more role.
+    concerned = [ask for ask in asks if ask.role or ask.escalate_to]
+    escalate_to = _agreed({ask.escalate_to for ask in concerned})
+    waits = [ask.escalate_after for ask in concerned if escalate_to and ask.escalate_after]
     return Ask(
         next(filter(None, (ask.message for ask in asks)), None),
-        role=next(iter(roles), None),
+        role=role,
         expires_in=min(filter(None, (ask.expires_in for ask in asks)), default=None),
+        approvals=max(ask.approvals for ask in asks),
+        allow_starter=all(ask.allow_starter for ask in asks),
+        escalate_to=escalate_to,
+        escalate_after=max(waits, default=None),
+        remember_as=_agreed({ask.remember_as for ask in asks}),
     )
+
+
+def _agreed(values: set[str | None]) -> str | None:
+    return values.pop() if len(values) == 1 else None
 
 
 async def _consult(approval: Approval, ctx: TurnContext, call: Call) -> Ruling:

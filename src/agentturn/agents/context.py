@@ -50,6 +50,8 @@ class ToolContext(TurnContext):
 
     idempotency_key: str
     """The same on every attempt at this call, and different for every other call."""
+    approved_by: tuple[str, ...] = ()
+    """Who approved the arguments that it runs with, in order."""
     _forms: Mapping[str, JsonObject] = field(repr=False)
     _cancelled: threading.Event = field(repr=False)
     _progress: Callable[[str, Any], None] = field(repr=False)

@@ -1,11 +1,13 @@
 """Forms: structured input that a turn asks a person for."""
 
+from datetime import timedelta
 from typing import Any, Generic
 from weakref import WeakSet
 
 from typing_extensions import TypeVar
 
 from agentturn.agents.adapters import with_root
+from agentturn.agents.checks import check_duration, check_label
 from agentturn.agents.shape import Shape
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
@@ -19,7 +21,19 @@ class Form(Generic[Values]):
     List it in an agent's `forms` for the model to ask for, or read it in a tool with `ctx.form`.
     """
 
-    def __init__(self, name: str, fields: type[Values] | JsonObject, description: str = "") -> None:
+    def __init__(
+        self,
+        name: str,
+        fields: type[Values] | JsonObject,
+        description: str = "",
+        *,
+        role: str | None = None,
+        expires_in: timedelta | None = None,
+    ) -> None:
+        check_label("role", role)
+        check_duration("expires_in", expires_in)
+        self.role = role
+        self.expires_in = expires_in
         self.name = name
         self.shape = Shape(fields, f"The form {name!r}")
         if self.shape.schema.get("type", "object") != "object" or not self.shape.schema:

@@ -66,7 +66,7 @@ def run(
     from agentturn.cli import starting
 
     place = starting.Place.of(target, agent, directory, as_json)
-    start = starting.Start(text, turn_id, conversation, var or [])
+    start = starting.Start(text, turn_id, conversation, var or [], by)
     _run(starting.run(place, start, detach=detach, ask=ask, by=by, as_json=as_json), as_json)
 
 
@@ -174,6 +174,9 @@ def approve(
         list[str] | None, Argument(metavar="[NAME=VALUE]...", help="Arguments to change first.")
     ] = None,
     comment: str | None = None,
+    remember: Annotated[
+        bool, Option("--remember", help="Approve the conversation's later calls like it too.")
+    ] = False,
     by: o.By = None,
     as_json: o.Json = False,
     scope: o.Scope = None,
@@ -181,7 +184,8 @@ def approve(
     """Let a call run."""
     from agentturn.cli import requests
 
-    _run(requests.decide("approve", request, by, as_json, edits or (), comment=comment), as_json)
+    fields = {"comment": comment, "remember": remember}
+    _run(requests.decide("approve", request, by, as_json, edits or (), **fields), as_json)
 
 
 @app.command(rich_help_panel=REQUESTS)
@@ -213,6 +217,32 @@ def submit(
     from agentturn.cli import requests
 
     _run(requests.decide("submit", request, by, as_json, values), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def forget(
+    conversation: Annotated[str, Argument(help="The conversation's id.")],
+    key: Annotated[str, Argument(help="The policy's remember_as.")],
+    scope: o.Scope = None,
+    as_json: o.Json = False,
+) -> None:
+    """Revoke a remembered approval."""
+    from agentturn.cli import requests
+
+    _run(requests.forget(conversation, key, as_json), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def audit(
+    format: Annotated[str, Option(help="csv or jsonl.")] = "csv",
+    scope: o.Scope = None,
+    since: Annotated[str | None, Option(help="A date or time, in UTC by default.")] = None,
+    until: Annotated[str | None, Option(help="Only before this date or time.")] = None,
+) -> None:
+    """Export every decision."""
+    from agentturn.cli import requests
+
+    _run(requests.audit(format, since, until))
 
 
 @app.command(rich_help_panel=SERVICES)

@@ -1,12 +1,15 @@
 """The inbox, and the answers to what is in it."""
 
 import json
+import sys
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, cast, get_args
 
 from agentturn.cli.output import bad_input, paged, print_json
 from agentturn.cli.scope import connect
+from agentturn.contract.audit import Format, heading, line
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import ACTIONS, Action
@@ -59,6 +62,9 @@ async def decide(
         outcome = await turns.decide(request.request_id, action, by=by or user_name(), **fields)
     if as_json:
         print_json(outcome)
+    elif outcome.outcome == "accepted" and outcome.remaining:
+        where = outcome.next_request_id or request.request_id
+        say(f"Counted. The call needs {outcome.remaining} more, at the request {where}.", to=out)
     elif outcome.outcome == "accepted":
         say(_DONE[action], to=out)
     elif outcome.outcome == "queued":
@@ -66,6 +72,38 @@ async def decide(
     else:
         say(("Refused: ", "bold red"), outcome.reason or outcome.code or "")
     return {"accepted": Exit.OK, "queued": Exit.WAITING}.get(outcome.outcome, Exit.FAILED)
+
+
+async def forget(conversation_id: str, key: str, as_json: bool) -> None:
+    async with connect() as turns:
+        count = await turns.forget(conversation_id, key)
+    print_json({"forgotten": count}) if as_json else say(f"Approvals forgotten: {count}.", to=out)
+
+
+async def audit(format: str, since: str | None, until: str | None) -> None:
+    if format not in get_args(Format):
+        raise bad_input("--format is csv or jsonl.")
+    kind, start, end = cast(Format, format), _time("--since", since), _time("--until", until)
+    async with connect() as turns:
+        records = turns.audit(since=start, until=end)
+        _write(heading(kind))
+        async for record in records:
+            _write(line(record, kind))
+
+
+def _time(option: str, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise bad_input(f"Write {option} as 2026-01-31 or 2026-01-31T09:00+01:00.") from None
+
+
+def _write(text: str) -> None:
+    """A file gets the exact text in UTF-8. A terminal gets no control characters."""
+    if sys.stdout.isatty():
+        say(text.removesuffix("\n").removesuffix("\r"), to=out)
+    else:
+        sys.stdout.buffer.write(text.encode())
 
 
 def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:

@@ -92,6 +92,7 @@ class Start:
     turn_id: str | None
     conversation_id: str | None
     variables: Sequence[str]
+    by: str | None
 
     async def on(self, turns: TurnClient, agent: str, *, streaming: bool) -> TurnHandle[Any]:
         if not all("=" in pair for pair in self.variables):
@@ -104,6 +105,7 @@ class Start:
                 conversation_id=self.conversation_id,
                 variables=dict(pair.split("=", 1) for pair in self.variables),
                 streaming=streaming,
+                started_by=self.by,
             )
         except AgentTurnError as error:
             if error.code != "turn_exists" or not self.turn_id:

@@ -3,8 +3,8 @@
 import copy
 import time
 import uuid
-from collections.abc import Collection, Iterable, Sequence
-from datetime import timedelta
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Self, Unpack
 
 from temporalio.client import Client
@@ -26,6 +26,7 @@ from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.messages import Message
 from agentturn.contract.records import (
     AgentRecord,
+    AuditRecord,
     ConversationRecord,
     Erased,
     Page,
@@ -38,6 +39,7 @@ from agentturn.contract.scopes import narrowed
 from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
 from agentturn.contract.turn import TERMINAL, WORKFLOW, Output, RunResult
 from agentturn.journal import (
+    approvers,
     catalogue,
     conversations,
     entries,
@@ -181,6 +183,28 @@ class TurnClient:
         """
         body = {**fields, "request_id": request_id, "by": by}
         return await Decisions(self.temporal, self._records).send(None, action, body)
+
+    async def forget(self, conversation_id: str, key: str) -> int:
+        """Revoke the approvals that a conversation remembers under a key. Returns how many."""
+        return await self._records.write(approvers.forget, self._conversation(conversation_id), key)
+
+    async def audit(
+        self, *, since: datetime | None = None, until: datetime | None = None
+    ) -> AsyncIterator[AuditRecord]:
+        """Every decision and expiry from `since` and before `until`, oldest request first.
+
+        It reads a batch at a time. A time without a zone is in UTC.
+        """
+        span = [
+            t.replace(tzinfo=t.tzinfo or UTC).timestamp() if t else None for t in (since, until)
+        ]
+        cursor = None
+        while True:
+            page = await self._records.read(requests.audit, cursor, *span)
+            for record in page.items:
+                yield record
+            if (cursor := page.next) is None:
+                return
 
     async def turns(
         self,

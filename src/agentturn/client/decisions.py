@@ -27,6 +27,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
 from agentturn.journal import requests
+from agentturn.journal.approvers import is_among
 from agentturn.journal.requests import StoredRequest
 
 _DECIDE_SECONDS = 5
@@ -104,6 +105,8 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     request = known.record
     if known.answer:
         return requests.verdict_on(known, decision).outcome
+    if repeated := requests.first_answer(request, decision):
+        return repeated
     if request.expires_at and request.expires_at <= datetime.now(UTC):
         return refused("expired", "The request has expired, so its call will be rejected.")
     if (first := request.queued) is None:
@@ -111,6 +114,8 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     reason = f"A decision by {first.by} to {first.action} is already waiting for a worker."
     if decision.command_id and decision.command_id == first.command_id:
         return DecisionOutcome(outcome="queued", reason=reason)
+    if known.pending.terms and not is_among(decision.by, [first.by]):
+        return None  # the first may be refused, or not be enough
     return refused("already_queued", reason, first.by)
 
 

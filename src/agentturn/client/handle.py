@@ -166,10 +166,14 @@ class TurnHandle(Generic[Output]):
         arguments: Mapping[str, Any] | None = None,
         comment: str | None = None,
         command_id: str | None = None,
+        remember: bool = False,
     ) -> DecisionOutcome:
-        """Let a call run. `arguments` replaces those that it names."""
+        """Let a call run. `arguments` replaces those that it names.
+
+        `remember` also approves the conversation's later asks with the request's `remember_as`.
+        """
         fields = {"arguments": arguments, "comment": comment, "command_id": command_id}
-        return await self._decide("approve", request, by=by, **fields)
+        return await self._decide("approve", request, by=by, remember=remember, **fields)
 
     async def reject(
         self,

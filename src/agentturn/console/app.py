@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 from agentturn.client.client import TurnClient
-from agentturn.console import inbox, library, session
+from agentturn.console import audit, inbox, library, session
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
@@ -57,7 +57,7 @@ def create_app(
     app.state.console = Console(turns._for_polling(_RECHECK_SECONDS), access, temporal_ui_url)
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
-    for routes in (inbox, turn_routes, library, agui, session):
+    for routes in (inbox, audit, turn_routes, library, agui, session):
         app.include_router(routes.router)
     app.include_router(session.public)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from fastapi import Header, Response
+from pydantic import Field, StrictBool
 
 from agentturn.console.access import User
 from agentturn.console.problems import status_of
@@ -11,7 +12,7 @@ from agentturn.console.starting import digest
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Action, DecisionOutcome, Name, RequestStatus
+from agentturn.contract.requests import Action, DecisionOutcome, Name, RequestStatus, deciding_roles
 
 router = api_router("Requests")
 Status = Literal[RequestStatus, "all"]
@@ -23,6 +24,7 @@ class Choice(Sent):
     comment: str | None = None
     reason: str | None = None
     values: JsonObject | None = None
+    remember: StrictBool | None = Field(default=None, exclude_if=lambda value: not value)
     by: Name | None = None
     """Counts only where there is no authentication."""
 
@@ -87,8 +89,9 @@ async def decide_request(
 
 def check_role(console: Console, user: User, request: RequestRecord) -> None:
     roles = console.access.roles(user)
-    if request.role and roles is not None and request.role not in roles:
-        reason = f"Only someone with the role {request.role} may decide this request."
+    wanted = deciding_roles(request)
+    if wanted and roles is not None and not any(role in roles for role in wanted):
+        reason = f"Only someone with the role {' or '.join(wanted)} may decide this request."
         raise AgentTurnError(reason, code="role_required")
 
 

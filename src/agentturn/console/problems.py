@@ -13,9 +13,10 @@ from agentturn.contract.errors import AgentTurnError
 
 _CODES = {
     401: "token_required unauthenticated",
-    403: "role_required foreign_host foreign_origin",
+    403: "role_required own_request foreign_host foreign_origin",
     404: "not_found unknown_request",
-    409: "already_decided already_queued expired settled cancelled turn_ended turn_exists",
+    409: "already_approved superseded "
+    "already_decided already_queued expired settled cancelled turn_ended turn_exists",
     422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
     "key_reused",
     429: "rate_limited",

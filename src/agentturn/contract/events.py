@@ -145,11 +145,27 @@ class RequestOpened(_Event):
     request: Request
 
 
+class ApprovalCounted(_Event):
+    """Someone approved, and the request stays open for others."""
+
+    type: Literal["approval_counted"] = "approval_counted"
+    request_id: str
+    by: str
+    remaining: int
+
+
+class RequestEscalated(_Event):
+    """From now on `role` may decide the request too."""
+
+    type: Literal["request_escalated"] = "request_escalated"
+    request_id: str
+    role: str
+
+
 class RequestClosed(_Event):
     type: Literal["request_closed"] = "request_closed"
     request_id: str
     status: OneOf[RequestStatus]
-    """`approved`, `rejected`, `submitted`, `expired`, `settled` or `cancelled`."""
     by: str | None = None
 
 
@@ -212,6 +228,8 @@ Event = (
     | ToolProgress
     | ToolResult
     | RequestOpened
+    | ApprovalCounted
+    | RequestEscalated
     | RequestClosed
     | CommandRefused
     | RetryScheduled

@@ -39,6 +39,19 @@ class TurnRecord(Received):
     result: TurnResult | None
 
 
+class DecisionRecord(Received):
+    """A decision that counted."""
+
+    decision: Decision
+    at: datetime
+    remaining: int | None = None
+    """How many more approvals the call needed after it."""
+    remembered: bool = False
+    """The approver asked for it to be remembered."""
+    remembered_from: str | None = None
+    """Nobody was asked, because the approval of this earlier request was remembered."""
+
+
 class RequestRecord(Request):
     """A request and what became of it."""
 
@@ -48,11 +61,51 @@ class RequestRecord(Request):
     preview: str
     """The start of its root turn's input."""
     status: OneOf[RequestStatus]
+    started_by: str | None = None
     decision: Decision | None = None
+    """The one that closed it."""
+    decisions: list[DecisionRecord] = Field(default_factory=list)
+    """All that counted, in order."""
+    next_request_id: str | None = None
     queued: Decision | None = None
     """A decision that `TurnClient.decide` sent, and that waits for a worker to judge it."""
     opened_at: datetime
     closed_at: datetime | None = None
+
+
+class AuditRecord(Received):
+    """One decision, or one expiry."""
+
+    decided_at: datetime
+    by: str | None = None
+    action: str
+    """`approve`, `reject`, `submit` or `expire`."""
+    outcome: str
+    """The status in which it left the request, or `counted` if that stayed open."""
+    scope: str
+    agent: str
+    kind: str
+    tool: str | None
+    arguments: JsonObject | None
+    """As they were put to the person."""
+    edits: JsonObject | None = None
+    values: JsonObject | None = None
+    comment: str | None = None
+    reason: str | None = None
+    message: str
+    role: str | None
+    escalated_to: str | None
+    approvals: int
+    remaining: int | None = None
+    remembered_as: str | None = None
+    remembered_from: str | None = None
+    started_by: str | None
+    opened_at: datetime
+    request_id: str
+    turn_id: str
+    root_id: str
+    before_reset: bool = False
+    """A Temporal reset has opened the request again since."""
 
 
 class MessageRecord(Received):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypedDict
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, StrictBool, StringConstraints, model_validator
 
 from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
 
@@ -16,7 +16,7 @@ Name = Annotated[
 ]
 Action = Literal["approve", "reject", "submit"]
 RequestStatus = Literal[
-    "open", "approved", "rejected", "submitted", "expired", "settled", "cancelled"
+    "open", "approved", "rejected", "submitted", "superseded", "expired", "settled", "cancelled"
 ]
 
 ACTIONS: dict[str, tuple[Action, ...]] = {
@@ -57,6 +57,33 @@ class Request(Received):
     schema_: JsonObject | None = Field(default=None, alias="schema")
     """What `submit`'s values, or an approval's edited arguments, must match."""
     expires_at: datetime | None = None
+    approvals: int = 1
+    """How many different names must approve it."""
+    approved_by: list[str] = Field(default_factory=list)
+    remaining: int = 1
+    """How many more approvals it needs."""
+    approved_earlier: list[str] = Field(default_factory=list)
+    """Who approved the same call for another role, and so may not approve this request."""
+    next_role: str | None = None
+    """The role that is asked once this request is approved."""
+    allow_starter: bool = True
+    escalate_to: str | None = None
+    escalates_at: datetime | None = None
+    escalated: bool = False
+    """Whether `escalate_to` may decide it by now."""
+    remember_as: str | None = None
+    """If set, an approval may pass `remember`."""
+
+
+def deciding_roles(request: Request) -> list[str]:
+    """The roles whose holders may decide a request now. Empty if anyone may."""
+    widened = request.escalate_to if request.escalated else None
+    return [role for role in (request.role, widened) if role] if request.role else []
+
+
+def unset(value: object) -> bool:
+    """Leaves a newer field out of a payload, which so stays as the first release had it."""
+    return value is None
 
 
 class Decision(Sent):
@@ -70,6 +97,7 @@ class Decision(Sent):
     reason: str | None = None
     values: JsonObject | None = None
     command_id: Name | None = None
+    remember: StrictBool | None = Field(default=None, exclude_if=lambda value: not value)
 
     @model_validator(mode="after")
     def _fits_its_action(self) -> Self:
@@ -79,6 +107,8 @@ class Decision(Sent):
                 raise ValueError(f"{field} goes with {action}, not with {self.action}")
         if self.action == "submit" and self.values is None:
             raise ValueError("submit needs values")
+        if self.remember and (self.action != "approve" or self.arguments):
+            raise ValueError("remember goes only with an approval that edits nothing")
         return self
 
 
@@ -88,6 +118,7 @@ class DecisionFields(TypedDict, total=False):
     reason: str | None
     values: Mapping[str, Any] | None
     command_id: str | None
+    remember: bool | None
 
 
 class DecisionOutcome(Received):
@@ -100,6 +131,10 @@ class DecisionOutcome(Received):
     """With the code `wrong_turn`, the turn that owns the request."""
     errors: dict[str, str] = Field(default_factory=dict)
     """What is wrong with each refused value, by its dotted path."""
+    remaining: int | None = Field(default=None, exclude_if=unset)
+    """How many more approvals the call needs. Not set where one approval is all it asked for."""
+    next_request_id: str | None = Field(default=None, exclude_if=unset)
+    """The request that follows this one, for edited arguments or for another role."""
 
 
 def refused(code: str, reason: str, by: str | None = None, **more: Any) -> DecisionOutcome:

@@ -39,6 +39,8 @@ class StartOptions(TypedDict, total=False):
 
 def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
     fields: JsonObject = {"agent": agent, "input": content, **options}
+    if fields.get("started_by") is None:  # a worker of the first release would refuse the key
+        fields.pop("started_by", None)
     if isinstance(content, list | tuple):
         fields["input"] = [Text(text=part) if isinstance(part, str) else part for part in content]
     if isinstance(policy := fields.get("policy"), Policy):

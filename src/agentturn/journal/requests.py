@@ -1,14 +1,30 @@
 """Requests to people, and their answers."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from sqlalchemy import func, insert, or_, select, update
+from pydantic import Field
+from sqlalchemy import ColumnElement, func, insert, or_, select, update
 
-from agentturn.contract.events import CommandRefused, RequestClosed, RequestOpened
-from agentturn.contract.internal.payloads import Answer, Internal, PendingRequest, Verdict
-from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Decision, refused
+from agentturn.contract.audit import audit_records
+from agentturn.contract.base import JsonObject
+from agentturn.contract.events import (
+    ApprovalCounted,
+    CommandRefused,
+    RequestClosed,
+    RequestEscalated,
+    RequestOpened,
+)
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import (
+    FOR_ANY_RELEASE,
+    Answer,
+    Internal,
+    PendingRequest,
+    Verdict,
+)
+from agentturn.contract.records import AuditRecord, DecisionRecord, Page, RequestRecord
+from agentturn.contract.requests import Decision, DecisionOutcome, refused
 from agentturn.journal import entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
@@ -16,6 +32,8 @@ from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import requests
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import StoredTurn
+
+_AUDIT_BATCH = 100
 
 
 class _Queued(Internal):
@@ -25,51 +43,131 @@ class _Queued(Internal):
 
 
 class _Body(Internal):
+    """Clients of the first release read it too."""
+
     pending: PendingRequest
     preview: str = ""
+    started_by: str | None = None
     queued: _Queued | None = None
     decision: Decision | None = None
     answer: Answer | None = None
+    decisions: list[DecisionRecord] = Field(default_factory=list)
+    opened_run: str | None = None
+    before_reset: list[AuditRecord] = Field(default_factory=list)
+
+    def dump(self) -> JsonObject:
+        return self.model_dump(
+            mode="json", exclude_defaults=True, by_alias=True, context=FOR_ANY_RELEASE
+        )
 
 
 @dataclass(frozen=True)
 class StoredRequest:
     record: RequestRecord
-    pending: PendingRequest
-    answer: Answer | None
     closed_run: str | None
+    body: _Body
+
+    @property
+    def pending(self) -> PendingRequest:
+        return self.body.pending
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.body.answer
 
 
 def open_request(tx: Transaction, turn: StoredTurn, pending: PendingRequest, run: str) -> None:
-    """Does nothing if this run has been here. A Temporal reset reopens what another run closed."""
+    """Does nothing if this run has been here. After a Temporal reset, the new run's view holds."""
     request = pending.request
     known = find(tx, request.request_id)
-    if known and (known.record.status == "open" or known.closed_run == run):
+    if known and run in (known.closed_run, known.body.opened_run):
         return
-    whole = request.model_copy(
-        update={
-            "arguments": entries.resolved(tx, request.arguments),
-            "schema_": entries.resolved(tx, request.schema_),
-        }
+    asked = pending.model_copy()
+    asked.update(
+        arguments=entries.resolved(tx, request.arguments),
+        schema_=entries.resolved(tx, request.schema_),
     )
+    if known and known.record.status == "open" and known.pending == asked:
+        return
     root = turns.at(tx, turn.root_key) or turn
-    row = {"status": "open", "role": request.role, "closed_run": None, "closed_at": None}
-    asked = pending.model_copy(update={"request": whole})
-    body = tx.encode(_Body(pending=asked, preview=root.setup.preview).dump())
+    body = _Body(
+        pending=asked, preview=root.setup.preview, started_by=turn.started_by, opened_run=run
+    )
+    row = {
+        "status": "open",
+        "role": request.role,
+        "escalated_to": request.escalate_to if request.escalated else None,
+        "remembered_as": None,
+        "closed_run": None,
+        "closed_at": None,
+    }
     if known:
-        tx.execute(update(requests).where(requests.c.id == request.request_id), row | body)
+        body.decisions = [
+            made for made in _counted(known.record) if made.decision.by in request.approved_by
+        ]
+        lost = audit_records(known.record)[len(body.decisions) :]
+        body.before_reset = known.body.before_reset + [
+            record.model_copy(update={"before_reset": True}) for record in lost
+        ]
+        _save(tx, body, **row)
     else:
-        about = {"id": request.request_id, "kind": request.kind}
+        about = {"id": request.request_id, "kind": request.kind, "opened_at": tx.now}
         owner = {
             "turn": turn.key,
             "root_id": turn.root_id,
             "agent": turn.agent,
             "scope": turn.scope,
         }
-        tx.execute(insert(requests), row | body | about | owner | {"opened_at": tx.now})
+        tx.execute(insert(requests), row | tx.encode(body.dump()) | about | owner)
         # A descendant's card shows on the root's timeline.
         entries.add(tx, root, Entry(id=request.request_id, kind="card"))
-    events.emit(tx, turn, RequestOpened(request=request))
+    if not (known and known.record.status == "open"):
+        events.emit(tx, turn, RequestOpened(request=request))
+
+
+def _counted(record: RequestRecord) -> list[DecisionRecord]:
+    """The approvals that left it open."""
+    return record.decisions[:-1] if record.decision else record.decisions
+
+
+def _save(tx: Transaction, body: _Body, **columns: object) -> None:
+    mine = requests.c.id == body.pending.request.request_id
+    tx.execute(update(requests).where(mine), columns | tx.encode(body.dump()))
+
+
+def as_workflow_has_it(known: StoredRequest, pending: PendingRequest) -> StoredRequest:
+    """The workflow's terms and count hold. An attempt whose outcome was lost may have left more."""
+    ours, names = pending.model_copy(), pending.request.approved_by
+    ours.update(arguments=known.record.arguments, schema_=known.record.schema_)
+    decisions = [made for made in known.record.decisions if made.decision.by in names]
+    return replace(
+        known,
+        record=known.record.model_copy(update=dict(ours.request) | {"decisions": decisions}),
+        body=known.body.model_copy(update={"pending": ours, "decisions": decisions}),
+    )
+
+
+def count_approval(
+    tx: Transaction, turn: StoredTurn, known: StoredRequest, made: DecisionRecord
+) -> None:
+    """Record an approval that leaves the request open."""
+    body, by = known.body.model_copy(deep=True), made.decision.by
+    body.pending.count(by)
+    body.decisions, body.queued = [*body.decisions, made], None
+    _save(tx, body)
+    request = body.pending.request
+    events.emit(
+        tx, turn, ApprovalCounted(request_id=request.request_id, by=by, remaining=request.remaining)
+    )
+
+
+def escalate(tx: Transaction, turn: StoredTurn, request_id: str, role: str) -> None:
+    turn.lock(tx)
+    known = find(tx, request_id)
+    if known and known.record.status == "open" and not known.record.escalated:
+        known.pending.update(escalated=True, escalate_to=role)
+        _save(tx, known.body, escalated_to=role)
+        events.emit(tx, turn, RequestEscalated(request_id=request_id, role=role))
 
 
 def close_request(
@@ -77,16 +175,23 @@ def close_request(
     turn: StoredTurn,
     known: StoredRequest,
     answer: Answer,
-    decision: Decision | None,
+    made: DecisionRecord | None,
     run: str | None,
 ) -> None:
-    request_id = known.record.request_id
-    body = _Body(
-        pending=known.pending, preview=known.record.preview, decision=decision, answer=answer
+    request_id, key = known.record.request_id, known.record.remember_as
+    body = known.body.model_copy(update={"answer": answer, "queued": None})
+    if made:
+        body.decision, body.decisions = made.decision, [*body.decisions, made]
+    remembered = ids.remembered(key) if key and made and made.remembered else None
+    _save(
+        tx, body, status=answer.status, closed_run=run, closed_at=tx.now, remembered_as=remembered
     )
-    row = {"status": answer.status, "closed_run": run, "closed_at": tx.now}
-    tx.execute(update(requests).where(requests.c.id == request_id), row | tx.encode(body.dump()))
     events.emit(tx, turn, RequestClosed(request_id=request_id, status=answer.status, by=answer.by))
+
+
+def storable(decision: Decision) -> Decision:
+    """Without the field that the first release refuses to read."""
+    return decision.model_copy(update={"remember": None})
 
 
 def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
@@ -95,12 +200,12 @@ def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
         return
     turn.lock(tx)
     known = find(tx, decision.request_id)
-    if known and known.record.status == "open" and not known.record.queued:
+    if known is None or known.record.status != "open" or known.record.queued:
+        return
+    if not any(made.decision == decision for made in known.record.decisions):
         last = select(func.max(tables.events.c.cursor)).where(tables.events.c.root == turn.root_key)
-        queued = _Queued(decision=decision, cursor=tx.execute(last).scalar() or 0)
-        body = _Body(pending=known.pending, preview=known.record.preview, queued=queued)
-        mine = requests.c.id == decision.request_id
-        tx.execute(update(requests).where(mine), tx.encode(body.dump()))
+        queued = _Queued(decision=storable(decision), cursor=tx.execute(last).scalar() or 0)
+        _save(tx, known.body.model_copy(update={"queued": queued}))
 
 
 def _unjudged(tx: Transaction, row: AnyRow, queued: _Queued | None) -> Decision | None:
@@ -111,16 +216,39 @@ def _unjudged(tx: Transaction, row: AnyRow, queued: _Queued | None) -> Decision 
     return None if was_refused else queued.decision
 
 
+def accepted(made: DecisionRecord, next_request_id: str | None = None) -> DecisionOutcome:
+    return DecisionOutcome(
+        outcome="accepted",
+        decided_by=made.decision.by,
+        remaining=made.remaining,
+        next_request_id=next_request_id,
+    )
+
+
+def first_answer(record: RequestRecord, decision: Decision) -> DecisionOutcome | None:
+    """What a decision that counted was told, if this one repeats its `command_id`."""
+    for made in record.decisions if decision.command_id else ():
+        first = made.decision
+        if (first.command_id, first.action) == (decision.command_id, decision.action):
+            return accepted(made, record.next_request_id if first == record.decision else None)
+    return None
+
+
 def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
-    """The reply to a decision on a request that is not open. Only a repeat of the winner passes."""
+    """The reply to a decision on a request that is not open. Only a repeat passes."""
     if known is None or known.answer is None:
         reason = f"This turn has no open request {decision.request_id!r}. See its snapshot."
         return Verdict(refusal=refused("unknown_request", reason))
     answer = known.answer
-    winner = known.record.decision
-    same = winner and (winner.command_id, winner.action) == (decision.command_id, decision.action)
-    if decision.command_id and same:
-        return Verdict(answer=answer)
+    if repeated := first_answer(known.record, decision):
+        return Verdict(answer=answer, accepted=repeated)
+    if answer.status == "superseded":
+        successor = known.record.next_request_id
+        reason = f"{answer.by} edited the call. Decide on its new request, {successor}."
+        refusal = refused("superseded", reason, answer.by)
+        return Verdict(
+            answer=answer, refusal=refusal.model_copy(update={"next_request_id": successor})
+        )
     if answer.by:
         reason = f"The request was already {answer.status} by {answer.by}."
         return Verdict(answer=answer, refusal=refused("already_decided", reason, answer.by))
@@ -155,30 +283,67 @@ def listing(
     **wanted: str | None,
 ) -> Page[RequestRecord]:
     """Open requests come oldest first, and others newest first."""
+    role = wanted.pop("role", None)
     query = select(requests).where(
         *(requests.c[name] == value for name, value in wanted.items() if value is not None)
     )
+    if role is not None:
+        query = query.where(_is_for([role]))
     if wanted.get("root_id") is None:
         query = query.where(by_index(requests, tx.scope, tx.postgres))
     if roles is not None:
-        query = query.where(or_(requests.c.role.is_(None), requests.c.role.in_(roles)))
+        query = query.where(or_(requests.c.role.is_(None), _is_for(roles)))
     newest_first = wanted.get("status") != "open"
     rows, more = page(tx, query, [requests.c.key], cursor, limit, newest_first=newest_first)
     return Page(items=[_stored(tx, row).record for row in rows], next=more)
 
 
+def _is_for(roles: Collection[str]) -> ColumnElement[bool]:
+    return or_(requests.c.role.in_(roles), requests.c.escalated_to.in_(roles))
+
+
+def audit(
+    tx: Transaction, cursor: str | None, since: float | None, until: float | None
+) -> Page[AuditRecord]:
+    """The decisions on a batch of requests, in the order in which those opened."""
+    query = select(requests)
+    if since is not None:
+        query = query.where(or_(requests.c.closed_at.is_(None), requests.c.closed_at >= since - 1))
+    if until is not None:
+        query = query.where(requests.c.opened_at < until + 1)  # the exact times are checked below
+    rows, more = page(tx, query, [requests.c.key], cursor, _AUDIT_BATCH, newest_first=False)
+    found = [
+        record
+        for known in (_stored(tx, row) for row in rows)
+        for record in (*known.body.before_reset, *audit_records(known.record))
+        if (since is None or record.decided_at.timestamp() >= since)
+        and (until is None or record.decided_at.timestamp() < until)
+    ]
+    return Page(items=found, next=more)
+
+
 def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
     body = _Body.model_validate(tx.decode(row))
+    request, decision, decisions = body.pending.request, body.decision, body.decisions
+    if decision and not decisions:  # as the first release stored it
+        decisions = [DecisionRecord(decision=decision, at=moment(row.closed_at))]
+    if decision and row.status == "approved":
+        names = [*request.approved_by, decision.by]
+        request = request.model_copy(update={"approved_by": names, "remaining": 0})
+    follow_up = body.answer.follow_up if body.answer else None
     record = RequestRecord(
-        **dict(body.pending.request),
+        **dict(request),
         root_id=row.root_id,
         scope=row.scope,
         agent=row.agent,
         preview=body.preview,
         status=row.status,
-        decision=body.decision,
+        started_by=body.started_by,
+        decision=decision,
+        decisions=decisions,
+        next_request_id=follow_up.request.request_id if follow_up else None,
         queued=_unjudged(tx, row, body.queued),
         opened_at=moment(row.opened_at),
         closed_at=moment(row.closed_at) if row.closed_at else None,
     )
-    return StoredRequest(record, body.pending, body.answer, row.closed_run)
+    return StoredRequest(record, row.closed_run, body)

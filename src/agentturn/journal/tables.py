@@ -145,6 +145,8 @@ requests = Table(
     Column("agent", Text, nullable=False),
     Column("kind", Text, nullable=False),
     Column("role", Text),
+    Column("escalated_to", Text),
+    Column("remembered_as", Text),  # see `ids.remembered`. Forgetting clears it
     _scope(),
     Column("status", Text, nullable=False),
     Column("closed_run", Text),

@@ -53,7 +53,9 @@ async def chat(
         except EOFError:
             return None
         if text:
-            turn = await turns.start(agent, text, conversation_id=conversation_id, streaming=True)
+            turn = await turns.start(
+                agent, text, conversation_id=conversation_id, streaming=True, started_by=by
+            )
             active.append(turn.id)
 
 

@@ -77,6 +77,10 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"… {one_line(message)}", "dim"
         case events.ToolResult(is_error=failed, preview=text):
             return (f"✗ {one_line(text)}", "red") if failed else (f"← {one_line(text)}", "dim")
+        case events.ApprovalCounted(by=by, remaining=remaining):
+            return f"Approved by {one_line(by)}. Waiting for {remaining} more.", "dim"
+        case events.RequestEscalated(role=role):
+            return f"Escalated to {one_line(role)}.", "yellow"
         case events.RequestClosed(status=status, by=by):
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
         case events.RetryScheduled(reason=reason, delay_seconds=seconds):

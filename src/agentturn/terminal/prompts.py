@@ -2,13 +2,14 @@
 
 import asyncio
 import getpass
+from collections.abc import Iterator
 
 from rich.console import Console
 
 from agentturn.client.client import TurnClient
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
-from agentturn.contract.requests import Action, Request
+from agentturn.contract.requests import Action, Request, deciding_roles
 from agentturn.terminal.fields import fields_of, fill
 from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.screen import as_text, err, indented, local_time, one_line, say
@@ -37,11 +38,28 @@ def show_request(request: RequestRecord, to: Console = err) -> None:
         for name, value in (request.arguments or {}).items():  # whole: it is what gets approved
             say((f"    {one_line(name)}: ", "dim"), indented(as_text(value), 8), to=to)
     if request.role:
-        say(("  for the role ", "dim"), one_line(request.role), to=to)
+        say(("  for the role ", "dim"), one_line(" or ".join(deciding_roles(request))), to=to)
+    for note in _terms(request):
+        say((f"  {one_line(note, 500)}", "dim"), to=to)
     if request.expires_at:
         say(("  expires ", "dim"), local_time(request.expires_at), to=to)
     if request.status == "open" and (queued := request.queued):
         say((f"  {queued.by} chose to {queued.action}, which waits for a worker.", "dim"), to=to)
+
+
+def _terms(request: RequestRecord) -> Iterator[str]:
+    if names := [*request.approved_earlier, *request.approved_by]:
+        yield f"approved by {', '.join(names)}"
+    if request.approvals > 1 and request.status == "open":
+        yield f"needs {request.remaining} more of {request.approvals} approvals"
+    if request.next_role:
+        yield f"then goes to the role {request.next_role}"
+    if not request.allow_starter:
+        yield f"not for {request.started_by}, who started the turn"
+    if request.escalates_at and not request.escalated:
+        yield f"escalates to {request.escalate_to} {local_time(request.escalates_at)}"
+    if request.remember_as:
+        yield f"can be remembered as {request.remember_as}"
 
 
 class Dialogue:
@@ -76,6 +94,8 @@ class Dialogue:
         request, choice = self._request, await self._choose()
         if choice in ("y", "a"):
             return "approve", {}
+        if choice == "r":
+            return "approve", {"remember": True}
         if choice in ("n", "d"):
             return "reject", {"reason": await keyboard.line("  Reason (optional): ") or None}
         fields = list(fields_of(request.schema_).values())
@@ -88,6 +108,8 @@ class Dialogue:
         choices = _CHOICES.get(self._request.kind)
         if choices is None:
             return "f"
+        if self._request.remember_as:
+            choices = choices | {"r": "remember (yes, from now on)"}
         menu = ", ".join(f"[{key}] {word}" for key, word in choices.items())
         words = {word: key for key, label in choices.items() for word in (key, label.split()[0])}
         while (typed := (await keyboard.line(f"  {menu}: ")).lower()) not in words:

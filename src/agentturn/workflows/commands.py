@@ -12,7 +12,7 @@ from temporalio.common import RawValue
 from agentturn.contract.base import preview
 from agentturn.contract.events import CommandRefused
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.names import DECIDE, FIND
+from agentturn.contract.internal.names import DECIDE, DECIDE_ON_TERMS, FIND
 from agentturn.contract.internal.payloads import Answer, DecideInput, PendingRequest, Verdict
 from agentturn.contract.limits import MAX_COMMAND_BYTES, MAX_REFUSALS_PER_MINUTE
 from agentturn.contract.requests import (
@@ -25,7 +25,7 @@ from agentturn.contract.requests import (
     malformed,
     refused,
 )
-from agentturn.workflows import status
+from agentturn.workflows import approvals, status
 from agentturn.workflows.dispatch import ActivityCall, Stalled, dispatch
 from agentturn.workflows.parsing import Malformed, read_object
 from agentturn.workflows.publisher import Publisher, signal
@@ -33,6 +33,7 @@ from agentturn.workflows.state import EDITS, MAIN
 from agentturn.workflows.turn import RunningTurn
 
 _MAX_QUESTIONS = 10
+_RECALL, _ESCALATION = "recall", "escalation"
 _ENDING = refused("turn_ended", "The turn is ending, and its requests are closed.")
 
 
@@ -51,6 +52,8 @@ class Commands:
             body = read_object(sent, MAX_COMMAND_BYTES)
             if action and body.get("action", action) != action:
                 raise Malformed(f"the signal is {action}, but its action says otherwise")
+            if "remember" in body and not workflow.patched("remember"):
+                raise Malformed("remember: Extra inputs are not permitted")
             decision = Decision.model_validate(body | ({"action": action} if action else {}))
         except (Malformed, ValidationError) as error:
             return await self._refuse(action or "decide", malformed(error))
@@ -67,7 +70,7 @@ class Commands:
             return await self._refuse(decision.action, verdict.refusal, decision)
         await self._publisher.publish()
         self._turn.mark_changed()
-        return DecisionOutcome(outcome="accepted", decided_by=decision.by)
+        return verdict.accepted or DecisionOutcome(outcome="accepted", decided_by=decision.by)
 
     async def _judge(self, decision: Decision) -> Verdict:
         wanted = decision.request_id
@@ -86,7 +89,9 @@ class Commands:
         wanted = decision.request_id
         async with self.lock:
             await self._publisher.publish()
-            await self._close_what_is_due()
+            await self._do_what_is_due()
+            if wanted not in self._state.published and self._has_terms(wanted):
+                await self._publisher.publish()  # it was waiting for a recall
             key = self._find(wanted)
             if key is None or wanted not in self._state.published or self._turn.ending:
                 return await self._look_up(decision)
@@ -95,6 +100,10 @@ class Commands:
                 reason = f"A request of kind {kind} takes {' or '.join(ACTIONS[kind])}."
                 return Verdict(refusal=refused("wrong_action", reason))
             return await self._close(key, "", decision)
+
+    def _has_terms(self, request_id: str) -> bool:
+        key = self._find(request_id)
+        return key is not None and self._state.pending_requests()[key].terms is not None
 
     def _find(self, request_id: str) -> int | None:
         waiting = self._state.pending_requests().items()
@@ -107,7 +116,9 @@ class Commands:
         if not self._state.turn_ref:
             return Verdict(refusal=refused("unknown_request", "The turn has no requests yet."))
         self._refusals += 1  # counted now, so that a burst cannot start many lookups at once
-        brief = decision.model_copy(update={"arguments": None, "values": decision.values and {}})
+        brief = decision.model_copy(
+            update={"arguments": None, "values": decision.values and {}, "remember": None}
+        )
         params = DecideInput(
             turn_ref=self._state.turn_ref, request_id=decision.request_id, decision=brief
         )
@@ -126,15 +137,20 @@ class Commands:
             status=closing,
             decision=decision,
             call=self._state.call_input(key) if edited and key != MAIN else None,
+            pending=pending if pending.terms else None,
         )
         summary = f"Close the {pending.request.kind}: {decision.action if decision else closing}"
-        activity = ActivityCall(DECIDE, params, summary, local=not edited)
+        # The first release has no such activity, so it cannot ignore the terms.
+        name = DECIDE_ON_TERMS if pending.terms or (decision and decision.remember) else DECIDE
+        activity = ActivityCall(name, params, summary, local=not edited)
         if edited:
             verdict = await dispatch(activity, Verdict, self._state.tuning, 0)
         else:
             verdict = await self._turn.run_until_done(activity, Verdict)
         if verdict.answer:
             self._apply(key, pending.request, verdict.answer)
+        elif verdict.counted and decision:
+            pending.count(decision.by)
         return verdict
 
     def _apply(self, key: int, request: Request, answer: Answer) -> None:
@@ -148,7 +164,7 @@ class Commands:
             call.answers.append(request.request_id)
             call.pending = answer.follow_up
             filled_in = answer.status == "submitted" and request.kind != "unknown_outcome"
-            call.overruled = not (answer.status == "approved" or filled_in)
+            call.overruled = not (answer.status in ("approved", "superseded") or filled_in)
         self._turn.mark_changed()
 
     async def update_requests(self) -> None:
@@ -157,7 +173,7 @@ class Commands:
         if any(self._due(key, pending) for key, pending in state.pending_requests().items()):
             async with self.lock:
                 with suppress(Stalled):
-                    await self._close_what_is_due()
+                    await self._do_what_is_due()
         between_steps = state.head and not (state.calls or state.final or self._turn.busy)
         if between_steps and state.questions and not state.question:
             state.asked += 1
@@ -177,22 +193,33 @@ class Commands:
         if "settled" in due and workflow.patched("late-result-wakes"):
             self._turn.mark_changed()
 
-    async def _close_what_is_due(self) -> None:
+    async def _do_what_is_due(self) -> None:
         # Each is looked up anew: a child may use up the budget meanwhile, which withdraws some.
         for key in list(self._state.pending_requests()):
             pending = self._state.pending_requests().get(key)
-            if pending and (closing := self._due(key, pending)):
-                await self._close(key, closing)
+            if not (pending and (due := self._due(key, pending))):
+                continue
+            if due == _ESCALATION:
+                await approvals.escalate(self._turn, pending)
+            elif due != _RECALL:
+                await self._close(key, due)
+            elif answer := await approvals.recall(self._turn, pending):
+                self._apply(key, pending.request, answer)
 
     def _due(self, key: int, pending: PendingRequest) -> str | None:
+        """The status to close the request with, or what else must be done about it now."""
         state, request = self._state, pending.request
+        if approvals.needs_recall(pending) and not (self._turn.ending or state.final):
+            return _RECALL
         if request.request_id not in state.published or self._turn.ending:
             return None
         if request.expires_at and request.expires_at <= workflow.now():
             return "expired"
         if request.kind == "unknown_outcome" and state.call_input(key).call_id in state.late:
             return "settled"
-        return "cancelled" if state.final else None
+        if state.final:
+            return "cancelled"
+        return _ESCALATION if approvals.needs_escalation(self._turn, pending) else None
 
     async def control(self, command: str, sent: RawValue) -> None:
         state = self._state

@@ -22,6 +22,7 @@ from agentturn.contract.internal.payloads import (
 )
 from agentturn.contract.turn import Usage
 from agentturn.workflows import status
+from agentturn.workflows.approvals import needs_recall
 from agentturn.workflows.dispatch import ActivityCall, Stalled
 from agentturn.workflows.turn import RunningTurn
 
@@ -49,6 +50,7 @@ class Publisher:
     async def _record(self) -> None:
         turn, state = self._turn, self._turn.state
         waiting = [] if turn.ending or state.final else list(state.pending_requests().values())
+        waiting = [pending for pending in waiting if not needs_recall(pending)]
         new = [_dated(p) for p in waiting if p.request.request_id not in state.published]
         shown = (
             state.shown
@@ -74,10 +76,10 @@ class Publisher:
         state.published += [pending.request.request_id for pending in new]
         state.shown = shown
 
-    def _summary(self) -> tuple[list[str], list[Usage]]:
+    def _summary(self) -> tuple[list[tuple[str, int, bool]], list[Usage]]:
         turn = self._turn
         below = [turn.reports[child].usage for child in turn.children if child in turn.reports]
-        return [request.request_id for request in status.own_requests(turn)], below
+        return [(r.request_id, r.remaining, r.escalated) for r in status.own_requests(turn)], below
 
     async def _report(self) -> None:
         turn = self._turn
@@ -90,9 +92,12 @@ class Publisher:
 
 
 def _dated(pending: PendingRequest) -> PendingRequest:
-    if pending.expires_in and not pending.request.expires_at:
-        expiry = workflow.now() + timedelta(seconds=pending.expires_in)
-        pending.request = pending.request.model_copy(update={"expires_at": expiry})
+    request, now = pending.request, workflow.now()
+    if pending.expires_in:  # an edited call keeps the expiry that it had, if that is earlier
+        expiry = now + timedelta(seconds=pending.expires_in)
+        pending.update(expires_at=min(expiry, request.expires_at or expiry))
+    if pending.terms and pending.terms.escalate_after and not request.escalates_at:
+        pending.update(escalates_at=now + timedelta(seconds=pending.terms.escalate_after))
     return pending
 
 

@@ -63,9 +63,9 @@ class Timers:
     def _due(self) -> Iterator[datetime]:
         state, now = self._turn.state, workflow.now()
         yield from (timer.at for timer in state.timers.values() if timer.at > self._checked_at)
-        yield from filter(
-            None, (pending.request.expires_at for pending in state.pending_requests().values())
-        )
+        for request in (pending.request for pending in state.pending_requests().values()):
+            escalation = None if request.escalated else request.escalates_at
+            yield from filter(None, (request.expires_at, escalation))
         if self._deadline:
             yield self._deadline
         if self._working_since and (limit := state.policy.max_working_seconds) is not None:

@@ -103,7 +103,7 @@ class AgentTurn:
     @workflow.signal
     @lenient
     async def approve(self, sent: RawValue) -> None:
-        """{"request_id", "by", "arguments"?, "comment"?}"""
+        """{"request_id", "by", "arguments"?, "comment"?, "remember"?}"""
         await self._commands.decide("approve", sent)
 
     @workflow.signal

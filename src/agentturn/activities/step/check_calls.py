@@ -5,19 +5,19 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from agentturn.activities.asking import Subject, approval, stages_of
 from agentturn.activities.step.context import Step, StepAction
 from agentturn.agents import context
 from agentturn.agents.agent import Agent
-from agentturn.agents.approval import Ask, Deny, Ruling, rule
+from agentturn.agents.approval import Ask, Deny, rule
 from agentturn.agents.shape import Invalid
 from agentturn.agents.tool import Tool
-from agentturn.contract.base import JsonObject, nested_deeper, preview
+from agentturn.contract.base import nested_deeper, preview
 from agentturn.contract.events import ToolCalled
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import CallOutcome, CallState, Ending, PendingRequest
+from agentturn.contract.internal.payloads import CallOutcome, CallState, Ending
 from agentturn.contract.limits import INLINE_BYTES, KB, MAX_NESTING, SHOWN_BYTES
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
-from agentturn.contract.requests import Request
 from agentturn.journal.closing import result_event
 from agentturn.journal.entries import Entry, referenced
 from agentturn.redaction import describe
@@ -44,18 +44,16 @@ async def check_calls(
         action.entries += large
         action.events.append(ToolCalled(call_id=call_id, tool=preview(asked.name), arguments=brief))
         try:
-            tool, ruling = await _rule_on(step, agent, tools, asked)
+            tool, asks = await _rule_on(step, agent, tools, asked)
         except _Refusal as refusal:
             _refuse(step, action, index, asked, refusal)
             continue
-        call = _planned(tool, asked, guarded=isinstance(ruling, Ask) or bool(tool.approval))
+        call = _planned(tool, asked, guarded=bool(asks or tool.approval))
         if tool._origin:
             action.origins[tool.name] = tool._origin
-        if isinstance(ruling, Ask):
-            request_id = ids.request(call_id, 0)
-            call.pending, large = approval(
-                request_id, step.ctx.turn_id, tool, asked.arguments, ruling, room
-            )
+        if asks:
+            subject = Subject(step.ctx.turn_id, tool.name, asked.arguments, tool.spec.parameters)
+            call.pending, large = approval(ids.request(call_id, 0), subject, stages_of(asks), room)
             action.entries += large
         action.calls.append(call)
     return action
@@ -77,7 +75,7 @@ def _as_read(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
 
 async def _rule_on(
     step: Step, agent: Agent, tools: Mapping[str, Tool], asked: ToolCall
-) -> tuple[Tool, Ruling]:
+) -> tuple[Tool, list[Ask]]:
     if (tool := tools.get(asked.name)) is None:
         there = ", ".join(tools) or "none"
         text = f"There is no tool named {preview(asked.name)!r}. The tools: {there}."
@@ -98,7 +96,7 @@ async def _rule_on(
 
 async def ruling_on(
     ctx: context.TurnContext, agent: Agent, tool: Tool, arguments: Mapping[str, Any]
-) -> Ruling:
+) -> Deny | list[Ask]:
     policies = [tool.approval] if tool._free else [tool.approval, agent.approval]
     return await rule(ctx, context.Call(tool.name, arguments), *policies)
 
@@ -131,32 +129,3 @@ def _refuse(step: Step, action: StepAction, index: int, asked: ToolCall, refusal
         action.ending = action.ending or Ending(
             code=refusal.code, reason=preview(str(refusal), 2000)
         )
-
-
-def approval(
-    request_id: str, turn_id: str, tool: Tool, arguments: JsonObject, ask: Ask, room: int
-) -> tuple[PendingRequest, list[Entry]]:
-    pending, large = new_request(
-        request_id,
-        room,
-        kind="approval",
-        turn_id=turn_id,
-        message=ask.message or f"Allow the agent to run {tool.name}?",
-        role=ask.role,
-        tool=tool.name,
-        arguments=arguments,
-        schema=tool.spec.parameters,
-    )
-    pending.expires_in = ask.expires_in.total_seconds() if ask.expires_in else None
-    return pending, large
-
-
-def new_request(request_id: str, room: int, **fields: Any) -> tuple[PendingRequest, list[Entry]]:
-    """A request, with references in place of arguments or a schema larger than `room`."""
-    large: list[Entry] = []
-    parts: list[ids.Part] = ["arguments", "schema"]
-    for name in parts:
-        fields[name], more = referenced(ids.part(request_id, name), fields.get(name), room)
-        large += more
-    fields["message"] = preview(str(fields["message"]), 4000)
-    return PendingRequest(request=Request(request_id=request_id, **fields)), large

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus as Status
 
-from agentturn.activities.step.check_calls import new_request
+from agentturn.activities.asking import new_request
 from agentturn.activities.tools import deaths
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import ToolStarted
-from agentturn.contract.internal.payloads import CallInput, CallOutcome
+from agentturn.contract.internal.payloads import CallInput, CallOutcome, Terms
 from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.requests import OUTCOME_SCHEMA
 from agentturn.journal import claims, entries, events, turns
@@ -63,6 +63,7 @@ def unknown_outcome(
     if recorded := call.outcome(tx, call.params.result_id):
         return recorded
     claims.mark_unknown(tx, call.params.call_id, call.round)
+    approval = call.approval
     pending, large = new_request(
         call.next_request_id,
         SHOWN_BYTES,
@@ -72,11 +73,19 @@ def unknown_outcome(
             f"{call.asked.name} started but {cause}, so it may or may not have taken effect. "
             "Check, then record what happened, run it again, or report it as failed."
         ),
-        role=next(filter(None, (a.record.role for a in reversed(call.answers))), None),
+        role=next(
+            (a.record.role for a in reversed(call.answers) if a.record.role and not a.pending.form),
+            None,
+        ),
         tool=call.asked.name,
         arguments=call.arguments,
         schema=OUTCOME_SCHEMA,
     )
+    if approval and (len(call.approved_by) > 1 or not approval.allow_starter):
+        # Running it again takes as many people as running it did.
+        count = len(call.approved_by)
+        pending.update(approvals=count, remaining=count, allow_starter=approval.allow_starter)
+        pending.terms = Terms()
     entries.add_missing(tx, turn, *large)
     return CallOutcome(pending=pending)
 

@@ -10,6 +10,7 @@ from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, CallState, StepOutcome
 from agentturn.contract.messages import AssistantMessage, Content, Text, ToolCall, ToolMessage
+from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import with_edits
 from agentturn.journal import claims, entries, requests
 from agentturn.journal.entries import Entry
@@ -52,11 +53,20 @@ class RecordedCall:
         return [a for a in self.answers if (a.record.kind, a.record.status) == (kind, status)]
 
     @property
+    def approval(self) -> RequestRecord | None:
+        """The last one that was granted."""
+        return next((a.record for a in reversed(self._decided("approval", "approved"))), None)
+
+    @property
+    def approved_by(self) -> tuple[str, ...]:
+        last = self.approval
+        return (*last.approved_earlier, *last.approved_by) if last else ()
+
+    @property
     def arguments(self) -> JsonObject:
         """As last approved, edits included."""
-        for approved in reversed(self._decided("approval", "approved")):
-            decision = approved.record.decision
-            return with_edits(approved.record.arguments, decision.arguments if decision else None)
+        if last := self.approval:
+            return with_edits(last.arguments, last.decision.arguments if last.decision else None)
         return self.asked.arguments
 
     @property
@@ -92,10 +102,11 @@ class RecordedCall:
     def _remarks(self) -> str:
         """Tells the model of reviewers' edits and comments."""
         remarks = []
-        for approved in self._decided("approval", "approved"):
-            if (decision := approved.record.decision) is None:
+        asked = [a.record for a in self.answers if a.record.kind == "approval"]
+        for request, decision in ((r, made.decision) for r in asked for made in r.decisions):
+            if decision.action != "approve":
                 continue
-            before = approved.record.arguments or {}
+            before = request.arguments or {}
             after = with_edits(before, decision.arguments)
             if edits := {k: v for k, v in after.items() if before.get(k, ...) != v}:
                 changed = to_json(edits).decode()

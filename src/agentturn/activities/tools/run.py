@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from agentturn.activities.asking import new_request, seconds_in
 from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_lazy
 from agentturn.activities.runtime.runtime import HostedTurn, current_run
@@ -25,7 +26,6 @@ from agentturn.activities.runtime.values import (
 )
 from agentturn.activities.step.answers import as_output
 from agentturn.activities.step.available_tools import find_tool
-from agentturn.activities.step.check_calls import new_request
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.tools.claim import is_called_off
 from agentturn.activities.tools.recorded_call import RecordedCall
@@ -165,6 +165,7 @@ class ToolRun:
         return ToolContext(
             **{f.name: getattr(turn, f.name) for f in fields(turn)},
             idempotency_key=params.call_id,
+            approved_by=call.approved_by,
             _forms=call.forms,
             _cancelled=self.cancelled,
             _progress=progress,
@@ -265,11 +266,13 @@ class ToolRun:
             kind=needed.kind,
             turn_id=self._hosted.turn.id,
             message=str(needed),
+            role=needed.form.role,
             tool=call.asked.name,
             arguments=None if call.planned.free else call.arguments,
             schema=needed.form.shape.schema,
         )
         pending.form = needed.form.name
+        pending.expires_in = seconds_in(needed.form.expires_in)
         return ToolOutput(CallOutcome(pending=pending), entries=large)
 
     async def _failed(self, call: RecordedCall, error: Exception) -> ToolOutput:

@@ -68,7 +68,8 @@ async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentI
         *(decide(console, user, request, choice, given.run_id) for request, choice in choices)
     )
     for outcome in outcomes:
-        if outcome.outcome == "refused" and status_of(outcome.code, 503) != 409:
+        is_closed = status_of(outcome.code, 503) == 409 and outcome.code != "already_approved"
+        if outcome.outcome == "refused" and not is_closed:
             raise AgentTurnError(outcome.reason or "", code=outcome.code or "")
     after = min(cursor for _, cursor in places)
     return Run(turns, given, root.turn_id, after, {request.request_id for request in requests})

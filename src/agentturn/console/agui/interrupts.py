@@ -32,6 +32,7 @@ def interrupt(request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interr
 def _schema(request: RequestRecord) -> JsonObject | None:
     if request.kind == "approval":
         properties = _APPROVED | {"editedArgs": {"type": "object"}}
+        properties |= {"remember": {"type": "boolean"}} if request.remember_as else {}
         return {"type": "object", "properties": properties, "required": ["approved"]}
     if request.kind == "unknown_outcome":
         return {"type": "object", "properties": _APPROVED | {"result": {"title": "What happened"}}}
@@ -65,10 +66,15 @@ def _verdict(payload: JsonObject, request: RequestRecord) -> Choice:
         return Choice(action="submit", values=payload)
     approved, reason = payload.get("approved"), payload.get("reason")
     # A misspelt edit must not approve the arguments that it meant to replace.
-    if not isinstance(approved, bool) or payload.keys() - {"approved", "editedArgs", "reason"}:
+    if not isinstance(approved, bool) or payload.keys() - {
+        "approved",
+        "editedArgs",
+        "reason",
+        "remember",
+    }:
         raise AgentTurnError(
-            "The payload takes `approved`, which is true or false, and may have `editedArgs` "
-            "and `reason`.",
+            "The payload takes `approved`, which is true or false, and may have `editedArgs`, "
+            "`reason` and `remember`.",
             code="invalid_input",
         )
     if not approved:
@@ -77,4 +83,6 @@ def _verdict(payload: JsonObject, request: RequestRecord) -> Choice:
     if isinstance(edits, dict) and request.kind == "approval":
         # AG-UI's edit replaces the arguments, and a decision's is merged into them.
         edits = dict.fromkeys(request.arguments or {}, REMOVED) | edits
-    return Choice(action="approve", arguments=edits, comment=reason)
+    return Choice(
+        action="approve", arguments=edits, comment=reason, remember=payload.get("remember")
+    )

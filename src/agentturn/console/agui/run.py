@@ -59,6 +59,8 @@ class Run:
                 self._statuses.pop(event.turn_id, None)
             case events.RequestOpened():
                 self._open.add(event.request.request_id)
+            case events.ApprovalCounted() if event.cursor > self.after:
+                self.answered.discard(event.request_id)  # it stays open, for someone else
             case events.RequestClosed():
                 self._open.discard(event.request_id)
             case events.ToolCalled() if event.turn_id == self.turn_id:

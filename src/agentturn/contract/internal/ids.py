@@ -51,8 +51,18 @@ def request(call_id: str, number: int) -> str:
     return f"{call_id}-{number}"
 
 
+def next_request(request_id: str) -> str:
+    call_id, _, number = request_id.rpartition("-")
+    return request(call_id, int(number) + 1)
+
+
 def call_of(request_id: str) -> str:
     return request_id.rpartition("-")[0]
+
+
+def remembered(key: str) -> str:
+    """A `remember_as` key may hold a call's arguments, and no codec covers its column."""
+    return _digest(key.encode(errors="backslashreplace").decode())
 
 
 def question(head: str, number: int) -> str:

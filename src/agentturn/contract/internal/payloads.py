@@ -7,7 +7,15 @@ default values. So a field may be added, with a default, and none may change.
 import json
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
@@ -27,6 +35,7 @@ _STORED_NAMES = {
     "hidden_from_model": "offstage",
     "imported": "given",
 }
+FOR_ANY_RELEASE = "for any release"  # a context for serializing
 
 
 def raw_json(text: str) -> RawValue:
@@ -109,12 +118,59 @@ class Opened(Internal):
     ending: Ending | None = None
 
 
-class PendingRequest(Internal):
-    """A request that is yet to be opened."""
+class Stage(Internal):
+    """An `Ask`, as data. A call has one for each role that must approve it."""
 
-    request: Request
+    message: str | None = None
+    role: str | None = None
+    expires_in: float | None = None
+    approvals: int = 1
+    allow_starter: bool = True
+    escalate_to: str | None = None
+    escalate_after: float | None = None
+    remember_as: str | None = None
+
+
+class Terms(Internal):
+    """Set on a request that is more than the first release's one decision by anyone."""
+
+    escalate_after: float | None = None
+    later: list[Stage] = Field(default_factory=list)
+    """What is asked once this request is approved."""
+    recall: bool = False
+    """A remembered approval is yet to be looked for. Until then the request does not open."""
+
+
+class PendingRequest(Internal):
+    """A request that is yet to be opened or answered."""
+
+    request: Request = Field(validation_alias=AliasChoices("request", "request_on_terms"))
     expires_in: float | None = None
     form: str | None = None
+    terms: Terms | None = None
+
+    def update(self, **fields: Any) -> None:
+        self.request = self.request.model_copy(update=fields)
+
+    def count(self, by: str) -> None:
+        request = self.request
+        self.update(approved_by=[*request.approved_by, by], remaining=request.remaining - 1)
+
+    @property
+    def outstanding(self) -> int:
+        """How many more approvals its call needs, from all roles."""
+        later = self.terms.later if self.terms else []
+        return self.request.remaining + sum(stage.approvals for stage in later)
+
+    @model_serializer(mode="wrap")
+    def _unreadable_to_first_release(
+        self, serialize: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> Any:
+        """Its workers would ignore the terms. This way they fail, and a newer one takes over."""
+        data = serialize(self)
+        if self.terms and info.context != FOR_ANY_RELEASE:
+            data["request_on_terms"] = data.pop("request")
+        return data
 
 
 class Answer(Internal):
@@ -123,7 +179,7 @@ class Answer(Internal):
     status: str
     by: str | None = None
     follow_up: PendingRequest | None = None
-    """A second approval, when edited arguments need another role."""
+    """The call's next approval: of edited arguments, or by another role."""
     message: str | None = None
     """The entry made of an answer to the application's question."""
 
@@ -256,6 +312,8 @@ class DecideInput(Internal):
     status: str = ""
     decision: Decision | None = None
     call: CallInput | None = None
+    pending: PendingRequest | None = None
+    """A request with terms, as the workflow has it. Its counts and names are the ones that hold."""
 
 
 class Verdict(Internal):
@@ -264,11 +322,15 @@ class Verdict(Internal):
     refusal: DecisionOutcome | None = None
     owner: str | None = None
     """The other turn of the same root that has the request open."""
+    accepted: DecisionOutcome | None = None
+    """The reply, where it has more to say than who decided."""
+    counted: bool = False
+    """The approval is new, and the request stays open."""
 
     @property
     def outcome(self) -> DecisionOutcome:
         by = self.answer.by if self.answer else None
-        return self.refusal or DecisionOutcome(outcome="accepted", decided_by=by)
+        return self.refusal or self.accepted or DecisionOutcome(outcome="accepted", decided_by=by)
 
 
 class RecordInput(Internal):

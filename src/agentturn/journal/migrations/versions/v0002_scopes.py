@@ -12,6 +12,7 @@ Scope = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     _add_scopes()
+    _add_approvals()
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",
@@ -41,3 +42,8 @@ def _add_scopes() -> None:
                 postgresql_where=scoped,
             )
     op.add_column("agentturn_turns", sa.Column("started_by", sa.Text))
+
+
+def _add_approvals() -> None:
+    for name in ("escalated_to", "remembered_as"):
+        op.add_column("agentturn_requests", sa.Column(name, sa.Text))
