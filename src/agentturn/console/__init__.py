@@ -2,6 +2,7 @@
 
 from agentturn.console.access import User
 from agentturn.console.app import create_app
+from agentturn.console.limits import Limits
 from agentturn.console.server import serving
 
-__all__ = ["User", "create_app", "serving"]
+__all__ = ["Limits", "User", "create_app", "serving"]

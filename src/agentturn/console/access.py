@@ -6,18 +6,22 @@ import inspect
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable, Collection
-from dataclasses import dataclass
-from typing import Literal
+import uuid
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from ipaddress import IPv6Address, IPv6Network
+from typing import Any, Literal
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import ValidationError
+from pydantic import StrictBool, ValidationError
 from pydantic_core import from_json
 
-from agentturn.contract.base import Sent, explain
+from agentturn.console.limits import Limits, PerMinute
+from agentturn.contract.base import JsonObject, Sent, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.requests import Name
+from agentturn.contract.scopes import Scope, checked_scope
 from agentturn.quotes import quote_fault
 
 VARIABLE = "AGENTTURN_CONSOLE_TOKENS"
@@ -27,14 +31,34 @@ SESSION_SECONDS = 12 * 60 * 60
 
 @dataclass(frozen=True)
 class User:
-    """Someone who is signed in. Their decisions are recorded under `name`."""
+    """Someone who is signed in. Their turns and decisions are recorded under `name`."""
 
     name: str
     roles: Collection[str] = ()
+    _: KW_ONLY
+    scope: str = ""
+    """Only the turns within it exist for them. The empty scope contains all others."""
+    metadata: Mapping[str, Any] | None = field(default=None, hash=False)
+    """Laid over the metadata of each turn that they start, so tools can trust it."""
+    agents: Collection[str] | None = None
+    """Those that they may see and start. `None` stands for all."""
+    staff: bool = True
+    """`False` is a customer, who needs a scope."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.roles, str):  # `in` would then match any part of it
-            raise TypeError(f"roles is a list of names. Write roles=[{self.roles!r}].")
+        for name, names in {"roles": self.roles, "agents": self.agents}.items():
+            if isinstance(names, str):  # `in` would then match any part of it
+                raise TypeError(f"{name} is a list of names. Write {name}=[{names!r}].")
+        if not isinstance(self.staff, bool):
+            raise TypeError(f"staff is True or False, not a {type(self.staff).__name__}.")
+        if not isinstance(self.metadata, Mapping | None):
+            raise TypeError(f"metadata is a dict, not a {type(self.metadata).__name__}.")
+        if not (checked_scope(self.scope) or self.staff):
+            reason = "scope must not be empty for a customer, who would see everyone's turns"
+            raise AgentTurnError(reason, code="invalid_input")
+
+    def has_agent(self, name: str) -> bool:
+        return self.agents is None or name in self.agents
 
 
 Authenticate = Callable[[Request], Awaitable[User | None] | User | None]
@@ -43,10 +67,15 @@ Authenticate = Callable[[Request], Awaitable[User | None] | User | None]
 class _Holder(Sent):
     name: Name
     roles: tuple[Name, ...] = ()
+    scope: Scope = ""
+    metadata: JsonObject | None = None
+    agents: tuple[Name, ...] | None = None
+    staff: StrictBool = True
 
 
 class Access:
-    def __init__(self, authenticate: Authenticate | None) -> None:
+    def __init__(self, authenticate: Authenticate | None, limits: Limits) -> None:
+        self._failures = PerMinute(limits.failed_sign_ins_per_minute, "failed sign-ins")
         self._authenticate = authenticate
         self._tokens = {} if authenticate else _read_tokens(os.environ.get(VARIABLE, ""))
         self.mode: Literal["custom", "tokens", "open"] = (
@@ -57,17 +86,31 @@ class Access:
         if self.mode == "open":
             return User(_local_name())
         if self._authenticate is None:
-            if found := self._by_token(request):
-                return found
+            user = self._by_token(request)
+            self._limit_guesses(request, bearer(request) or request.cookies.get(COOKIE), user)
+            if user:
+                return user
             reason = "Send a valid token as `Authorization: Bearer TOKEN`, or sign in."
             raise AgentTurnError(reason, code="token_required")
         answer = await run_in_threadpool(self._authenticate, request)
         user = await answer if inspect.isawaitable(answer) else answer
+        self._limit_guesses(request, request.headers.get("authorization"), user)
         if user is None:
             raise AgentTurnError("Sign in to the application first.", code="unauthenticated")
         if not isinstance(user, User):
             raise TypeError(f"authenticate must return a User or None, not {type(user).__name__}.")
         return user
+
+    def _limit_guesses(self, request: Request, guess: Hashable, found: object) -> None:
+        """Past the limit a right guess is refused too, or guessing could go on.
+
+        A wrong one counts once, so that a program with an old token locks nobody out.
+        """
+        if guess:
+            address = _address(request)
+            self._failures.check(address)
+            if not found:
+                self._failures.count(address, guess)
 
     def roles(self, user: User) -> Collection[str] | None:
         """`None` stands for every role, which whoever reaches an open console has."""
@@ -83,17 +126,28 @@ class Access:
         holders = self._tokens.items()
         return next((u for token, u in holders if _same(_session(token, expiry), session)), None)
 
-    def exchange(self, sent: str) -> str:
+    def exchange(self, request: Request, sent: str) -> str:
         """A session for a token. It is signed with the token, so removing that ends it."""
-        for token in self._tokens:
-            if _same(token, sent.strip()):
-                return _session(token, str(int(time.time()) + SESSION_SECONDS))
+        token = next((token for token in self._tokens if _same(token, sent.strip())), None)
+        self._limit_guesses(request, uuid.uuid4(), token)  # here a repeat counts too
+        if token:
+            return _session(token, str(int(time.time()) + SESSION_SECONDS))
         raise AgentTurnError("That token is not valid.", code="token_required")
 
 
 def bearer(request: Request) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _address(request: Request) -> str:
+    """For IPv6, the network of 64 bits that one subscriber usually has."""
+    host = request.client.host if request.client else ""
+    try:
+        address = IPv6Address(host)
+    except ValueError:
+        return host[:64]
+    return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
 
 
 def _session(token: str, expiry: str) -> str:
@@ -129,12 +183,15 @@ def _read_tokens(text: str) -> dict[str, User]:
             raise _malformed(f"token number {number} must be printable ASCII with no spaces")
         # An unknown key is not named: where the nesting is wrong, it may be a token.
         if not isinstance(fields, dict) or fields.keys() - _Holder.model_fields.keys():
-            raise _malformed(f"token number {number} must map to only a name and roles")
+            known = ", ".join(_Holder.model_fields)
+            raise _malformed(f"token number {number} must map to an object with only {known}")
         try:
             users[token] = User(**dict(_Holder.model_validate(fields)))
         except ValidationError as error:
             fault = explain(error).replace("tuple", "list")
             raise _malformed(f"for token number {number}, {fault}") from None
+        except AgentTurnError as error:
+            raise _malformed(f"for token number {number}, {error}") from None
     return users
 
 

@@ -14,8 +14,9 @@ from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
 from agentturn.console.guard import Guard
+from agentturn.console.limits import Limits, OpenStreams, PerMinute, limits_from_environment
 from agentturn.console.problems import explain_errors
-from agentturn.console.routing import Console
+from agentturn.console.routing import Service
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MB
 from agentturn.quotes import quote_fault
@@ -30,6 +31,7 @@ def create_app(
     *,
     authenticate: Authenticate | None = None,
     temporal_ui_url: str | None = None,
+    limits: Limits | None = None,
 ) -> FastAPI:
     """The console, to serve or to mount in another application.
 
@@ -38,6 +40,7 @@ def create_app(
             401. Without one, `AGENTTURN_CONSOLE_TOKENS` decides. With neither, only loopback
             is served.
         temporal_ui_url: The address of Temporal's Web UI, for the link on each turn's page.
+        limits: On failed sign-ins, starts and open streams. By default the environment's.
     """
     temporal_ui_url = temporal_ui_url and temporal_ui_url.strip()
     if fault := quote_fault("The Web UI's address (AGENTTURN_TEMPORAL_UI_URL)", temporal_ui_url):
@@ -45,7 +48,8 @@ def create_app(
     if temporal_ui_url and not temporal_ui_url.startswith(("http://", "https://")):
         reason = "The address of Temporal's Web UI must start with http:// or https://."
         raise AgentTurnError(reason, code="invalid_settings")
-    access = Access(authenticate)
+    limits = limits or limits_from_environment()
+    access = Access(authenticate, limits)
     app = FastAPI(
         title="AgentTurn",
         version=version("agentturn"),
@@ -54,7 +58,13 @@ def create_app(
         max_body_size=MAX_BODY_BYTES,
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.console = Console(turns._for_polling(_RECHECK_SECONDS), access, temporal_ui_url)
+    app.state.console = Service(
+        turns._for_polling(_RECHECK_SECONDS),
+        access,
+        temporal_ui_url,
+        PerMinute(limits.starts_per_minute, "starts"),
+        OpenStreams(limits.open_streams),
+    )
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
     for routes in (inbox, audit, turn_routes, library, agui, session):

@@ -5,10 +5,13 @@ from typing import Annotated, Literal
 from fastapi import Header, Response
 from pydantic import Field, StrictBool
 
+from agentturn.console import customers
 from agentturn.console.access import User
+from agentturn.console.customers import for_customers
 from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
 from agentturn.console.starting import digest
+from agentturn.console.visible import visible_request
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import Page, RequestRecord
@@ -30,6 +33,7 @@ class Choice(Sent):
 
 
 @router.get("/requests")
+@for_customers
 async def list_requests(
     console: Here,
     user: Caller,
@@ -49,13 +53,14 @@ async def list_requests(
         agent=agent,
         role=role,
         root_id=root_id,
-        roles=console.access.roles(user) if mine else None,
+        roles=console.access.roles(user) if mine or not user.staff else None,
         cursor=cursor,
         limit=limit,
     )
 
 
 @router.get("/requests/{request_id}")
+@for_customers
 async def read_request(console: Here, request_id: Name) -> RequestRecord:
     """A request, and what became of it."""
     return await console.turns.request(request_id)
@@ -69,6 +74,7 @@ async def read_request(console: Here, request_id: Name) -> RequestRecord:
         422: {"model": DecisionOutcome, "description": "Not valid. The request stays open"},
     },
 )
+@for_customers
 async def decide_request(
     console: Here,
     user: Caller,
@@ -78,7 +84,7 @@ async def decide_request(
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> DecisionOutcome:
     """Approve, reject or submit, in the caller's name."""
-    request = await console.turns.request(request_id)
+    request = await visible_request(console, request_id)
     check_role(console, user, request)
     outcome = await decide(console, user, request, choice, idempotency_key)
     response.status_code = {"accepted": 200, "queued": 202}.get(
@@ -98,6 +104,7 @@ def check_role(console: Console, user: User, request: RequestRecord) -> None:
 async def decide(
     console: Console, user: User, request: RequestRecord, choice: Choice, key: str | None
 ) -> DecisionOutcome:
+    customers.check_fields(user, choice.model_dump(exclude_defaults=True), customers.CHOICE_FIELDS)
     by = choice.by if choice.by and console.access.mode == "open" else user.name
     return await console.turns.decide(
         request.request_id,

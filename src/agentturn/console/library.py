@@ -1,6 +1,8 @@
 """Conversations, messages and agents."""
 
-from agentturn.console.routing import Here, Limit, api_router
+from agentturn.console.customers import for_customers
+from agentturn.console.routing import Caller, Here, Limit, api_router
+from agentturn.console.visible import visible_message
 from agentturn.contract.messages import Message
 from agentturn.contract.records import AgentRecord, ConversationRecord, Page, TimelineItem
 from agentturn.contract.requests import Name
@@ -9,6 +11,7 @@ router = api_router("Conversations and agents")
 
 
 @router.get("/conversations")
+@for_customers
 async def list_conversations(
     console: Here, cursor: str | None = None, limit: Limit = 50
 ) -> Page[ConversationRecord]:
@@ -17,6 +20,7 @@ async def list_conversations(
 
 
 @router.get("/conversations/{conversation_id:path}/timeline")
+@for_customers
 async def read_conversation_timeline(
     console: Here, conversation_id: Name, cursor: str | None = None, limit: Limit = 100
 ) -> Page[TimelineItem]:
@@ -25,12 +29,14 @@ async def read_conversation_timeline(
 
 
 @router.get("/messages/{message_id}")
+@for_customers
 async def read_message(console: Here, message_id: Name) -> Message:
     """The whole of a message that an event gives only the start of."""
-    return await console.turns.message(message_id)
+    return await visible_message(console, message_id)
 
 
 @router.get("/agents")
-async def list_agents(console: Here) -> list[AgentRecord]:
-    """The agents that workers have announced."""
-    return await console.turns.agents()
+@for_customers
+async def list_agents(console: Here, user: Caller) -> list[AgentRecord]:
+    """The agents that workers have announced, and that the caller may start."""
+    return [agent for agent in await console.turns.agents() if user.has_agent(agent.name)]

@@ -2,31 +2,20 @@
 
 from urllib.parse import quote
 
-from pydantic import BaseModel, Field
 from temporalio.client import WorkflowExecutionStatus
 
 from agentturn.client.client import TurnClient
+from agentturn.client.confined import input_of
 from agentturn.client.errors import explained
+from agentturn.console import customers
+from agentturn.console.answers import Overview
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.records import RequestRecord, TurnRecord
-from agentturn.contract.turn import WORKFLOW, TurnResult
+from agentturn.contract.records import TurnRecord
+from agentturn.contract.turn import WORKFLOW
 from agentturn.journal import entries
 from agentturn.journal import turns as journal_turns
 from agentturn.journal.paging import MAX_PAGE
-
-
-class Overview(BaseModel):
-    turn_id: str
-    status: str
-    reason: str | None = None
-    """What the turn waits for, or why it ended."""
-    result: TurnResult | None = None
-    pending: list[RequestRecord] = Field(default_factory=list)
-    """The open requests of the turn and its descendants."""
-    tree: list[TurnRecord] = Field(default_factory=list)
-    """The turn and then its descendants. Empty until a worker has opened it."""
-    temporal_url: str | None = None
 
 
 async def overview(console: Console, turn_id: str) -> Overview:
@@ -36,11 +25,25 @@ async def overview(console: Console, turn_id: str) -> Overview:
     except AgentTurnError as error:
         if error.code not in ("not_found", "no_journal"):
             raise
-        found = await _unopened(turns, turn_id)
+        found = await _unopened(console, turn_id)
+    if found.tree and not customers.sees(console.user, found.tree[0]):
+        raise _no_turn(turn_id)
     if base := console.temporal_ui_url:
         namespace, workflow = (quote(part, safe="") for part in (turns.temporal.namespace, turn_id))
         found.temporal_url = f"{base.rstrip('/')}/namespaces/{namespace}/workflows/{workflow}"
     return found
+
+
+async def starter_of(console: Console, turn: Overview) -> str | None:
+    if turn.tree:
+        return turn.tree[0].started_by
+    with explained(turn.turn_id):
+        starter = (await input_of(console.turns.temporal, turn.turn_id)).get("started_by")
+    return starter if isinstance(starter, str) else None
+
+
+def _no_turn(turn_id: str) -> AgentTurnError:
+    return AgentTurnError(f"There is no turn {turn_id}.", code="not_found")
 
 
 async def _recorded(turns: TurnClient, tree: list[TurnRecord]) -> Overview:
@@ -58,11 +61,14 @@ async def _recorded(turns: TurnClient, tree: list[TurnRecord]) -> Overview:
     return found
 
 
-async def _unopened(turns: TurnClient, turn_id: str) -> Overview:
+async def _unopened(console: Console, turn_id: str) -> Overview:
+    turns = console.turns
     with explained(turn_id):
         described = await turns.temporal.get_workflow_handle(turn_id).describe()
     if described.workflow_type != WORKFLOW:  # the namespace's other workflows are out of reach
-        raise AgentTurnError(f"There is no turn {turn_id}.", code="not_found")
+        raise _no_turn(turn_id)
+    if described.parent_id and not console.user.staff:
+        raise _no_turn(turn_id)
     if described.status == WorkflowExecutionStatus.RUNNING:
         reason = f"Waiting for a worker on the task queue {described.task_queue}."
         return Overview(turn_id=turn_id, status="ready", reason=reason)

@@ -13,7 +13,7 @@ from agentturn.contract.errors import AgentTurnError
 
 _CODES = {
     401: "token_required unauthenticated",
-    403: "role_required own_request foreign_host foreign_origin",
+    403: "role_required own_request staff_only not_starter foreign_host foreign_origin",
     404: "not_found unknown_request",
     409: "already_approved superseded "
     "already_decided already_queued expired settled cancelled turn_ended turn_exists",
@@ -29,6 +29,12 @@ class Problem(BaseModel):
     reason: str
 
 
+class TooMany(AgentTurnError):
+    def __init__(self, reason: str, seconds: int) -> None:
+        super().__init__(f"{reason} Try again in {seconds} s.", code="rate_limited")
+        self.seconds = seconds
+
+
 def status_of(code: str | None, default: int) -> int:
     return _STATUS.get(code or "", default)
 
@@ -42,7 +48,10 @@ def problem(code: str, reason: str) -> Response:
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(AgentTurnError)
     async def known(_: Request, error: AgentTurnError) -> Response:
-        return problem(error.code, str(error))
+        answer = problem(error.code, str(error))
+        if isinstance(error, TooMany):
+            answer.headers["Retry-After"] = str(error.seconds)
+        return answer
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: RequestValidationError) -> Response:

@@ -1,41 +1,94 @@
-"""What every route of the API shares."""
+"""What every route of the API shares.
 
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from typing import Annotated, Any
+A route is signed in, confined to the caller's scope and closed to customers without asking for it.
+"""
+
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
-from pydantic_core import from_json
+from fastapi.sse import EventSourceResponse
+from pydantic import TypeAdapter
+from pydantic_core import from_json, to_json
 
 from agentturn.client.client import TurnClient
+from agentturn.console import customers
 from agentturn.console.access import Access, User
+from agentturn.console.limits import OpenStreams, PerMinute
 from agentturn.console.problems import Problem
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.paging import MAX_PAGE
 
 
 @dataclass(frozen=True)
-class Console:
+class Service:
+    """What all callers share. A route gets a `Console` instead."""
+
     turns: TurnClient
     access: Access
     temporal_ui_url: str | None
+    starts: PerMinute
+    streams: OpenStreams
+
+
+@dataclass(frozen=True)
+class Console(Service):
+    """The service as one user has it. Its `turns` reaches nothing outside their scope."""
+
+    user: User
+
+    def within(self, scope: str | None) -> Self:
+        """Refuses a scope that is malformed, or outside the present one."""
+        return replace(self, turns=self.turns.scoped(scope)) if scope else self
+
+    def count_start(self, turn_id: str) -> None:
+        if self.user.scope:
+            self.starts.count((self.user.scope, self.user.name), turn_id)
 
 
 class _SignedIn(APIRoute):
     """Authenticates before the body is read, which a dependency would not."""
 
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        if options.get("response_class") is EventSourceResponse:
+            options["dependencies"] = [*options["dependencies"], Depends(_counted_stream)]
+        super().__init__(path, endpoint, **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def guarded(request: Request) -> Response:
-            request.state.agentturn_user = await (await _console(request)).access.user(request)
+            service: Service = request.app.state.console
+            user = request.state.agentturn_user = await service.access.user(request)
+            if not (user.staff or self.endpoint in customers.ROUTES):
+                raise AgentTurnError("Only staff may use this route.", code="staff_only")
             if body := await request.body():
                 _check_json(body, request.headers.get("content-type", ""))
-            return await handle(request)
+            try:
+                response = await handle(request)
+            except AgentTurnError as error:
+                error.args = (customers.reason_for(user, error.code, str(error)),)
+                raise
+            return response if user.staff else self._cut_down(user, response)
 
         return guarded
+
+    def _cut_down(self, user: User, response: Response) -> Response:
+        if not isinstance(response, StreamingResponse):
+            answer = self._answer.validate_json(bytes(response.body))
+            response.body = to_json(customers.shown(user, answer))
+            response.headers["Content-Length"] = str(len(response.body))
+        return response
+
+    @cached_property
+    def _answer(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.response_model)
 
 
 def _check_json(body: bytes, content_type: str) -> None:
@@ -54,14 +107,20 @@ def api_router(tag: str) -> APIRouter:
         prefix="/api",
         tags=[tag],
         route_class=_SignedIn,
-        dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the OpenAPI document
+        dependencies=[
+            Depends(HTTPBearer(auto_error=False)),  # for the OpenAPI document
+            Depends(_console),
+        ],
         responses={"4XX": {"model": Problem}, 503: {"model": Problem}},
     )
 
 
-async def _console(request: Request) -> Console:
-    console: Console = request.app.state.console
-    return console
+async def _console(
+    request: Request,
+    scope: Annotated[str | None, Query(description="Acts within this part of one's scope.")] = None,
+) -> Console:
+    user = await _user(request)
+    return Console(**vars(request.app.state.console), user=user).within(user.scope).within(scope)
 
 
 async def _user(request: Request) -> User:
@@ -72,3 +131,9 @@ async def _user(request: Request) -> User:
 Here = Annotated[Console, Depends(_console)]
 Caller = Annotated[User, Depends(_user)]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+
+
+async def _counted_stream(console: Here) -> AsyncIterator[None]:
+    user = console.user
+    with console.streams.held_by((user.scope, user.name)) if user.scope else nullcontext():
+        yield

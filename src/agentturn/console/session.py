@@ -1,11 +1,10 @@
 """Signing in and out."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
 
 from agentturn.console.access import COOKIE, SESSION_SECONDS
+from agentturn.console.answers import Session
+from agentturn.console.customers import for_customers
 from agentturn.console.routing import Caller, Here, api_router
 from agentturn.contract.base import Sent
 
@@ -13,18 +12,12 @@ router = api_router("Session")
 public = APIRouter(prefix="/api", tags=["Session"])
 
 
-class Session(BaseModel):
-    name: str
-    roles: list[str] | None
-    """`None` where there is no authentication, and so every role."""
-    authentication: Literal["custom", "tokens", "open"]
-
-
 class Login(Sent):
     token: str
 
 
 @router.get("/session")
+@for_customers
 async def read_session(console: Here, user: Caller) -> Session:
     """Who the caller is."""
     roles = console.access.roles(user)
@@ -32,15 +25,18 @@ async def read_session(console: Here, user: Caller) -> Session:
         name=user.name,
         roles=None if roles is None else list(roles),
         authentication=console.access.mode,
+        scope=user.scope,
+        agents=None if user.agents is None else list(user.agents),
+        staff=user.staff,
     )
 
 
 @public.post("/session", status_code=204)
-async def sign_in(console: Here, login: Login, request: Request, response: Response) -> None:
+async def sign_in(login: Login, request: Request, response: Response) -> None:
     """Exchange a token for a cookie that lasts twelve hours."""
     response.set_cookie(
         COOKIE,
-        console.access.exchange(login.token),
+        request.app.state.console.access.exchange(request, login.token),
         max_age=SESSION_SECONDS,
         path=None,  # so it goes to this API alone, under whatever prefix the browser sees
         secure=request.headers.get("origin", request.url.scheme).startswith("https"),

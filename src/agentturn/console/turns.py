@@ -3,33 +3,32 @@
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from agentturn.client.handle import TurnHandle
-from agentturn.console.overview import Overview, overview
+from agentturn.console import customers
+from agentturn.console.answers import Overview, Started
+from agentturn.console.customers import for_customers
+from agentturn.console.overview import overview, starter_of
 from agentturn.console.problems import Problem
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
-from agentturn.console.starting import digest, start_once
+from agentturn.console.starting import start_once, turn_id_for
+from agentturn.console.visible import sees_event
 from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.records import Page, TimelineItem, TurnRecord
 from agentturn.contract.requests import Name
-from agentturn.contract.start import start_body
 from agentturn.contract.turn import TERMINAL, TurnInput
 
 router = api_router("Turns")
 _TURN = "/turns/{turn_id:path}"  # an id may hold slashes, so the bare route comes last
 _MAX_CURSOR = 2**62
-
-
-class Started(BaseModel):
-    turn_id: str
 
 
 class Why(Sent):
@@ -45,25 +44,26 @@ class Pause(Resume):
 
 
 @router.post("/turns", status_code=201, responses={200: {"description": "Started earlier"}})
+@for_customers
 async def start_turn(
     console: Here,
-    user: Caller,
     start: Annotated[TurnInput, BeforeValidator(with_own_history)],
     request: Request,
     response: Response,
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> Started:
     """Start a turn. Sent again with the same `Idempotency-Key`, it names the same turn."""
-    options: Any = start.model_dump(exclude_unset=True, exclude={"agent", "input"})
-    body = start_body(start.agent, start.input, options)
-    turn_id = f"turn-{digest(user.name, idempotency_key or uuid.uuid4().hex)}"
-    if not await start_once(console.turns, turn_id, body):
+    options = start.model_dump(exclude_unset=True, exclude={"agent", "input", "scope"})
+    console = console.within(start.scope)
+    turn_id = turn_id_for(console, idempotency_key or uuid.uuid4().hex)
+    if not await start_once(console, turn_id, start.agent, start.input, options):
         response.status_code = 200
     response.headers["Location"] = f"{request.url.path}/{turn_id}"
     return Started(turn_id=turn_id)
 
 
 @router.get("/turns")
+@for_customers
 async def list_turns(
     console: Here,
     status: Name | None = None,
@@ -94,7 +94,10 @@ async def _events(
 
 
 @router.get(f"{_TURN}/events", response_class=EventSourceResponse)
+@for_customers
 async def follow_turn(
+    console: Here,
+    user: Caller,
     events: Annotated[AsyncGenerator[Event, None], Depends(_events)],
 ) -> AsyncIterator[ServerSentEvent]:
     """The events of a turn and its descendants, live until it ends."""
@@ -102,12 +105,16 @@ async def follow_turn(
     try:
         async with aclosing(events):
             async for event in events:
-                yield ServerSentEvent(id=str(event.cursor), data=event)
+                if await sees_event(console, event):
+                    data = event if user.staff else customers.shown(user, event)
+                    yield ServerSentEvent(id=str(event.cursor), data=data)
     except AgentTurnError as error:
-        yield ServerSentEvent(event="problem", data=Problem(code=error.code, reason=str(error)))
+        reason = customers.reason_for(user, error.code, str(error))
+        yield ServerSentEvent(event="problem", data=Problem(code=error.code, reason=reason))
 
 
 @router.get(f"{_TURN}/timeline")
+@for_customers
 async def read_turn_timeline(
     console: Here, turn_id: Name, cursor: str | None = None, limit: Limit = 100
 ) -> Page[TimelineItem]:
@@ -117,12 +124,17 @@ async def read_turn_timeline(
 
 
 async def _still_open(console: Console, turn_id: str) -> TurnHandle:
-    if (status := (await overview(console, turn_id)).status) in TERMINAL:
-        raise AgentTurnError(f"The turn has ended as {status}.", code="turn_ended")
+    """The turn, if the caller may act on it. A customer may act only on those that they started."""
+    turn, user = await overview(console, turn_id), console.user
+    if not user.staff and await starter_of(console, turn) != user.name.strip():
+        raise AgentTurnError("Only whoever started this turn may do that.", code="not_starter")
+    if turn.status in TERMINAL:
+        raise AgentTurnError(f"The turn has ended as {turn.status}.", code="turn_ended")
     return console.turns.get(turn_id)
 
 
 @router.post(f"{_TURN}/cancel", status_code=202)
+@for_customers
 async def cancel_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
     """End a turn and its descendants."""
     reason = f"{why.reason} ({user.name})" if why and why.reason else f"{user.name} stopped it."
@@ -150,6 +162,7 @@ async def step_turn(console: Here, user: Caller, turn_id: Name, why: Why | None 
 
 
 @router.get(_TURN)
+@for_customers
 async def read_turn(console: Here, turn_id: Name) -> Overview:
     """Where a turn stands, with its open requests and its descendants."""
     return await overview(console, turn_id)

@@ -9,18 +9,20 @@ from fastapi import Depends
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import TypeAdapter, ValidationError
 
+from agentturn.console import customers
 from agentturn.console.access import User
 from agentturn.console.agui.inputs import content_of, history_of
 from agentturn.console.agui.interrupts import choice_of, place_of
 from agentturn.console.agui.run import Run
+from agentturn.console.customers import for_customers
 from agentturn.console.inbox import check_role, decide
 from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, api_router
-from agentturn.console.starting import digest, start_once
+from agentturn.console.starting import check_agent, start_once, turn_id_for
+from agentturn.console.visible import visible_request
 from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.requests import Name
-from agentturn.contract.start import start_body
 
 router = api_router("AG-UI")
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
@@ -31,31 +33,33 @@ async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput
         thread = _NAME.validate_python(given.thread_id)
     except ValidationError as error:
         raise AgentTurnError(f"threadId: {explain(error)}", code="invalid_input") from None
+    check_agent(console, agent)
     if given.resume:
         return await _resume(console, user, thread, given)
     latest = (await console.turns.turns(conversation_id=thread, limit=1)).items
     last = given.messages[-1] if given.messages else None
     if not isinstance(last, ag.UserMessage):
         if latest and not latest[0].result:  # a front end that was reloaded finds its place again
-            return Run(console.turns, given, latest[0].turn_id)
+            return Run(console, given, latest[0].turn_id)
         reason = "End `messages` with a user message, or answer interrupts with `resume`."
         raise AgentTurnError(reason, code="invalid_input")
-    turn_id = f"turn-{digest(user.name, thread, given.run_id)}"
+    turn_id = turn_id_for(console, thread, given.run_id)
     if not latest or latest[0].turn_id != turn_id:  # else it is the same run, sent again
         options: Any = {"conversation_id": thread, "streaming": True}
         if isinstance(given.forwarded_props, dict) and "variables" in given.forwarded_props:
             options["variables"] = given.forwarded_props["variables"]
         if not latest and (history := history_of(given.messages[:-1])):
             options["history"] = history
-        content: Any = content_of(last)
-        await start_once(console.turns, turn_id, start_body(agent, content, options))
-    return Run(console.turns, given, turn_id)
+        if not user.staff:  # front ends send these unasked, so they are not refused
+            options = {name: options[name] for name in options.keys() & customers.START_OPTIONS}
+        await start_once(console, turn_id, agent, content_of(last), options)
+    return Run(console, given, turn_id)
 
 
 async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentInput) -> Run:
     turns, entries = console.turns, given.resume or []
     places = [place_of(entry) for entry in entries]
-    requests = [await turns.request(request_id) for request_id, _ in places]
+    requests = [await visible_request(console, request_id) for request_id, _ in places]
     root = (await turns.tree(requests[0].root_id))[0]
     if root.conversation_id != thread or any(r.root_id != root.turn_id for r in requests):
         raise AgentTurnError("This thread has no such interrupt.", code="not_found")
@@ -72,10 +76,11 @@ async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentI
         if outcome.outcome == "refused" and not is_closed:
             raise AgentTurnError(outcome.reason or "", code=outcome.code or "")
     after = min(cursor for _, cursor in places)
-    return Run(turns, given, root.turn_id, after, {request.request_id for request in requests})
+    return Run(console, given, root.turn_id, after, {request.request_id for request in requests})
 
 
 @router.post("/agui/{agent}", response_class=EventSourceResponse)
+@for_customers
 async def run_agent(run: Annotated[Run, Depends(_run)]) -> AsyncIterator[ServerSentEvent]:
     """Run an agent for an AG-UI front end."""
     async for event in run.stream():

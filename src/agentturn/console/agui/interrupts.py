@@ -5,6 +5,8 @@ import re
 from ag_ui import core as ag
 from pydantic import ValidationError
 
+from agentturn.console import customers
+from agentturn.console.access import User
 from agentturn.console.inbox import Choice
 from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.errors import AgentTurnError
@@ -15,7 +17,7 @@ from agentturn.contract.requests import REMOVED
 _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
 
 
-def interrupt(request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interrupt:
+def interrupt(user: User, request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interrupt:
     """Its id carries the cursor that the next run goes on from, so the server keeps nothing."""
     call_id = ids.call_of(request.request_id)
     return ag.Interrupt(
@@ -25,7 +27,7 @@ def interrupt(request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interr
         tool_call_id=call_id if call_id in calls else None,
         response_schema=_schema(request),
         expires_at=request.expires_at.isoformat() if request.expires_at else None,
-        metadata={"request": request.model_dump(mode="json")},
+        metadata={"request": customers.shown(user, request)},
     )
 
 

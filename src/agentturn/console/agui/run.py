@@ -8,8 +8,10 @@ from ag_ui import core as ag
 
 from agentturn import events
 from agentturn.client.client import TurnClient
+from agentturn.console import customers
 from agentturn.console.agui.interrupts import interrupt
 from agentturn.console.agui.messages import MessageEvents
+from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.paging import MAX_PAGE
 
@@ -18,7 +20,7 @@ _WORKING = {"ready", "running", "retry_scheduled"}
 
 @dataclass
 class Run:
-    turns: TurnClient
+    console: Console
     given: ag.RunAgentInput
     turn_id: str
     after: int = 0
@@ -27,6 +29,10 @@ class Run:
     _statuses: dict[str, str] = field(default_factory=dict)
     _open: set[str] = field(default_factory=set)
     _calls: set[str] = field(default_factory=set)
+
+    @property
+    def turns(self) -> TurnClient:
+        return self.console.turns
 
     async def stream(self) -> AsyncIterator[ag.BaseEvent]:
         yield ag.RunStartedEvent(thread_id=self.given.thread_id, run_id=self.given.run_id)
@@ -37,9 +43,7 @@ class Run:
                     self._note(event)
                     if event.cursor <= self.after:
                         continue
-                    for said in (
-                        await messages.translate(event) if event.turn_id == self.turn_id else ()
-                    ):
+                    for said in await messages.translate(event) if self._is_shown(event) else ():
                         yield said
                     if outcome := await self._interruption(event):
                         yield self._finished(outcome=outcome)
@@ -47,7 +51,10 @@ class Run:
             for said in [*messages.end_text(), *await self._ending(messages)]:
                 yield said
         except AgentTurnError as error:
-            yield ag.RunErrorEvent(message=str(error), code=error.code)
+            yield self._failed(error.code, str(error))
+
+    def _is_shown(self, event: events.Event) -> bool:
+        return event.turn_id == self.turn_id and customers.sees(self.console.user, event)
 
     def _note(self, event: events.Event) -> None:
         match event:
@@ -63,7 +70,7 @@ class Run:
                 self.answered.discard(event.request_id)  # it stays open, for someone else
             case events.RequestClosed():
                 self._open.discard(event.request_id)
-            case events.ToolCalled() if event.turn_id == self.turn_id:
+            case events.ToolCalled() if self._is_shown(event):
                 self._calls.add(event.call_id)
 
     async def _interruption(self, event: events.Event) -> ag.RunFinishedInterruptOutcome | None:
@@ -72,8 +79,11 @@ class Run:
         pending = (await self.turns.inbox(root_id=self.turn_id, limit=MAX_PAGE)).items
         if len(pending) < MAX_PAGE and {r.request_id for r in pending} != self._open:
             return None  # the stream is behind the journal, so more events are coming
-        interrupts = [interrupt(request, event.cursor, self._calls) for request in pending]
-        return ag.RunFinishedInterruptOutcome(interrupts=interrupts)
+        user = self.console.user
+        own = [request for request in pending if customers.sees(user, request)]
+        interrupts = [interrupt(user, request, event.cursor, self._calls) for request in own]
+        # While only staff can answer, a customer's run stays open.
+        return ag.RunFinishedInterruptOutcome(interrupts=interrupts) if interrupts else None
 
     async def _ending(self, messages: MessageEvents) -> list[ag.BaseEvent]:
         result = await self.turns.get(self.turn_id).result()
@@ -81,9 +91,13 @@ class Run:
             return [self._finished(outcome=ag.RunFinishedCancelledOutcome())]
         if result.status != "completed":
             code = result.code or result.status
-            return [ag.RunErrorEvent(message=result.reason or result.status, code=code)]
+            return [self._failed(code, result.reason or result.status)]
         finished = self._finished(ag.RunFinishedSuccessOutcome(), result.output)
         return [*messages.conclude(self.turn_id, result.output), finished]
+
+    def _failed(self, code: str, reason: str) -> ag.BaseEvent:
+        message = customers.reason_for(self.console.user, code, reason)
+        return ag.RunErrorEvent(message=message, code=code)
 
     def _finished(self, outcome: ag.RunFinishedOutcome, result: object = None) -> ag.BaseEvent:
         return ag.RunFinishedEvent(

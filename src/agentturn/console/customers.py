@@ -1,0 +1,141 @@
+"""All that a customer may see and send. Whatever is not listed here is closed to them.
+
+To open a route, put `@for_customers` under its decorator. To open an event, a type of answer or a
+field, add it to `FIELDS`. For staff, every function here lets everything through.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from agentturn.console.access import User
+from agentturn.console.answers import Overview, Session, Started
+from agentturn.console.problems import status_of
+from agentturn.contract import events, messages, records
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.requests import DecisionOutcome, Request
+from agentturn.contract.turn import TurnResult
+
+_EVENT = "type cursor at turn_id root_id"
+_REQUEST = "request_id kind turn_id message role tool arguments schema_ expires_at"
+FIELDS: dict[type[BaseModel], str] = {
+    events.TurnStarted: f"{_EVENT} preview",
+    events.StatusChanged: f"{_EVENT} status",
+    events.TextDelta: f"{_EVENT} text",
+    events.Retracted: _EVENT,
+    events.ModelCompleted: f"{_EVENT} message_id",
+    events.MessageAdded: f"{_EVENT} message_id preview",
+    events.RequestOpened: f"{_EVENT} request",
+    events.RequestClosed: f"{_EVENT} request_id status",
+    events.TurnEnded: f"{_EVENT} result",
+    messages.UserMessage: "role content",
+    messages.AssistantMessage: "role content",
+    messages.Text: "type text",
+    messages.Media: "type media_type data url name",
+    records.Page: "items next",
+    records.AgentRecord: "name description",
+    records.ConversationRecord: "conversation_id scope agent preview active_turn_id updated_at",
+    records.MessageRecord: "id turn_id scope at message",
+    records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at",
+    records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
+    "started_at ended_at result",
+    Request: _REQUEST,
+    DecisionOutcome: "outcome code reason errors",
+    TurnResult: "status output code",
+    Overview: "turn_id status result pending tree",
+    Session: "name roles authentication scope agents staff",
+    Started: "turn_id",
+}
+START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming"}
+CHOICE_FIELDS = {"action", "arguments", "comment", "reason", "values", "by"}
+KINDS_WITHOUT_ROLE = {"form", "question"}
+"""The requests that a customer may answer when they name no role."""
+EXPLAINED = {
+    "invalid_input", "invalid_command", "invalid_values", "invalid_arguments", "wrong_action",
+    "key_reused", "turn_ended", "staff_only", "not_starter", "rate_limited",
+}  # fmt: skip
+"""The codes whose reason speaks only of what the customer sent."""
+
+ROUTES: set[Callable[..., Any]] = set()
+_Route = TypeVar("_Route", bound=Callable[..., Any])
+
+
+def for_customers(route: _Route) -> _Route:
+    """Opens a route. Its answer is cut down to `FIELDS`. A stream must call `shown` itself."""
+    ROUTES.add(route)
+    return route
+
+
+def check_fields(user: User, sent: Iterable[str], allowed: Collection[str]) -> None:
+    if not user.staff and (closed := sorted(set(sent).difference(allowed))):
+        reason = f"Only staff may send {', '.join(closed)}. Leave that out."
+        raise AgentTurnError(reason, code="staff_only")
+
+
+def sees(user: User, value: object) -> bool:
+    """Whether something within the user's scope exists for them."""
+    if user.staff or not isinstance(value, BaseModel):
+        return True
+    if _kind(value) not in FIELDS:
+        return False
+    match value:
+        case Request():
+            return value.role in user.roles if value.role else value.kind in KINDS_WITHOUT_ROLE
+        case records.TurnRecord():
+            return value.parent_id is None
+        case records.MessageRecord():
+            return sees(user, value.message) and bool(value.message.parts)
+        case messages.UserMessage() | events.MessageAdded():
+            return not value.hidden
+    return True
+
+
+def shown(user: User, value: Any) -> Any:
+    """`value` as JSON data, with only what the user may see of it."""
+    if user.staff:
+        return to_jsonable_python(value)
+    if isinstance(value, list):
+        return [shown(user, item) for item in value if sees(user, item)]
+    if not isinstance(value, BaseModel):
+        return to_jsonable_python(value)
+    if not sees(user, value):
+        raise AgentTurnError(reason_for(user, "not_found", ""), code="not_found")
+    value = _reworded(user, value)
+    fields = type(value).model_fields
+    return {
+        fields[name].alias or name: shown(user, getattr(value, name))
+        for name in FIELDS[_kind(value)].split()
+    }
+
+
+def reason_for(user: User, code: str | None, reason: str) -> str:
+    """Other reasons may name staff, policies, providers or servers."""
+    if user.staff or code in EXPLAINED:
+        return reason
+    return {
+        404: "It was not found.",
+        409: "It is no longer open.",
+        422: "It was refused.",
+    }.get(status_of(code, 503), "It could not be done. Try again later.")
+
+
+def _kind(value: BaseModel) -> type[BaseModel]:
+    return value.__pydantic_generic_metadata__["origin"] or type(value)
+
+
+def _reworded(user: User, value: BaseModel) -> BaseModel:
+    """A child's request appears as its root turn's."""
+    match value:
+        case events.RequestOpened():
+            request = value.request.model_copy(update={"turn_id": value.root_id})
+            return value.model_copy(update={"turn_id": value.root_id, "request": request})
+        case events.RequestClosed() | records.RequestRecord():
+            return value.model_copy(update={"turn_id": value.root_id})
+        case DecisionOutcome(outcome="refused"):
+            reason = reason_for(user, value.code, value.reason or "")
+            return value.model_copy(update={"reason": reason})
+        case DecisionOutcome():
+            return value.model_copy(update={"reason": None})
+    return value
