@@ -83,6 +83,9 @@ def routes():
     for path, methods in console.openapi()["paths"].items():
         for method, operation in methods.items():
             query = [p["name"] for p in operation.get("parameters", ()) if p["in"] != "path"]
+            if "scope" in query:
+                query.remove("scope")
+                yield f"{method.upper()} {path} ?scope"
             yield f"{method.upper()} {path} {' '.join(query)}".strip()
     yield from http_bodies(console.openapi())
 

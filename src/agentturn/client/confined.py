@@ -12,6 +12,7 @@ from temporalio.client import Client, WorkflowHistoryEventAsyncIterator
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.scopes import checked_scope, contains
 from agentturn.contract.turn import WORKFLOW
@@ -27,17 +28,23 @@ def confined(temporal: Client, scope: str) -> Client:
 
 async def scope_of(temporal: Client, turn_id: str, run_id: str | None = None) -> str:
     """The empty scope if the workflow is no turn, or its scope is malformed."""
+    body = await input_of(temporal, turn_id, run_id)
+    with suppress(AgentTurnError):
+        return checked_scope(body.get("scope"))
+    return ""
+
+
+async def input_of(temporal: Client, turn_id: str, run_id: str | None = None) -> JsonObject:
+    """A turn's input, or the state that its run carried over. Empty if the workflow is no turn."""
     events = temporal.get_workflow_handle(turn_id, run_id=run_id).fetch_history_events(page_size=1)
     started = (await anext(events)).workflow_execution_started_event_attributes
     if started.workflow_type.name != WORKFLOW or len(started.input.payloads) != 1:
-        return ""
+        return {}
     [sent] = await temporal.data_converter.decode(started.input.payloads, [RawValue])
-    with suppress(Malformed, AgentTurnError):
+    with suppress(Malformed):
         body = read_object(sent, None)
-        if started.continued_execution_run_id:
-            body = body.get("$state", body)
-        return checked_scope(body.get("scope"))
-    return ""
+        return body.get("$state", body) if started.continued_execution_run_id else body
+    return {}
 
 
 class _Confinement(client.Interceptor):

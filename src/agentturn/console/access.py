@@ -74,7 +74,8 @@ class _Holder(Sent):
 
 
 class Access:
-    def __init__(self, authenticate: Authenticate | None, limits: Limits) -> None:
+    def __init__(self, authenticate: Authenticate | None, limits: Limits | None = None) -> None:
+        limits = limits or Limits()
         self._failures = PerMinute(limits.failed_sign_ins_per_minute, "failed sign-ins")
         self._authenticate = authenticate
         self._tokens = {} if authenticate else _read_tokens(os.environ.get(VARIABLE, ""))

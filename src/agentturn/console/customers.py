@@ -133,9 +133,7 @@ def _reworded(user: User, value: BaseModel) -> BaseModel:
             return value.model_copy(update={"turn_id": value.root_id, "request": request})
         case events.RequestClosed() | records.RequestRecord():
             return value.model_copy(update={"turn_id": value.root_id})
-        case DecisionOutcome(outcome="refused"):
-            reason = reason_for(user, value.code, value.reason or "")
-            return value.model_copy(update={"reason": reason})
-        case DecisionOutcome():
-            return value.model_copy(update={"reason": None})
+        case DecisionOutcome() if value.code not in EXPLAINED:
+            reason = value.code and reason_for(user, value.code, "")
+            return value.model_copy(update={"reason": reason, "errors": {}})
     return value

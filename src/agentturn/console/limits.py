@@ -10,8 +10,8 @@ from pydantic import PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from agentturn.console.problems import TooMany
-from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
+from agentturn.quotes import quote_fault
 
 MAX_COUNTED = 10_000
 _WINDOW_SECONDS = 60
@@ -35,7 +35,9 @@ def limits_from_environment() -> Limits:
     try:
         return Limits()
     except ValidationError as error:
-        reason = f"A limit among the AGENTTURN_CONSOLE_ variables is malformed: {explain(error)}"
+        fault = error.errors()[0]
+        name = f"AGENTTURN_CONSOLE_{fault['loc'][0]}".upper()
+        reason = quote_fault(name, fault["input"]) or f"{name}: {fault['msg']}."
         raise AgentTurnError(reason, code="invalid_settings") from None
 
 
