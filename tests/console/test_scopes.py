@@ -358,7 +358,10 @@ async def test_a_customers_run_interrupts_only_for_what_they_may_answer(mall):
     thread = uuid.uuid4().hex
     props = {"forwardedProps": {"variables": {"a": 1}}}
     first = await mall.run("ana", thread, "forged", "Forged.", "everything", **props)
-    interrupts = streamed(first)[-1]["outcome"]["interrupts"]
+    root = streamed(first)[-1]["outcome"]["interrupts"][0]["metadata"]["request"]["root_id"]
+    await mall.pending(4, root_id=root)  # the child may ask a moment later
+    replay = await mall.run("ana", thread)
+    interrupts = streamed(replay)[-1]["outcome"]["interrupts"]
     answers = {"Buy it?": {"approved": True}, "Which size?": "Large"}
     assert {interrupt["message"] for interrupt in interrupts} == answers.keys()
 
@@ -367,12 +370,11 @@ async def test_a_customers_run_interrupts_only_for_what_they_may_answer(mall):
         for i in interrupts
     ]
     running = asyncio.create_task(mall.run("ana", thread, resume=resume))
-    root = interrupts[0]["metadata"]["request"]["root_id"]
     for request in (await mall.pending(2, root_id=root)).values():
         await mall.turns.decide(request.request_id, "approve", by="SECRET-name")
     second = await running
     assert streamed(second)[-1]["result"] == "All done."
-    assert not re.search("SECRET|TOOL_CALL", first.text + second.text)
+    assert not re.search("SECRET|TOOL_CALL", first.text + replay.text + second.text)
 
     stored = await mall.turns._records.read(turns.get, root)
     assert (stored.scope, stored.started_by) == (ANA, "ana")

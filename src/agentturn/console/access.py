@@ -57,7 +57,7 @@ class User:
             reason = "scope must not be empty for a customer, who would see everyone's turns"
             raise AgentTurnError(reason, code="invalid_input")
 
-    def has_agent(self, name: str) -> bool:
+    def _has_agent(self, name: str) -> bool:
         return self.agents is None or name in self.agents
 
 

@@ -39,4 +39,4 @@ async def read_message(console: Here, message_id: Name) -> Message:
 @for_customers
 async def list_agents(console: Here, user: Caller) -> list[AgentRecord]:
     """The agents that workers have announced, and that the caller may start."""
-    return [agent for agent in await console.turns.agents() if user.has_agent(agent.name)]
+    return [agent for agent in await console.turns.agents() if user._has_agent(agent.name)]

@@ -27,7 +27,7 @@ def turn_id_for(console: Console, *key: str) -> str:
 
 
 def check_agent(console: Console, agent: str) -> None:
-    if not console.user.has_agent(agent):
+    if not console.user._has_agent(agent):
         raise AgentTurnError(f"There is no agent {agent}.", code="not_found")
 
 
