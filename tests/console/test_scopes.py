@@ -13,6 +13,7 @@ from agentturn import Agent, AgentTurnError, Ask, TurnClient, UserMessage, tool
 from agentturn.console import User, create_app, customers
 from agentturn.console.starting import digest
 from agentturn.contract.events import parse_event
+from agentturn.contract.requests import Request
 from agentturn.journal import turns
 from agentturn.models import ModelError
 from agentturn.testing import ScriptedModel, call, reply
@@ -169,6 +170,8 @@ ROUTES = {
         {"threadId": "{conversation_id}", "runId": "r", "messages": [], "resume": [RESUME]},
     ),
     "POST /erase": (STAFF, {"conversation_id": "{conversation_id}"}),
+    "GET /audit": (STAFF, None),
+    "POST /forget": (STAFF, {"conversation_id": "{conversation_id}", "key": "k"}),
     "GET /session": (OPEN, None),
 }
 WITHOUT_A_USER = {"POST /session", "DELETE /session"}
@@ -414,6 +417,20 @@ async def test_staff_erase_what_they_name_and_no_neighbour(mall):
         assert (await mall.send("acme", "POST", "/erase", body, **params)).json()["turns"] == 1
     left = {turn["turn_id"] for turn in (await mall.get("acme", "/turns"))["items"]}
     assert [turn.turn_id in left for turn in started] == [False, False, True]
+
+
+def test_a_customer_sees_a_request_once_it_is_escalated_to_their_role():
+    ana = User("ana", ["buyer"], scope=ANA, staff=False)
+    asked = {
+        "request_id": "r",
+        "kind": "approval",
+        "turn_id": "t",
+        "message": "",
+        "role": "manager",
+    }
+    for escalated in (False, True):
+        request = Request(**asked, escalate_to="buyer", escalated=escalated)
+        assert customers.sees(ana, request) == escalated
 
 
 def test_the_allow_list_names_real_fields_and_a_new_event_is_closed():

@@ -15,11 +15,11 @@ from agentturn.console.answers import Overview, Session, Started
 from agentturn.console.problems import status_of
 from agentturn.contract import events, messages, records
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.requests import DecisionOutcome, Request
+from agentturn.contract.requests import DecisionOutcome, Request, deciding_roles
 from agentturn.contract.turn import TurnResult
 
 _EVENT = "type cursor at turn_id root_id"
-_REQUEST = "request_id kind turn_id message role tool arguments schema_ expires_at"
+_REQUEST = "request_id kind turn_id message role tool arguments schema_ expires_at remaining"
 FIELDS: dict[type[BaseModel], str] = {
     events.TurnStarted: f"{_EVENT} preview",
     events.StatusChanged: f"{_EVENT} status",
@@ -28,6 +28,7 @@ FIELDS: dict[type[BaseModel], str] = {
     events.ModelCompleted: f"{_EVENT} message_id",
     events.MessageAdded: f"{_EVENT} message_id preview",
     events.RequestOpened: f"{_EVENT} request",
+    events.RequestEscalated: f"{_EVENT} request_id",
     events.RequestClosed: f"{_EVENT} request_id status",
     events.TurnEnded: f"{_EVENT} result",
     messages.UserMessage: "role content",
@@ -42,7 +43,7 @@ FIELDS: dict[type[BaseModel], str] = {
     records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
     "started_at ended_at result",
     Request: _REQUEST,
-    DecisionOutcome: "outcome code reason errors",
+    DecisionOutcome: "outcome code reason errors remaining",
     TurnResult: "status output code",
     Overview: "turn_id status result pending tree",
     Session: "name roles authentication scope agents staff",
@@ -54,7 +55,8 @@ KINDS_WITHOUT_ROLE = {"form", "question"}
 """The requests that a customer may answer when they name no role."""
 EXPLAINED = {
     "invalid_input", "invalid_command", "invalid_values", "invalid_arguments", "wrong_action",
-    "key_reused", "turn_ended", "staff_only", "not_starter", "rate_limited",
+    "key_reused", "turn_ended", "staff_only", "not_starter", "rate_limited", "own_request",
+    "already_approved",
 }  # fmt: skip
 """The codes whose reason speaks only of what the customer sent."""
 
@@ -82,7 +84,9 @@ def sees(user: User, value: object) -> bool:
         return False
     match value:
         case Request():
-            return value.role in user.roles if value.role else value.kind in KINDS_WITHOUT_ROLE
+            if roles := deciding_roles(value):
+                return any(role in user.roles for role in roles)
+            return value.kind in KINDS_WITHOUT_ROLE
         case records.TurnRecord():
             return value.parent_id is None
         case records.MessageRecord():
@@ -131,7 +135,7 @@ def _reworded(user: User, value: BaseModel) -> BaseModel:
         case events.RequestOpened():
             request = value.request.model_copy(update={"turn_id": value.root_id})
             return value.model_copy(update={"turn_id": value.root_id, "request": request})
-        case events.RequestClosed() | records.RequestRecord():
+        case events.RequestEscalated() | events.RequestClosed() | records.RequestRecord():
             return value.model_copy(update={"turn_id": value.root_id})
         case DecisionOutcome() if value.code not in EXPLAINED:
             reason = value.code and reason_for(user, value.code, "")

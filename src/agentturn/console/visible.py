@@ -3,7 +3,7 @@
 from agentturn.console import customers
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.events import Event, RequestClosed, RequestOpened
+from agentturn.contract.events import Event, RequestClosed, RequestEscalated, RequestOpened
 from agentturn.contract.messages import Message
 from agentturn.contract.records import RequestRecord
 from agentturn.journal import entries, turns
@@ -37,6 +37,6 @@ async def sees_event(console: Console, event: Event) -> bool:
         return True
     if isinstance(event, RequestOpened):
         return customers.sees(user, event.request)
-    if isinstance(event, RequestClosed):
+    if isinstance(event, RequestEscalated | RequestClosed):
         return customers.sees(user, await console.turns.request(event.request_id))
     return event.turn_id == event.root_id and customers.sees(user, event)
