@@ -221,11 +221,11 @@ async def test_to_another_tenant_or_customer_nothing_exists(mall, parked, route)
     for token in ("rival", "bo"):
         status, text = await ask(mall, token, route, ids)
         assert (status, text) == await ask(mall, token, route, NOTHING)
-        assert status < 300 if route.startswith("GET") and "{" not in route else status < 500
+        closed = token == "bo" and ROUTES[route][0] == STAFF
+        assert status == 403 if closed else status in (200, 404, 422)
         assert not any(ids[name] in text for name in ids.keys() - {"agent"})
         for scope in (ANA, "acme", "acme-2//x"):
             status, text = await ask(mall, token, route, ids, scope=scope)
-            closed = token == "bo" and ROUTES[route][0] == STAFF
             assert status == 403 if closed else (status, "scope" in text) == (422, True)
     assert (await mall.pending(4, root_id=parked.root.turn_id)) == parked.requests
 
@@ -280,6 +280,8 @@ async def test_a_customer_sees_the_chat_and_answers_what_is_theirs(mall):
     said = [item["message"]["content"] for item in timeline if "message" in item and "id" in item]
     assert said == ["everything", "One moment.", "All done."]
 
+    for token, is_listed in (("acme", True), ("rival", False)):
+        assert (turn in (await mall.send(token, "GET", "/audit")).text) == is_listed
     whole = await mall.send("acme", "GET", f"/turns/{turn}/events")
     for secret in ("argument", "result", "thought", "task", "ask", "report"):
         assert f"SECRET-{secret}" in whole.text
