@@ -15,6 +15,7 @@ from agentturn.testing import ScriptedModel, call
 from tests.approvals.bank import AGENTS, HOUR, bank
 from tests.cli.running import Shell
 from tests.compatibility.paths.driving import reset_to
+from tests.compatibility.releases import old_worker
 from tests.support.site import Site, events_of, kill, pending, snapshot_where, until
 
 SOON = timedelta(seconds=1)
@@ -248,3 +249,26 @@ async def test_two_approvers_and_an_editor_race_across_a_kill_and_a_new_run(site
     expected = "70 by eve+omar" if record.next_request_id else "100 by maria+omar"
     assert await paid(handle) == expected
     assert len(await events_of(handle, "tool_started")) == 1
+
+
+async def test_queued_approvals_stand_and_the_first_release_cannot_replay_a_quorum(site):
+    async with site.worker(*AGENTS):
+        handle, request = await parked(site.turns, "pair")
+    raw = site.temporal.get_workflow_handle(handle.id)
+
+    async def has_failed():
+        described = await raw.describe()
+        assert described.status.name == "RUNNING"
+        assert (await site.turns.request(request.request_id)).status == "open"
+        return described.raw_description.pending_workflow_task.attempt > 2
+
+    # It would not start on a migrated journal, and replaying needs none.
+    env = site.env | {"AGENTTURN_DATABASE_URL": f"sqlite:///{site.directory}/old.db"}
+    async with old_worker("tests.compatibility.in_flight", env):
+        first = await site.turns.decide(request.request_id, "approve", by="maria")
+        await until(has_failed)
+    assert (await site.turns.request(request.request_id)).status == "open"
+    second = await site.turns.decide(request.request_id, "approve", by="omar")
+    assert (first.outcome, second.outcome) == ("queued", "queued")
+    await site.host(*AGENTS)
+    assert await paid(handle) == "100 by maria+omar"
