@@ -8,13 +8,26 @@ import tempfile
 from pathlib import Path
 
 from agentturn.worker.logs import configure_logs
-from tests.chaos.round import play
-from tests.chaos.worker import GUARDS
+from tests.chaos.checks import CHECKS
+from tests.chaos.guards import GUARDS
+from tests.chaos.round import play, play_without
 
 
 def table(heading, unit, counts):
     rows = [f"| {name} | {count:,} |" for name, count in counts]
     return "\n".join([f"| {heading} | {unit} |", "|---|---:|", *rows, ""])
+
+
+def prove():
+    """Shows that each check can fail."""
+    missed = []
+    for name, guard in GUARDS.items():
+        [check] = [title for title, function in CHECKS.items() if function is guard.check]
+        with tempfile.TemporaryDirectory() as directory:
+            found = asyncio.run(play_without(Path(directory), name)).violations[check]
+        print(f"Without {name}: {check}: {found[0] if found else 'NOT NOTICED'}", flush=True)
+        missed += [] if found else [name]
+    sys.exit(f"No check noticed: {', '.join(missed)}" if missed else 0)
 
 
 def main():
@@ -26,10 +39,14 @@ def main():
         "--without", action="append", default=[], choices=GUARDS, help="a guard to remove"
     )
     parser.add_argument("--keep", action="store_true", help="every turn's events and history")
+    parser.add_argument("--at-once", type=int, default=25, help="turns in flight")
+    parser.add_argument("--prove", action="store_true", help="remove each guard in turn")
     options = parser.parse_args()
     configure_logs("text", "error")  # the clients' warnings are about the faults
+    if vars(options).pop("prove"):
+        prove()
     if options.faults is None:
-        options.faults = max(options.turns // 20, 5)
+        options.faults = max(options.turns // 20, 6)
     directory = Path(tempfile.mkdtemp(prefix="agentturn-chaos-"))
     print(f"Logs are in {directory}, and stay there if a check fails.", file=sys.stderr)
     report = asyncio.run(

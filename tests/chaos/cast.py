@@ -1,17 +1,23 @@
-"""The agents of a round. What their tools do to the world is a line in a ledger file."""
+"""The agents of a round. What their tools do to the world is a line in a ledger file.
+
+The first release runs this module too, so it may use only what that has.
+"""
 
 import asyncio
 import json
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
+from typing import Annotated
 
 from temporalio import activity
 
-from agentturn import Agent, Form, Middleware, Policy, Retry, ToolContext, tool
+from agentturn import Agent, Depends, Form, Middleware, Policy, Retry, ToolContext, tool
 
 ADDRESS = Form(
     "address",
@@ -19,8 +25,13 @@ ADDRESS = Form(
 )
 
 
-def read_ledger(directory):
-    file = Path(directory, "ledger.jsonl")
+def note(name, **line):
+    with Path(os.environ["SITE"], f"{name}.jsonl").open("a") as file:
+        file.write(json.dumps(line | {"at": time.time(), "pid": os.getpid()}) + "\n")
+
+
+def read_ledger(directory, name="ledger"):
+    file = Path(directory, f"{name}.jsonl")
     return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
 
 
@@ -35,8 +46,7 @@ def die_once(name):
 async def pay(ref: str, amount: int, fatal: bool = False) -> str:
     """Send money."""
     await asyncio.sleep(0.1)
-    with Path(os.environ["SITE"], "ledger.jsonl").open("a") as ledger:
-        ledger.write(json.dumps({"ref": ref, "amount": amount, "at": time.time()}) + "\n")
+    note("ledger", ref=ref, amount=amount)
     if fatal:
         die_once(ref)
     await asyncio.sleep(0.1)
@@ -57,6 +67,40 @@ async def ship(ref: str, ctx: ToolContext) -> str:
     return f"Shipped {ref} to {ctx.form(ADDRESS)['city']}."
 
 
+def busy_pool():
+    time.sleep(3)
+
+
+@tool(approval=True, timeout=timedelta(seconds=1))
+def pay_late(ref: str, amount: int, _: Annotated[None, Depends(busy_pool)]) -> str:
+    """Send money, once a connection is free. By then its time is over."""
+    note("ledger", ref=ref, amount=amount)
+    return f"Paid {amount}."
+
+
+@tool
+def crash(ref: str) -> str:
+    """Kill the worker. It stops after eight times, so that a round without the guard ends."""
+    note("runs", ref=ref)
+    if sum(line["ref"] == ref for line in read_ledger(os.environ["SITE"], "runs")) <= 8:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "Survived."
+
+
+@tool(read_only=True, timeout=timedelta(seconds=1))
+def hang(ref: str) -> str:
+    """Keep a thread for good."""
+    threading.Event().wait()
+
+
+@tool
+async def block(ref: str) -> str:
+    """Block the event loop for twice the heartbeat time-out."""
+    note("runs", ref=ref)
+    time.sleep(6)
+    return "Done."
+
+
 class Stamp(Middleware):
     """Tells the provider when Temporal began the attempt that is asking it."""
 
@@ -71,5 +115,8 @@ _SHARED = {
 }
 helper = Agent(name="helper", model="openai-chat:chaos", tools=[pay, look, ship], **_SHARED)
 clerk = Agent(
-    name="clerk", model="openai:chaos", tools=[pay, look, ship, helper.as_tool()], **_SHARED
+    name="clerk",
+    model="openai:chaos",
+    tools=[pay, look, ship, helper.as_tool(), pay_late, crash, hang, block],
+    **_SHARED,
 )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 
 from tests.chaos.provider import Provider, label
 from tests.chaos.visit import Visit
@@ -13,6 +14,9 @@ class Evidence:
     provider: Provider
     payments: dict
     """The ledger's lines, by their `ref`."""
+    runs: list
+    """When and where its deadly and blocking tools began."""
+    outages: list
     events: list
     """As a viewer reads them afterwards."""
     records: list
@@ -30,6 +34,11 @@ class Evidence:
             if message.role == "assistant" and "#" in message.text
         }
 
+    def results(self):
+        """Each call that has a result: its `tool_called` and its `tool_result`."""
+        calls = {event.call_id: event for event in self.of_type("tool_called")}
+        return [(calls[event.call_id], event) for event in self.of_type("tool_result")]
+
     def winners(self):
         """The decisions that closed a request."""
         closers = {event.request_id: event.by for event in self.of_type("request_closed")}
@@ -46,7 +55,7 @@ class Evidence:
 
 def ends(found):
     visit = found.visit
-    allowed = ("completed", "cancelled") if visit.cancel_at else ("completed",)
+    allowed = ("completed", "cancelled") if visit.is_cancelled else ("completed",)
     if visit.result is None:
         yield f"It gave no result: {visit.trouble or 'it was still open'}."
     for record in found.records:
@@ -82,11 +91,38 @@ def decisions_hold(found):
     for sent in found.visit.sent:
         if "accepted" in sent.told and sent not in winners:
             yield f"{sent.by} was told that a losing {sent.action} was accepted: {sent.request}"
-        if "refused" in sent.told and sent in winners and not found.visit.cancel_at:
+        if "refused" in sent.told and sent in winners and not found.visit.is_cancelled:
             yield f"{sent.by} was told that a winning {sent.action} was refused: {sent.request}"
     for sent in winners if result and result.status == "completed" else ():
-        if sent.action == "approve" and sent.request.arguments["ref"] not in found.payments:
+        is_payment = sent.action == "approve" and sent.request.tool == "pay"
+        if is_payment and sent.request.arguments["ref"] not in found.payments:
             yield f"{sent.request.arguments['ref']} was approved, and never paid."
+
+
+def given_up_calls_never_run(found):
+    for call, result in found.results():
+        is_given_up = result.is_error and "unknown" not in result.preview
+        if is_given_up and call.arguments.get("ref") in found.payments:
+            yield f"{call.arguments['ref']} was paid, though the turn said: {result.preview}"
+
+
+def deaths_are_bounded(found):
+    for call, result in found.results():
+        is_blamed = "process died" in result.preview
+        if is_blamed != (call.tool == "crash"):
+            yield f"A call of {call.tool} ended with: {result.preview}"
+        if call.tool == "crash" and len(found.runs) > 5:
+            yield f"The deadly tool killed {len(found.runs)} workers."
+
+
+def blocking_only_delays(found):
+    """The blocking tool stands for all that share its worker: it may run again only for a cause."""
+    for run, again in pairwise(found.runs if found.visit.trap == "blocking" else ()):
+        if not any(
+            pid in (None, run["pid"]) and began < again["at"] and run["at"] - 3 < ended
+            for began, ended, pid in found.outages
+        ):
+            yield "A call ran again only because its worker's loop was blocked."
 
 
 def asks_once(found):
@@ -154,6 +190,9 @@ CHECKS = {
     "Every turn ends as it should": ends,
     "No approved call ran twice": runs_once,
     "No call ran unapproved, or with other arguments": runs_as_approved,
+    "No call ran after its turn had given it up": given_up_calls_never_run,
+    "A deadly tool was stopped, and no other was blamed": deaths_are_bounded,
+    "A blocked loop only delayed": blocking_only_delays,
     "Every decision that was accepted took effect": decisions_hold,
     "No recorded reply was asked for again": asks_once,
     "Every transcript is valid": transcripts_are_valid,

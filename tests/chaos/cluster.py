@@ -3,13 +3,16 @@
 import asyncio
 import signal
 import sys
+import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
 from agentturn.embedded.process import LOOPBACK, free_ports
 from agentturn.embedded.server import temporal_server
+from tests.chaos.cast import read_ledger
+from tests.compatibility.releases import RELEASE, python_of
 from tests.support.processes import start_process
-from tests.support.site import ROOT, kill
+from tests.support.site import ROOT, kill, until
 
 WORKERS = 3
 FAULTS = [
@@ -18,11 +21,12 @@ FAULTS = [
     "worker restarted",
     "Temporal killed",
     "PostgreSQL killed",
+    "PostgreSQL silent",
 ]
 
 
 class Cluster:
-    def __init__(self, postgres, directory):
+    def __init__(self, postgres, directory, longest_silence):
         self._postgres = postgres
         self._directory = directory
         self._temporal = AsyncExitStack()
@@ -31,6 +35,9 @@ class Cluster:
         [self._port] = free_ports(1)
         self.address = f"{LOOPBACK}:{self._port}"
         self.faults = Counter()
+        self.outages = []  # (from, until, the worker's pid or None for all)
+        self._longest_silence = longest_silence
+        self.old = set()  # the workers that run the first release
 
     async def __aenter__(self):
         await self._start_temporal()
@@ -46,29 +53,42 @@ class Cluster:
         server = temporal_server(self._directory / "temporal.db", port=self._port, ui=False)
         await self._temporal.enter_async_context(server)
 
-    def start_workers(self, env):
+    async def start_workers(self, env, *, old):
+        self._old_python = await asyncio.to_thread(python_of, RELEASE) if old else None
+        self.old = set(range(WORKERS if old else 0))
         self._keepers = [asyncio.create_task(self._keep(n, env)) for n in range(WORKERS)]
+        await until(lambda: len(read_ledger(self._directory, "ready")) >= WORKERS, 180)
+
+    def upgrade(self, count):
+        """A worker that ends for any other reason is upgraded too."""
+        for number in sorted(self.old)[:count]:
+            _send(self._workers[number], signal.SIGTERM)
 
     async def _keep(self, number, env):
         """Starts a worker again whenever it ends, as a process supervisor would."""
         with (self._directory / f"worker-{number}.log").open("ab") as log:
             while True:
+                is_old = number in self.old
                 worker = self._workers[number] = await start_process(
-                    *(sys.executable, "-m", "tests.chaos.worker"),
+                    *(self._old_python if is_old else sys.executable, "-m", "tests.chaos.worker"),
                     cwd=ROOT,
-                    env=env,
+                    env=env | {"CHAOS_WITHOUT": "", "PYTHONPATH": ""} if is_old else env,
                     stdin=asyncio.subprocess.PIPE,
                     stdout=log,
                     stderr=log,
                 )
                 try:
                     await worker.wait()
+                    self.faults["worker upgraded"] += is_old
+                    self.old.discard(number)
+                    self.outages.append((time.time() - 20, time.time(), worker.pid))
                 finally:
                     await kill(worker)
 
     async def strike(self, fault, rng):
         worker = self._workers[rng.randrange(WORKERS)]
         self.faults[fault] += 1
+        began = time.time()
         match fault:
             case "worker killed":
                 _send(worker, signal.SIGKILL)
@@ -87,6 +107,11 @@ class Cluster:
                 await self._postgres.stop()
                 await asyncio.sleep(rng.uniform(0, 2))
                 await self._postgres.start()
+            case "PostgreSQL silent":
+                with self._postgres.frozen():
+                    await asyncio.sleep(rng.uniform(1, self._longest_silence))
+        pid = worker.pid if fault.startswith("worker") else None
+        self.outages.append((began, time.time() + 14 * (fault == "worker frozen"), pid))
 
 
 def _send(worker, number):

@@ -23,6 +23,19 @@ def script(name, rng, *, child=False):
     return {"name": name, "steps": steps}
 
 
+TRAPS = {
+    "fatal": {"steps": [["fatal pay"]], "cut": True},
+    "deadly": {"steps": [["crash"]]},
+    "hung": {"steps": [["hang"] * 20, ["look"]]},
+    "blocking": {"steps": [["block"]]},
+    "late": {"steps": [["pay_late"]], "people": "approve"},
+    "edited": {"steps": [["pay"]], "people": "edit"},
+    "raced": {"steps": [["pay"], ["pay"]], "people": "race"},
+    "dropped": {"steps": [["pay"]], "people": "cancel"},
+}
+"""Scripts that put one fault where chance would seldom put it."""
+
+
 def label(text):
     """The script and step that a reply's text belongs to."""
     return text.partition("#")[0]
@@ -71,4 +84,6 @@ def _call(tool, ref):
             return call("helper", input=json.dumps(tool))
         case "pay" | "fatal pay":
             return call("pay", ref=ref.replace("/", "_"), amount=100, fatal=tool != "pay")
-    return call(tool, ref=ref)
+        case "pay_late":
+            return call(tool, ref=ref.replace("/", "_"), amount=100)
+    return call(tool, ref=ref.replace("/", "_"))

@@ -9,19 +9,29 @@ from dataclasses import dataclass, field
 
 from temporalio.client import Client
 
-from agentturn import MessageRecord
+from agentturn import AgentTurnError, MessageRecord
 from agentturn.testing import ScriptedModel, serve
 from tests.chaos.cast import read_ledger
-from tests.chaos.checks import CHECKS, Evidence
-from tests.chaos.cluster import FAULTS, Cluster
-from tests.chaos.provider import Provider, script
-from tests.chaos.visit import Visit, insist
+from tests.chaos.checks import CHECKS, Evidence, ends
+from tests.chaos.cluster import FAULTS, WORKERS, Cluster
+from tests.chaos.guards import GUARDS
+from tests.chaos.provider import TRAPS, Provider, script
+from tests.chaos.visit import Visit
 from tests.support.postgres import postgres_server
-from tests.support.site import Site
+from tests.support.site import Site, until
 
-AT_ONCE = 25
-PATIENCE_SECONDS = 400  # for each turn; a stalled one may wait 60 s between tries
 TRAP_EVERY = 100
+BAD_TOOLS = ("deadly", "hung", "blocking", "late")
+
+
+@dataclass
+class Options:
+    without: tuple = ()
+    keep: bool = False
+    at_once: int = 25
+    patience: float = 600  # for each turn; a stalled one may wait 60 s between tries
+    longest_silence: float = 30
+    progress: object = lambda line: None
 
 
 @dataclass
@@ -32,33 +42,46 @@ class Report:
     seconds: float = 0
 
 
-async def play(
-    directory, *, turns, faults, seed, without=(), keep=False, progress=lambda line: None
-):
+async def play(directory, *, turns, seed, faults=0, traps=None, upgrade=True, **options):
+    """`traps` has a trap's name by the number of its turn. By default they are spread evenly."""
     began, provider, report = time.monotonic(), Provider(seed), Report()
+    options = Options(**options)
     model = ScriptedModel.answering(provider.answer, record=False)
-    async with postgres_server() as postgres, Cluster(postgres, directory) as cluster:
+    traps = _spread(turns) if traps is None else traps
+    async with (
+        postgres_server() as postgres,
+        Cluster(postgres, directory, options.longest_silence) as cluster,
+    ):
         temporal, url = await Client.connect(cluster.address), await postgres.create_database()
         async with Site(temporal, cluster.address, directory, url) as site:
             with serve(model) as served:
-                cluster.start_workers(site.env | served.env | {"CHAOS_WITHOUT": " ".join(without)})
-                await insist(site.turns.agents)
-                visits = [_visit(site, seed, number) for number in range(turns)]
-                await _run(visits, cluster, faults, random.Random(seed), progress)
-            ledger = read_ledger(directory)
+                env = site.env | served.env | {"CHAOS_WITHOUT": " ".join(options.without)}
+                await cluster.start_workers(env, old=upgrade)
+                visits = [_visit(site, seed, number, traps.get(number)) for number in range(turns)]
+                await _run(visits, cluster, faults, random.Random(seed), options)
+            ledger, runs = _by_script(directory, "ledger"), _by_script(directory, "runs")
             for visit in visits:
-                await _judge(site, await _evidence(site, visit, provider, ledger), report, keep)
+                name = visit.script["name"]
+                found = await _evidence(site, visit, provider, ledger[name], runs[name], cluster)
+                await _judge(site, found, report, options.keep)
     report.faults += cluster.faults + provider.faults
+    report.faults.update(f"{trap} turn" for trap in traps.values() if trap in BAD_TOOLS)
     report.faults["worker killed just after an effect"] = len(list(directory.glob("died-*")))
     report.seconds = time.monotonic() - began
     return report
 
 
-def _visit(site, seed, number):
+def _spread(turns):
+    """One of each in a hundred turns, after the first tenth, which the first release shares."""
+    first = {turns // 10 + 1 + 12 * index: trap for index, trap in enumerate(TRAPS)}
+    return {n: trap for start, trap in first.items() for n in range(start, turns, TRAP_EVERY)}
+
+
+def _visit(site, seed, number, trap):
     rng, name = random.Random(f"{seed} {number}"), f"t{number}"
-    if number % TRAP_EVERY == 0:
-        trap = {"name": name, "steps": [["fatal pay"]], "cut": True}
-        return Visit(site, f"{name}-fatal", trap, {"streaming": True}, rng)
+    if trap:
+        wanted = {"name": name} | TRAPS[trap]
+        return Visit(site, f"{name}-{trap}", wanted, {"streaming": True}, rng, trap=trap)
     options = {"streaming": rng.random() < 0.7}
     if rng.random() < 0.2:
         options |= {"conversation_id": f"c{number // 15}", "on_busy": "queue"}
@@ -66,29 +89,53 @@ def _visit(site, seed, number):
     return Visit(site, name, script(name, rng), options, rng, cancel_at)
 
 
-async def _run(visits, cluster, faults, rng, progress):
-    places, due = asyncio.Semaphore(AT_ONCE), defaultdict(list)
+async def _run(visits, cluster, faults, rng, options):
+    places, due = asyncio.Semaphore(options.at_once), defaultdict(list)
     kinds = [kind for _ in range(faults) for kind in rng.sample(FAULTS, len(FAULTS))]
     for index in range(faults):
         due[(2 * index + 1) * len(visits) // (2 * faults)].append(kinds[index])
+    shared = len(visits) // 10  # the last turn that a worker of the first release may run
 
     async def attend(visit):
         with suppress(TimeoutError):
-            await asyncio.wait_for(visit.run(), PATIENCE_SECONDS)
+            await asyncio.wait_for(visit.run(), options.patience)
         places.release()
 
     async with asyncio.TaskGroup() as group:
         for number, visit in enumerate(visits):
             await places.acquire()
             group.create_task(attend(visit))
-            for fault in due[number]:
+            if cluster.old and number == min(shared, options.at_once - 1):
+                await until(lambda: _any_waits(visits[: shared + 1]), 180)
+                cluster.upgrade(1)
+            if number == shared:
+                cluster.upgrade(WORKERS)
+                await until(lambda: not cluster.old, 180)
+            for fault in due[number] if len(cluster.old) < WORKERS else ():
                 await asyncio.sleep(rng.uniform(0.5, 1.5))
                 ended = sum(visit.result is not None for visit in visits)
-                progress(f"{number + 1} started, {ended} ended: {fault}")
+                options.progress(f"{number + 1} started, {ended} ended: {fault}")
                 await cluster.strike(fault, rng)
 
 
-async def _evidence(site, visit, provider, ledger):
+async def _any_waits(visits):
+    """Asked of Temporal, since this release reads no journal until a worker has migrated it."""
+    for visit in visits:
+        with suppress(AgentTurnError):
+            now = await visit.handle.snapshot()
+            if now.pending or now.status == "completed":
+                return True
+    return False
+
+
+def _by_script(directory, name):
+    found = defaultdict(list)
+    for line in read_ledger(directory, name):
+        found[line["ref"].replace(".", "_").partition("_")[0]].append(line)
+    return found
+
+
+async def _evidence(site, visit, provider, ledger, runs, cluster):
     records, events, transcripts, payments = [], [], {}, defaultdict(list)
     if visit.seen:
         records = await site.turns.tree(visit.turn_id)
@@ -105,9 +152,8 @@ async def _evidence(site, visit, provider, ledger):
             item.id: item.message for item in items if isinstance(item, MessageRecord)
         }
     for line in ledger:
-        if line["ref"].replace(".", "_").partition("_")[0] == visit.script["name"]:
-            payments[line["ref"]].append(line)
-    return Evidence(visit, provider, payments, events, records, transcripts)
+        payments[line["ref"]].append(line)
+    return Evidence(visit, provider, payments, runs, cluster.outages, events, records, transcripts)
 
 
 async def _judge(site, found, report, keep):
@@ -128,3 +174,11 @@ async def _judge(site, found, report, keep):
         for record in found.records:
             history = await site.temporal.get_workflow_handle(record.turn_id).fetch_history()
             (site.directory / f"{record.turn_id}.history.json").write_text(history.to_json())
+
+
+async def play_without(directory, *guards):
+    """Plays the traps that suit these guards, on workers that lack them."""
+    traps = dict(enumerate(dict.fromkeys(GUARDS[name].trap for name in guards)))
+    stuck = any(GUARDS[name].check is ends for name in guards)
+    options = {"upgrade": "versioning" in guards, "patience": 45 if stuck else 200}
+    return await play(directory, turns=len(traps), seed=1, traps=traps, without=guards, **options)

@@ -1,8 +1,7 @@
 import pytest
 
 from tests.chaos.cluster import FAULTS
-from tests.chaos.round import play
-from tests.chaos.worker import GUARDS
+from tests.chaos.round import play, play_without
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -12,14 +11,18 @@ def broken(report):
 
 
 async def test_a_small_round_breaks_no_promise(tmp_path):
-    report = await play(tmp_path, turns=10, faults=len(FAULTS), seed=1)
+    traps = {2: "fatal", 4: "hung", 6: "late"}
+    report = await play(
+        tmp_path, turns=10, faults=len(FAULTS), seed=1, traps=traps, longest_silence=2
+    )
 
     assert broken(report) == {}
     assert all(report.work[kind] for kind in ("child turns", "form requests", "approved calls run"))
+    assert report.faults["worker upgraded"] == 3
 
 
-async def test_the_checks_notice_each_missing_guard(tmp_path):
-    report = await play(tmp_path, turns=1, faults=0, seed=1, without=GUARDS)
+async def test_the_checks_notice_missing_guards(tmp_path):
+    report = await play_without(tmp_path, "claims", "recorded-replies", "retractions")
 
     assert set(broken(report)) == {
         "No approved call ran twice",

@@ -39,8 +39,9 @@ async def insist(attempt):
 
 
 class Visit:
-    def __init__(self, site, turn_id, script, options, rng, cancel_at=None):
+    def __init__(self, site, turn_id, script, options, rng, cancel_at=None, trap=None):
         self.turn_id, self.script, self.cancel_at = turn_id, script, cancel_at
+        self.trap, self.is_cancelled = trap, False
         self._site, self._options, self._rng = site, options, rng
         self.handle = site.turns.get(turn_id)
         self.seen = []  # (when, event)
@@ -74,9 +75,12 @@ class Visit:
         async with aclosing(self.handle.events(after)) as events:
             async for event in events:
                 self.seen.append((time.time(), event))
-                if event.type == "request_opened":
+                is_asked = event.type == "request_opened"
+                gives_up = is_asked and self.script.get("people") == "cancel"
+                if is_asked and not gives_up:
                     self._answer(event.request)
-                if event.cursor == self.cancel_at:
+                if gives_up or event.cursor == self.cancel_at:
+                    self.is_cancelled = True
                     self.faults["turn cancelled"] += 1
                     self._people.create_task(insist(self.handle.cancel))
                 if event.type != "turn_ended" and self._rng.random() < 0.03:
@@ -84,13 +88,13 @@ class Visit:
         return True
 
     def _answer(self, request):
-        rng = self._rng
-        for by in rng.sample(["ann", "bob"], rng.randint(1, 2)):
+        rng, is_race = self._rng, self.script.get("people") == "race"
+        for by in rng.sample(["ann", "bob"], 2 if is_race else rng.randint(1, 2)):
             action, fields = self._choice(request, by)
             sent = Sent(request, by, action, fields, time.time(), [])
             self.sent.append(sent)
             for repeat in range(rng.randint(1, 2)):
-                send = self._signal if rng.random() < 0.3 else self._update
+                send = self._signal if rng.random() < 0.3 and not is_race else self._update
                 self.faults["decision repeated or raced"] += bool(repeat or self._is_second(sent))
                 self._people.create_task(self._later(rng.uniform(0, 0.3), send, sent))
 
@@ -106,7 +110,8 @@ class Visit:
             return ("submit", {"values": {"result": "Paid."}}) if found else ("approve", {})
         edit = {"arguments": {"amount": self._rng.randrange(1, 100)}}
         choices = [("approve", {}), ("approve", edit), ("reject", {})]
-        return choices[0] if request.arguments["fatal"] else self._rng.choice(choices)
+        wanted = "approve" if request.arguments.get("fatal") else self.script.get("people")
+        return {"approve": choices[0], "edit": choices[1]}.get(wanted) or self._rng.choice(choices)
 
     async def _later(self, seconds, send, sent):
         await asyncio.sleep(seconds)

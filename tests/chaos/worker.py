@@ -1,4 +1,4 @@
-"""A worker of a round. With CHAOS_WITHOUT it lacks one guard, which the checks must notice."""
+"""A worker of a round. The first release runs it too, so it may use only what that has."""
 
 import asyncio
 import json
@@ -6,49 +6,17 @@ import os
 import signal
 import threading
 from datetime import timedelta
+from importlib import import_module
 
 from temporalio import activity
 from temporalio.client import Client
 from temporalio.worker import ActivityInboundInterceptor, Interceptor, Worker
 
 from agentturn import AgentTurnPlugin
-from agentturn.activities.step.activity import _Attempt
-from agentturn.contract.internal.names import STEP
-from agentturn.journal import claims, events
-from tests.chaos.cast import clerk, die_once
-from tests.support.site import STICKY
+from tests.chaos.cast import clerk, die_once, note
+from tests.support.site import STICKY, until
 
 HEARTBEAT = timedelta(seconds=3)
-
-
-def without_claims():
-    take = claims.take
-    claims.take = lambda *args: take(*args) or True
-
-
-def without_recorded_replies():
-    begin = _Attempt._begin
-
-    def forgetful(attempt, tx):
-        attempt._recorded = lambda tx: None
-        try:
-            return begin(attempt, tx)
-        finally:
-            del attempt._recorded
-
-    _Attempt._begin = forgetful
-
-
-def without_retractions():
-    emit = events.emit
-    events.emit = lambda tx, turn, *new: emit(tx, turn, *(e for e in new if e.type != "retracted"))
-
-
-GUARDS = {
-    "claims": without_claims,
-    "recorded-replies": without_recorded_replies,
-    "retractions": without_retractions,
-}
 
 
 class DiesBeforeReporting(ActivityInboundInterceptor):
@@ -56,7 +24,7 @@ class DiesBeforeReporting(ActivityInboundInterceptor):
 
     async def execute_activity(self, input):
         outcome, info = await super().execute_activity(input), activity.info()
-        is_trapped = info.activity_type == STEP and info.workflow_id.endswith("-fatal")
+        is_trapped = info.activity_type == "agentturn.step" and info.workflow_id.endswith("-fatal")
         if is_trapped and "head" in json.loads(outcome.payload.data):
             await asyncio.sleep(0.2)  # so that its viewer sees the reply first
             die_once(info.workflow_id)
@@ -74,8 +42,8 @@ def end_with_the_round():
 
 
 async def main():
-    for guard in os.environ["CHAOS_WITHOUT"].split():
-        GUARDS[guard]()
+    for guard in os.environ.get("CHAOS_WITHOUT", "").split():
+        import_module("tests.chaos.guards").GUARDS[guard].remove()
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with Worker(
@@ -86,10 +54,13 @@ async def main():
         max_heartbeat_throttle_interval=HEARTBEAT / 4,
         interceptors=[Traps()],
         sticky_queue_schedule_to_start_timeout=STICKY,
-    ):
+    ) as worker:
+        await until(lambda: worker.is_running)
+        note("ready")
         await stop.wait()
 
 
 if __name__ == "__main__":
     threading.Thread(target=end_with_the_round, daemon=True).start()
-    asyncio.run(main())
+    asyncio.new_event_loop().run_until_complete(main())
+    os._exit(0)  # without waiting for the threads that tools hang in

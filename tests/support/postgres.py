@@ -7,9 +7,10 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 from platformdirs import site_cache_path
 
@@ -57,6 +58,18 @@ class Postgres:
         """Stop at once, as in a crash: connections are cut and the next start recovers."""
         await self._running.aclose()
 
+    @contextmanager
+    def frozen(self):
+        """It keeps its connections open, and answers on none."""
+        pid = (self._directory / "data" / "postmaster.pid").read_text().split()[0]
+        (server := psutil.Process(int(pid))).suspend()
+        processes = [server, *server.children()]
+        try:
+            _each(processes, psutil.Process.suspend)
+            yield
+        finally:
+            _each(processes, psutil.Process.resume)
+
     def _initialise(self):
         if RUN_AS:
             shutil.chown(self._directory, RUN_AS)
@@ -71,6 +84,12 @@ class Postgres:
         connection = await psycopg.AsyncConnection.connect(self.url("postgres"), autocommit=True)
         async with connection:
             await connection.execute(statement)
+
+
+def _each(processes, action):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            action(process)
 
 
 @asynccontextmanager
