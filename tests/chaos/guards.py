@@ -26,10 +26,10 @@ def without_claims():
 def without_recorded_replies():
     begin = _Attempt._begin
 
-    def forgetful(attempt, tx):
+    def forgetful(attempt, *args):
         attempt._recorded = lambda tx: None
         try:
-            return begin(attempt, tx)
+            return begin(attempt, *args)
         finally:
             del attempt._recorded
 
