@@ -13,7 +13,7 @@ DEMO_EXTRAS := local console \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos replay-edits bench constraints
+.PHONY: demo test pytest lint chaos replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -42,6 +42,9 @@ replay-edits: .venv/.dev
 	$(BIN)/python -m tests.compatibility.edits
 
 bench: .venv/.bench
+	$(BIN)/python -m bench $(ARGS)
+
+bench-peers: .venv/.bench
 	$(BIN)/python -m bench.peers $(ARGS)
 
 # Pins new dependencies and keeps the other pins. `make constraints ARGS=--upgrade` renews all.
@@ -65,5 +68,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/.bench: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --requirements pyproject.toml --extra local --group bench
+	$(INSTALL) --requirements pyproject.toml --extra local --extra postgres --group bench
 	@touch $@

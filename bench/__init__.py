@@ -1,1 +1,1 @@
-"""Benchmarks. Run `python -m bench.peers --help`."""
+"""Benchmarks. Run `python -m bench --help`."""

@@ -36,6 +36,7 @@ TARGETS = [
     Target("100 steps, worker CPU", "long", "cpu_seconds", TEMPORAL_PEERS, 0.5),
     Target("100 steps, stored bytes", "long", "stored_bytes", TEMPORAL_PEERS, 1 / 15),
     Target("500 steps, time", "huge", "seconds", ["langgraph"], 0.75),
+    Target("100 local steps, time", "long", "seconds", ["langgraph"], 1.0, "agentturn-local"),
     Target("3 steps, time", "short", "seconds", ["floor"], 1.3),
     Target("3 steps, throughput", "burst", "turns_per_second", ["floor"], 1 / 1.3),
     Target("3 local steps, time", "short", "seconds", TEMPORAL_PEERS, 0.8, "agentturn-local"),

@@ -44,6 +44,27 @@ class Task:
         return cls(int(steps), int(size), book)
 
 
+@dataclass(frozen=True)
+class Pace:
+    """How the paced model replies: seconds until its first token, and then the answer's tokens."""
+
+    first_token: float = 1
+    tokens: int = 200
+    per_second: float = 50
+
+    @property
+    def prompt(self) -> str:
+        return f"{self.first_token} {self.tokens} {self.per_second}"
+
+    @classmethod
+    def from_prompt(cls, prompt: str) -> "Pace":
+        first_token, tokens, per_second = prompt.split()
+        return cls(float(first_token), int(tokens), float(per_second))
+
+
+HOLD = "Wait until you are released."
+
+
 def summary(pages: int, total: int) -> str:
     return f"Read {pages} pages, {total} bytes."
 

@@ -22,7 +22,8 @@ RUN_AS = "nobody" if os.geteuid() == 0 else None
 
 
 class Postgres:
-    def __init__(self, programs, directory, password):
+    def __init__(self, programs, directory, password, fsync):
+        self._fsync = fsync
         self._programs = programs
         self._directory = directory
         self._running = AsyncExitStack()
@@ -42,7 +43,7 @@ class Postgres:
         """Start on the same data and port, and wait until queries are answered."""
         command = [self._programs / "postgres", "-D", self._directory / "data"]
         command += ["-h", LOOPBACK, "-p", str(self.port), "-k", "", "-N", "300"]
-        command += ["-c", "fsync=off"]  # tests crash the server, never the machine
+        command += ["-c", f"fsync={self._fsync}"]  # tests crash the server, never the machine
         process = await self._running.enter_async_context(
             tethered(command, stop_signal=signal.SIGQUIT, user=RUN_AS)
         )
@@ -93,11 +94,12 @@ def _each(processes, action):
 
 
 @asynccontextmanager
-async def postgres_server(password=None):
+async def postgres_server(password=None, *, fsync=False):
     cache = site_cache_path("agentturn", ensure_exists=True) if RUN_AS else None
     prefix = await conda_package("postgresql", ">=17,<19", cache=cache)
     with tempfile.TemporaryDirectory(prefix="postgres-") as directory:
-        postgres = Postgres(prefix / "bin", Path(directory), password or secrets.token_hex(12))
+        password = password or secrets.token_hex(12)
+        postgres = Postgres(prefix / "bin", Path(directory), password, fsync)
         await asyncio.to_thread(postgres._initialise)
         try:
             await postgres.start()

@@ -1,0 +1,104 @@
+"""The main targets in one run of about seven minutes, as Markdown tables."""
+
+import argparse
+import asyncio
+import sys
+import time
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from bench import chat, slow_turns
+from bench.arena import PIPES, Arena, arena, interpreter
+from bench.contenders import CONTENDERS
+from bench.report import MEASURES, TARGETS, _table, _verdict, figure
+from bench.workloads import WORKLOADS, Pace
+
+# Each comparison's two sides run one after the other, since a machine's speed drifts.
+INSTANT = {
+    "floor": ["short", "burst"],
+    "agentturn": ["short", "burst"],
+    "openai": ["short", "burst"],
+    "agentturn-local": ["short", "burst", "long"],
+    "langgraph": ["long"],
+}
+
+
+async def chats(place: Arena, small: bool) -> str:
+    crowds = [chat.Crowd(50), chat.Crowd(100)]
+    if small:
+        crowds = [chat.Crowd(5, turns=2, arrival=1, prompt=Pace(0.1, 200, 200).prompt)]
+    runs = [run for name in chat.MODULES for run in await chat.measure(place, name, crowds)]
+    return chat.tables(runs)
+
+
+async def instant(place: Arena, small: bool) -> str:
+    runs, rows = [], []
+    for name, workloads in INSTANT.items():
+        async with place.enter(name) as measure:
+            for key in workloads:
+                work = WORKLOADS[key]
+                if small:
+                    work = replace(work, steps=min(work.steps, 10), turns=min(work.turns, 3))
+                if "error" in (run := await measure(work)):
+                    raise RuntimeError(f"{name} failed at {key}: {run}")
+                runs.append({"contender": name, "workload": key, **run})
+                values = [figure(run[of] * factor) for of, (_, factor) in MEASURES.items()]
+                rows.append([work.title, CONTENDERS[name].title, *values])
+    figures = _table(
+        ["Work", "Contender", *(title for title, _ in MEASURES.values())], sorted(rows)
+    )
+    verdicts = [row for target in TARGETS if (row := _verdict(runs, target))[-1] != "not measured"]
+    targets = _table(["Work", "Compared with", "Ratio", "Target", "Verdict"], verdicts)
+    return f"{figures}\n\n{targets}"
+
+
+async def counts(place: Arena, small: bool) -> str:
+    """Neither of these two is timed, so they run at once."""
+    actions = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "bench.actions", "--seconds", "2" if small else "10", **PIPES
+    )
+    held = await slow_turns.measure(place, 20 if small else 1000)
+    billed = (await actions.communicate())[0].decode().strip()
+    if actions.returncode:
+        raise RuntimeError("The actions could not be counted. The error is above.")
+    return f"{billed}\n\n{held}"
+
+
+PARTS = {
+    "chats": ("Chats at a real model's pace", chats),
+    "instant": ("A model that answers at once", instant),
+    "counts": ("Billable actions, and slow turns on one worker", counts),
+}
+
+
+async def run(options: argparse.Namespace) -> bool:
+    """Whether every part ran. One that fails does not stop the others."""
+    for name in INSTANT:
+        interpreter(CONTENDERS[name].module)
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    sections = []
+    for title, measure in map(PARTS.get, options.parts):
+        began = time.monotonic()
+        try:
+            async with arena(options.time_limit) as place:
+                tables = await measure(place, options.small)
+        except Exception:
+            traceback.print_exc()
+            continue
+        sizes = ", at trial sizes" if options.small else ""
+        sections.append(f"### {title}{sizes}\n\n{tables}\n")
+        options.output.write_text("\n".join(sections))
+        print(sections[-1], flush=True)
+        print(f"That took {time.monotonic() - began:.0f} s.\n", file=sys.stderr)
+    return len(sections) == len(options.parts)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="default: all")
+    add("--small", action="store_true", help="only try that it works")
+    add("--time-limit", type=float, default=120, help="seconds for one run; default: 120")
+    add("--output", type=Path, default=Path(".agentturn/bench/targets.md"))
+    sys.exit(0 if asyncio.run(run(parser.parse_args())) else 1)

@@ -1,0 +1,53 @@
+"""How many turns one worker holds while they wait for the model, and in how much memory."""
+
+import asyncio
+from contextlib import suppress
+
+import psutil
+
+from agentturn import TurnClient, TurnHandle
+from bench.arena import Arena
+from bench.chat import SQLITE, WARM_UP, cpu_seconds, worker
+from bench.paced_model import paced_model
+from bench.report import _table, figure
+from bench.workloads import HOLD
+
+PATIENCE_SECONDS = 10  # with no new call at the model for this long, the worker is full
+IDLE_SECONDS = 3
+
+
+async def measure(place: Arena, count: int) -> str:
+    async with paced_model() as model, worker(place, SQLITE, model.url) as (host, _, env):
+        turns = TurnClient(place.client, task_queue=env["AGENTTURN_TASK_QUEUE"])
+        await turns.run("reader", WARM_UP.prompt, streaming=True)
+        process = psutil.Process(host.pid)
+        empty = process.memory_info().rss / 1e6
+
+        async def start(number: int) -> TurnHandle:
+            while model.held < number - 50:  # they arrive as fast as the worker takes them
+                await asyncio.sleep(0.05)
+            return await turns.start("reader", HOLD, streaming=True)
+
+        handles = []
+        with suppress(TimeoutError):
+            for number in range(count):
+                handles.append(await asyncio.wait_for(start(number), PATIENCE_SECONDS))
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                while model.held < count:
+                    await asyncio.sleep(0.05)
+        before = cpu_seconds(host)
+        await asyncio.sleep(IDLE_SECONDS)
+        busy = (cpu_seconds(host) - before) / IDLE_SECONDS
+        held, full = model.held, process.memory_info().rss / 1e6
+        model.release.set()
+        async with asyncio.timeout(place.time_limit):
+            completed = sum([(await h.result()).status == "completed" for h in handles])
+    rows = [
+        [f"Of {count:,} turns, at the model at once", f"{held:,}"],
+        ["Completed once the model answered", f"{completed:,}"],
+        ["Model calls made again", f"{model.held - len(handles):,}"],
+        ["Worker memory before, MB", figure(empty)],
+        ["Worker memory while they wait, MB", figure(full)],
+        ["Worker CPU while they wait, % of a core", figure(busy * 100)],
+    ]
+    return _table(["Measure", "Figure"], rows)
