@@ -27,6 +27,8 @@ from .agents.tool import tool as tool
 from .agents.tool import tools_of as tools_of
 from .agents.window import Compressor as Compressor
 from .agents.window import Window as Window
+from .blocking import SyncTurnClient as SyncTurnClient
+from .blocking import SyncTurnHandle as SyncTurnHandle
 from .client.client import TurnClient as TurnClient
 from .client.handle import TurnHandle as TurnHandle
 from .contract.errors import AgentTurnError as AgentTurnError

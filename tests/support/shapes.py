@@ -10,6 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from agentturn.contract import events, messages, policy, requests, turn
 from agentturn.contract.internal import payloads
+from agentturn.contract.priority import Start
 from agentturn.workflows.state import State
 
 # Each is listed once, under its label. Other shapes refer to it by that label.
@@ -57,6 +58,10 @@ def shape(place, schema, definitions, within=()):
     if name := schema.get("$ref", "").rpartition("/")[2]:
         if label := _LABELS.get(name.partition("-")[0]):
             yield f"{place}: <{label}>"
+        elif name == Start.__name__:
+            yield f"{place}: <input>"
+            priority = definitions[name]["properties"]["priority"]
+            yield from shape(f"{place}.priority", priority, definitions, within)
         elif name not in within:
             yield from shape(place, definitions[name], definitions, (*within, name))
     elif options := schema.get("anyOf") or schema.get("oneOf"):

@@ -24,6 +24,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.messages import Message
+from agentturn.contract.priority import without_priority
 from agentturn.contract.records import (
     AgentRecord,
     AuditRecord,
@@ -118,6 +119,7 @@ class TurnClient:
     async def _launch(self, turn_id: str, body: JsonObject, memo: JsonObject | None = None) -> None:
         if self.scope:
             body = body | {"scope": narrowed(self.scope, body.get("scope") or self.scope)}
+        body, priority = without_priority(body)
         with explained(turn_id):
             try:
                 await self.temporal.start_workflow(
@@ -127,6 +129,7 @@ class TurnClient:
                     task_queue=self.task_queue,
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     memo=memo,
+                    priority=priority,
                 )
             except WorkflowAlreadyStartedError:
                 raise AgentTurnError(

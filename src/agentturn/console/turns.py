@@ -22,9 +22,10 @@ from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.contract.openai_history import with_own_history
+from agentturn.contract.priority import Start
 from agentturn.contract.records import Page, TimelineItem, TurnRecord
 from agentturn.contract.requests import Name
-from agentturn.contract.turn import TERMINAL, TurnInput
+from agentturn.contract.turn import TERMINAL
 
 router = api_router("Turns")
 _TURN = "/turns/{turn_id:path}"  # an id may hold slashes, so the bare route comes last
@@ -47,7 +48,7 @@ class Pause(Resume):
 @for_customers
 async def start_turn(
     console: Here,
-    start: Annotated[TurnInput, BeforeValidator(with_own_history)],
+    start: Annotated[Start, BeforeValidator(with_own_history)],
     request: Request,
     response: Response,
     idempotency_key: Annotated[Name | None, Header()] = None,

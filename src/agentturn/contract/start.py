@@ -1,10 +1,12 @@
 """Checks what a Python caller wants to start, and writes it as the wire contract's input."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any, Literal, TypeAlias, TypedDict
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_json
+from temporalio.common import Priority
 
 from agentturn.contract.base import JsonObject, explain, nested_deeper
 from agentturn.contract.errors import AgentTurnError
@@ -12,9 +14,9 @@ from agentturn.contract.limits import KB, MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.messages import Media, Message, Text
 from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.policy import Policy
+from agentturn.contract.priority import Start
 from agentturn.contract.requests import Name
 from agentturn.contract.text_files import check_text_files
-from agentturn.contract.turn import TurnInput
 
 Input: TypeAlias = str | Sequence[str | Text | Media]
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
@@ -35,6 +37,8 @@ class StartOptions(TypedDict, total=False):
     metadata: Mapping[str, Any]
     policy: Policy | Mapping[str, Any]
     """Only the fields that it names override the agent's."""
+    priority: Priority | None
+    """Temporal's priority and fairness key, which the turn's activities and children inherit."""
 
 
 def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
@@ -45,12 +49,14 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
         fields["input"] = [Text(text=part) if isinstance(part, str) else part for part in content]
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
+    if isinstance(priority := fields.get("priority"), Priority):
+        fields["priority"] = asdict(priority)
     try:
         fields = with_own_history(fields)
     except ValueError as error:
         raise _malformed(str(error)) from None
     try:
-        start = TurnInput.model_validate(fields)
+        start = Start.model_validate(fields)
         body = start.model_dump(mode="json", include=start.model_fields_set)
         if len(to_json(body)) > MAX_INPUT_BYTES:
             fault = f"it is larger than {MAX_INPUT_BYTES // KB} KB. Give large files by URL."

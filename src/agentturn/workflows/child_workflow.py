@@ -9,6 +9,7 @@ from temporalio.exceptions import ChildWorkflowError, WorkflowAlreadyStartedErro
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.internal.payloads import raw_object
+from agentturn.contract.priority import without_priority
 from agentturn.contract.turn import WORKFLOW, TurnResult
 from agentturn.workflows.results import result_of
 
@@ -24,6 +25,7 @@ async def run_child(
     A cancel is passed on, and waits for the turn's end. The SDK would not wait for a child that
     it is still starting, and would drop the result of one that has just finished.
     """
+    start, priority = without_priority(start)
     starting = asyncio.create_task(
         workflow.start_child_workflow(
             WORKFLOW,
@@ -32,6 +34,7 @@ async def run_child(
             task_queue=task_queue,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             parent_close_policy=workflow.ParentClosePolicy.REQUEST_CANCEL,
+            priority=priority,
             static_summary=f"Agent {start['agent']}",
         )
     )

@@ -1,0 +1,182 @@
+"""The client for code without an event loop, such as Flask's or Django's."""
+
+import asyncio
+import copy
+import os
+import threading
+from collections.abc import Awaitable, Callable, Generator
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from agentturn.agents.definition import Definition
+from agentturn.client.client import TurnClient
+from agentturn.client.handle import TurnHandle
+from agentturn.connection import temporal_client
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
+from agentturn.contract.scopes import narrowed
+from agentturn.contract.start import Input, StartOptions
+from agentturn.contract.turn import Output, RunResult, TurnResult
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+
+class _Connection:
+    """A `TurnClient` on an event loop in its own thread. Both are made at the first call."""
+
+    def __init__(self, connect: Callable[[], Awaitable[TurnClient]]) -> None:
+        self._connect = connect
+        self._starting = threading.Lock()
+        self._closing = asyncio.Event()
+        self._thread: threading.Thread | None = None
+        self._turns: TurnClient | None = None
+
+    def call(self, work: Callable[[TurnClient], Awaitable[T]], timeout: float | None) -> T:
+        with self._starting:
+            if self._closing.is_set():
+                raise AgentTurnError("This SyncTurnClient has been closed. Make a new one.")
+            if self._thread is None:
+                self._pid, self._loop = os.getpid(), asyncio.new_event_loop()
+                self._thread = threading.Thread(target=self._serve, name="agentturn", daemon=True)
+                self._thread.start()
+            elif self._pid != os.getpid():
+                raise AgentTurnError(
+                    "This SyncTurnClient was used before the process forked, and Temporal's "
+                    "connection cannot cross a fork. Make its first call after the fork."
+                )
+            future = asyncio.run_coroutine_threadsafe(self._run(work), self._loop)
+        try:
+            return future.result(timeout)
+        finally:
+            future.cancel()
+
+    async def _run(self, work: Callable[[TurnClient], Awaitable[T]]) -> T:
+        if self._turns is None:
+            turns = await self._connect()
+            self._turns = self._turns or turns  # another first call may have connected meanwhile
+        return await work(self._turns)
+
+    def _serve(self) -> None:
+        async def until_closed() -> None:
+            await self._closing.wait()
+            if self._turns:
+                await self._turns.__aexit__()
+
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(until_closed())
+
+    def close(self) -> None:
+        with self._starting:
+            if self._thread and self._thread.is_alive():
+                self._loop.call_soon_threadsafe(self._closing.set)
+                self._thread.join()
+            self._closing.set()
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, P], Awaitable[T]],
+) -> Callable[Concatenate[Any, P], T]:
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        result: T = self.call(lambda target: method(target, *args, **kwargs))
+        return result
+
+    return call
+
+
+class SyncTurnClient:
+    """A `TurnClient` whose calls block. Make one for the process, and share it among threads.
+
+    It connects at its first call, as `agentturn.connection.connect` does. `connect` replaces
+    that with an async function of your own, which returns a `TurnClient`.
+    """
+
+    def __init__(self, connect: Callable[[], Awaitable[TurnClient]] | None = None) -> None:
+        self._connection = _Connection(connect or _from_environment)
+        self._scope = ""
+
+    def call(
+        self, work: Callable[[TurnClient], Awaitable[T]], *, timeout: float | None = None
+    ) -> T:
+        """Wait for any call of the async client. After `timeout` seconds, raise `TimeoutError`."""
+        scope = self._scope
+        return self._connection.call(lambda t: work(t.scoped(scope) if scope else t), timeout)
+
+    def scoped(self, scope: str) -> Self:
+        """As `TurnClient.scoped`."""
+        twin = copy.copy(self)
+        twin._scope = narrowed(self._scope, scope)
+        return twin
+
+    def start(
+        self,
+        agent: str | Definition[Output],
+        input: Input,
+        *,
+        turn_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> "SyncTurnHandle[Output]":
+        """As `TurnClient.start`."""
+        handle = self.call(lambda turns: turns.start(agent, input, turn_id=turn_id, **options))
+        return SyncTurnHandle(self, handle)
+
+    def get(self, turn_id: str, *, output: type[Output] | None = None) -> "SyncTurnHandle[Output]":
+        """As `TurnClient.get`."""
+
+        async def get(turns: TurnClient) -> TurnHandle[Output]:
+            return turns.get(turn_id, output=output)
+
+        return SyncTurnHandle(self, self.call(get))
+
+    inbox = _blocking(TurnClient.inbox)
+    decide = _blocking(TurnClient.decide)
+
+    def close(self) -> None:
+        """Close its connections and end its thread. Calls that are still waiting raise."""
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class SyncTurnHandle(Generic[Output]):
+    """A `TurnHandle` whose calls block. From `SyncTurnClient.start` or `SyncTurnClient.get`."""
+
+    def __init__(self, client: SyncTurnClient, handle: TurnHandle[Output]) -> None:
+        self.id = handle.id
+        self._connection, self._handle = client._connection, handle
+
+    def call(
+        self, work: Callable[[TurnHandle[Output]], Awaitable[T]], *, timeout: float | None = None
+    ) -> T:
+        """Wait for any call of the async handle. After `timeout` seconds, raise `TimeoutError`."""
+        return self._connection.call(lambda _: work(self._handle), timeout)
+
+    def result(self, *, timeout: float | None = None) -> TurnResult[Output]:
+        """Wait for the end. A time-out leaves the turn running."""
+        return self.call(lambda handle: handle.result(), timeout=timeout)
+
+    def wait(self, *, timeout: float | None = None) -> RunResult[Output]:
+        """Wait until the turn ends, is paused, or needs a person. A time-out leaves it running."""
+        return self.call(lambda handle: handle.wait(), timeout=timeout)
+
+    def events(self, after: int = 0) -> Generator[Event, None, None]:
+        """Its events and its descendants', past the cursor `after`, live until it ends."""
+        events = self._handle.events(after)
+        # If the caller stops early, the loop closes `events`, as it does any dropped generator.
+        while event := self.call(lambda _: anext(events, None)):
+            yield event
+
+    snapshot = _blocking(TurnHandle.snapshot)
+    approve = _blocking(TurnHandle.approve)
+    reject = _blocking(TurnHandle.reject)
+    submit = _blocking(TurnHandle.submit)
+    cancel = _blocking(TurnHandle.cancel)
+
+
+async def _from_environment() -> TurnClient:
+    return TurnClient(await temporal_client())
