@@ -78,7 +78,8 @@ async def run_turn(turns: TurnClient) -> str:
 async def in_history(client: Client, workflow_id: str) -> Counter[str]:
     found, tasks = Counter[str](), set()
     async for event in client.get_workflow_handle(workflow_id).fetch_history_events():
-        if event.event_type in EVENTS:
+        upserted = event.upsert_workflow_search_attributes_event_attributes.search_attributes
+        if event.event_type in EVENTS and "TemporalChangeVersion" not in upserted.indexed_fields:
             found[EVENTS[event.event_type]] += 1
         found["Activities"] += event.activity_task_started_event_attributes.attempt
         if (marker := event.marker_recorded_event_attributes).marker_name:

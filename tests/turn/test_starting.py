@@ -8,8 +8,17 @@ import pytest
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import Priority
+from temporalio.worker import Worker
 
-from agentturn import Agent, AgentTurnError, SyncTurnClient, TurnClient, run_agent, tool
+from agentturn import (
+    Agent,
+    AgentTurnError,
+    AgentTurnPlugin,
+    SyncTurnClient,
+    TurnClient,
+    run_agent,
+    tool,
+)
 from agentturn.console import User, create_app
 from agentturn.testing import ScriptedModel, call
 
@@ -34,18 +43,27 @@ async def test_a_priority_reaches_activities_and_children_by_every_way_in(site):
         return ScriptedModel.answering(answer)
 
     helper = Agent(name="helper", description="Helps.", model=replying("Helped."))
-    lead = Agent(name="lead", model=replying(call("helper", input="Help")), tools=[helper.as_tool()])
-    turns = await site.host(lead, workflows=[Caller])
-
-    await turns.run("lead", "Go", priority=Priority(**URGENT))
-    await site.temporal.execute_workflow(Caller.run, id=site.queue, task_queue=site.queue)
-    app = create_app(turns, authenticate=lambda _: User("staff"))
-    transport = httpx2.ASGITransport(app)
-    async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
-        sent = await http.post(
-            "/api/turns", json={"agent": "lead", "input": "Go", "priority": URGENT}
-        )
-    await turns.get(sent.json()["turn_id"]).result()
+    lead = Agent(
+        name="lead", model=replying(call("helper", input="Help")), tools=[helper.as_tool()]
+    )
+    turns = site.turns
+    # An activity that is handed straight to its worker waits in no queue, and is told no priority.
+    async with Worker(
+        site.temporal,
+        task_queue=site.queue,
+        workflows=[Caller],
+        plugins=[AgentTurnPlugin([lead], database_url=site.url)],
+        disable_eager_activity_execution=True,
+    ):
+        await turns.run("lead", "Go", priority=Priority(**URGENT))
+        await site.temporal.execute_workflow(Caller.run, id=site.queue, task_queue=site.queue)
+        app = create_app(turns, authenticate=lambda _: User("staff"))
+        transport = httpx2.ASGITransport(app)
+        async with httpx2.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
+            sent = await http.post(
+                "/api/turns", json={"agent": "lead", "input": "Go", "priority": URGENT}
+            )
+        await turns.get(sent.json()["turn_id"]).result()
 
     assert seen == [Priority(**URGENT)] * 9
 

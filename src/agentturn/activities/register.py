@@ -14,15 +14,17 @@ from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.runtime.wrapper import as_activity
 from agentturn.activities.step.activity import take_step
 from agentturn.activities.tools.activity import run_tool
+from agentturn.activities.tools.in_step import step_and_local_call
 from agentturn.activities.tools.outside_result import settle
 from agentturn.contract.internal import names, payloads
 
 
 def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     hosted = partial(as_activity, runtime)
+    step = partial(take_step, choose=choose_action)
     return [
         hosted(names.OPEN, payloads.OpenInput, partial(open_turn, backlog=Backlog())),
-        hosted(names.STEP, payloads.StepInput, partial(take_step, choose=choose_action)),
+        hosted(names.STEP, payloads.StepInput, partial(step_and_local_call, take_step=step)),
         hosted(names.TOOL, payloads.CallInput, run_tool),
         hosted(names.SETTLE, payloads.CallInput, settle),
         hosted(names.DECIDE, payloads.DecideInput, requests.decide),

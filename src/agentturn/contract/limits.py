@@ -16,3 +16,4 @@ MAX_STATE_BYTES = 64 * KB
 MAX_NESTING = 64
 MAX_CALLS_PER_REPLY = 128
 MAX_REFUSALS_PER_MINUTE = 100
+LOCAL_SECONDS = 3  # then local work runs again as an ordinary activity

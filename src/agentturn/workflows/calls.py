@@ -3,6 +3,8 @@
 from functools import partial
 from itertools import takewhile
 
+from temporalio import workflow
+
 from agentturn.contract.internal.names import SETTLE, TOOL
 from agentturn.contract.internal.payloads import CallOutcome, CallState
 from agentturn.contract.turn import Usage
@@ -44,6 +46,11 @@ def _is_decided(turn: RunningTurn, call: CallState) -> bool:
 
 async def _run_tool(turn: RunningTurn, index: int) -> None:
     call = turn.state.calls[index]
+    ran, call.ran = call.ran, None
+    # An old worker ignores `ran` and runs the activity, and its history must replay too.
+    if ran and workflow.patched("call-in-step"):
+        _apply(turn, index, ran)
+        return
     activity = ActivityCall(
         TOOL,
         turn.state.call_input(index),

@@ -18,13 +18,14 @@ from temporalio.exceptions import (
 
 from agentturn.contract.base import preview
 from agentturn.contract.internal.payloads import Internal, Tuning
+from agentturn.contract.limits import LOCAL_SECONDS
 
 Outcome = TypeVar("Outcome", bound=Internal)
 
 _ONCE = RetryPolicy(maximum_attempts=1)
 # The workflow cannot see these retries, so they are few. After them, it says what is wrong.
 _FEW = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
-_LOCAL_TIMEOUT = timedelta(seconds=3)  # queries and signals wait behind a local activity
+_LOCAL_TIMEOUT = timedelta(seconds=LOCAL_SECONDS)  # queries and signals wait behind it
 _MARGIN_SECONDS = 60  # an activity enforces its own time-out, and needs time to report it
 
 

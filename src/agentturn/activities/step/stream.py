@@ -14,7 +14,7 @@ from agentturn.journal.journal import JournalDown
 from agentturn.journal.transaction import Transaction
 from agentturn.log import log
 
-_BATCH_SECONDS = 0.03
+_BATCH_SECONDS = 0.05
 _MOST_WAITING = 1000  # events, after neighbouring deltas are joined
 
 

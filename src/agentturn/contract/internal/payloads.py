@@ -195,6 +195,24 @@ class Child(Internal):
     """Its output is its parent's answer."""
 
 
+class Backoff(Internal):
+    seconds: float
+    reason: str
+
+
+class CallOutcome(Internal):
+    preview: str = ""
+    usage: Usage = Usage()
+    """What a child had spent without the workflow's knowing."""
+    result: str | None = None
+    patch: str | None = None
+    final: bool = False
+    pending: PendingRequest | None = None
+    child: Child | None = None
+    backoff: Backoff | None = None
+    ending: Ending | None = None
+
+
 class CallState(Internal):
     """One call of the current step, and how far it has come."""
 
@@ -215,6 +233,8 @@ class CallState(Internal):
     child: Child | None = None
     child_result: TurnResult | None = None
     result: str | None = None
+    ran: CallOutcome | None = None
+    """What came of running it in the step's own activity."""
 
     answers: list[str] = Field(default_factory=list)
     """Its closed requests, in order."""
@@ -243,11 +263,6 @@ class StepInput(Internal):
     stalled: bool = False
     final: str | None = None
     """The entry of a tool result that is the turn's answer."""
-
-
-class Backoff(Internal):
-    seconds: float
-    reason: str
 
 
 class StepOutcome(Internal):
@@ -291,19 +306,6 @@ class CallInput(Internal):
     @property
     def result_id(self) -> str:
         return ids.result(self.step_id, self.index)
-
-
-class CallOutcome(Internal):
-    preview: str = ""
-    usage: Usage = Usage()
-    """What a child had spent without the workflow's knowing."""
-    result: str | None = None
-    patch: str | None = None
-    final: bool = False
-    pending: PendingRequest | None = None
-    child: Child | None = None
-    backoff: Backoff | None = None
-    ending: Ending | None = None
 
 
 class DecideInput(Internal):
