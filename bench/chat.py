@@ -60,8 +60,9 @@ async def worker(
             "TEMPORAL_ADDRESS": place.client.service_client.config.target_host,
             "AGENTTURN_TASK_QUEUE": queue,
             "AGENTTURN_DATABASE_URL": url,
+            "AGENTTURN_LOG_LEVEL": "error",
         }
-        command = [interpreter(MODULES[name]), "-m", "bench.chatters", MODULES[name]]
+        command = [interpreter(MODULES[name]), "-m", f"bench.chatters.{MODULES[name]}"]
         process = await asyncio.create_subprocess_exec(*command, cwd=store, env=env, **PIPES)
         stack.push_async_callback(_end, process)
         yield process, await _line(process), env

@@ -51,7 +51,9 @@ async def measure(talk: Talk, chats: int, turns: int, arrival: float, prompt: st
 
 async def main(address: str) -> None:
     if address == "temporal":
-        talk = partial(over_journal, TurnClient(await temporal_client()))
+        turns = TurnClient(await temporal_client())
+        await turns.run("reader", Pace(0, 1).prompt, streaming=True)  # waits for the worker
+        talk = partial(over_journal, turns)
     else:
         talk = partial(over_socket, address)
     while line := await asyncio.to_thread(sys.stdin.readline):

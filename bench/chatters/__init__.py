@@ -1,4 +1,4 @@
-"""The contenders in the chat workload. Each module's `serve` runs one worker."""
+"""The contenders in the chat workload. Each is a worker that prints where its viewers connect."""
 
 import asyncio
 import sys
@@ -6,12 +6,6 @@ from collections.abc import AsyncIterator, Callable
 
 Talk = Callable[[str, str], AsyncIterator[str]]
 """From a conversation's id and a message to the pieces of the answer."""
-
-
-async def until_input_closes(address: str) -> None:
-    """Tell the benchmark where viewers connect."""
-    print(address, flush=True)
-    await asyncio.to_thread(sys.stdin.read)
 
 
 async def relay(talk: Talk) -> None:
@@ -26,4 +20,5 @@ async def relay(talk: Talk) -> None:
             writer.close()
 
     server = await asyncio.start_server(turn, "127.0.0.1", 0)
-    await until_input_closes(f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    print(f"127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    await asyncio.to_thread(sys.stdin.read)

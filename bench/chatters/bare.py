@@ -1,5 +1,6 @@
 """The OpenAI SDK in a loop, storing nothing."""
 
+import asyncio
 import json
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -38,3 +39,7 @@ async def serve() -> None:
                 messages.append({"role": "tool", "tool_call_id": call["id"], "content": page})
 
     await relay(talk)
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())

@@ -1,5 +1,6 @@
 """LangChain's agent on LangGraph, streaming, with each checkpoint written before the next step."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 from langchain.agents import create_agent
@@ -28,3 +29,7 @@ async def serve() -> None:
                     yield message.content
 
         await relay(talk)
+
+
+if __name__ == "__main__":
+    asyncio.run(serve())

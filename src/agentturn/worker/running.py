@@ -1,6 +1,7 @@
 """Runs a worker until it is told to stop, and lets it finish what it has begun."""
 
 import asyncio
+import gc
 import os
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,7 @@ def serve(settings: WorkerSettings, sources: Sequence[AnyAgent | str], **options
             database_url=settings.database_url,
         )
         async with turns, working(turns, agents, settings, **options):
+            gc.freeze()  # or each full collection would stop all streams to scan the loaded modules
             await until_stopped()
 
     run_main(main(), stop_seconds=settings.drain_seconds + _LAST_SECONDS)
