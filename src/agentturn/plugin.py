@@ -52,6 +52,7 @@ class PluginOptions(TypedDict, total=False):
     telemetry: bool
     heartbeat_timeout: timedelta
     max_history_events: int
+    transcript_cache_mb: int
 
 
 class AgentTurnPlugin(SimplePlugin):

@@ -17,7 +17,8 @@ from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError
 
-from agentturn.contract.base import nested_deeper
+from agentturn.contract.base import JsonObject, nested_deeper
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import OpenInput
 from agentturn.contract.limits import MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.turn import WORKFLOW, TurnInput
@@ -35,7 +36,7 @@ _AT_ONCE = 50
 class _Unopened(NamedTuple):
     started_at: datetime
     turn_id: str
-    conversation_id: str | None
+    conversation: str | None
 
 
 class Backlog:
@@ -46,7 +47,7 @@ class Backlog:
         self._complete_until = datetime.min.replace(tzinfo=UTC)
 
     async def sent_before(
-        self, journal: Journal, turn_id: str, conversation_id: str
+        self, journal: Journal, turn_id: str, start: JsonObject
     ) -> AsyncIterator[tuple[str, OpenInput]]:
         """The conversation's earlier turns that the journal lacks, oldest first."""
         client = activity.client()
@@ -60,7 +61,7 @@ class Backlog:
             earlier = sorted(
                 other
                 for other in self._unopened.values()
-                if other.conversation_id == conversation_id and other.started_at < own.start_time
+                if other.conversation == _conversation(start) and other.started_at < own.start_time
             )
             recorded = await journal.read(turns.recorded, [other.turn_id for other in earlier])
             for other in earlier:
@@ -85,15 +86,18 @@ class Backlog:
         async def note(found: WorkflowExecution) -> None:
             if found.id not in self._unopened:
                 params = await _input_of(client, found.id)
-                conversation = (
-                    params.start.get("conversation_id") if params and params.start else None
-                )
+                conversation = _conversation(params.start) if params and params.start else None
                 self._unopened[found.id] = _Unopened(found.start_time, found.id, conversation)
 
         for first in range(0, len(unopened), _AT_ONCE):
             await asyncio.gather(*map(note, unopened[first : first + _AT_ONCE]))
         self._unopened = {found.id: self._unopened[found.id] for found in unopened}
         self._complete_until = began - _LISTED_WITHIN
+
+
+def _conversation(start: JsonObject) -> str | None:
+    name = start.get("conversation_id")
+    return ids.conversation(start.get("scope") or "", str(name).strip()) if name else None
 
 
 async def _input_of(client: Client, turn_id: str) -> OpenInput | None:

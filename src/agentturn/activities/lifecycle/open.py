@@ -37,8 +37,8 @@ class _Taken(Exception):
 
 async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) -> Opened:
     turn_id, start = activity.info().workflow_id or "", params.start or {}
-    if start.get("on_busy") == "queue" and (conversation := start.get("conversation_id")):
-        async for earlier in backlog.sent_before(runtime.journal, turn_id, conversation):
+    if start.get("on_busy") == "queue" and start.get("conversation_id"):
+        async for earlier in backlog.sent_before(runtime.journal, turn_id, start):
             await _put_in_line(runtime, *earlier)
     while True:
         try:
