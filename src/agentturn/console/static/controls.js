@@ -54,7 +54,7 @@ function number(value) {
     const typed = input.value.trim();
     if (!typed) return undefined;
     if (/^-?[1-9]\d*$/.test(typed)) return parse(typed);
-    if (/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(typed) && isFinite(typed))
+    if (/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(typed) && Number.isFinite(+typed))
       return Number(typed);
     throw new Unreadable("Enter a number with no commas or units, such as 1250.5.");
   }

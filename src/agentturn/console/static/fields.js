@@ -191,7 +191,7 @@ function rows(schema, place) {
     () => add().querySelector("input, select, textarea")?.focus(),
     ".small",
   );
-  if (Array.isArray(place.value)) place.value.forEach((value) => add(value));
+  if (Array.isArray(place.value)) for (const value of place.value) add(value);
   function read(path, reading) {
     const empty = blank(resolved(schema.items, place.root));
     const items = [...parts].map((part, index) => part.read(`${path}.${index}`, reading) ?? empty);

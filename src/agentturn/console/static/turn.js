@@ -2,7 +2,7 @@
 
 import { enc, follow, get, poll, send } from "./api.js";
 import { card, stateOf } from "./card.js";
-import { arrange, button, empty, fill, h, keeper, notice, toast } from "./dom.js";
+import { arrange, button, empty, h, keeper, notice, toast } from "./dom.js";
 import { Timeline } from "./timeline.js";
 import { badge, between, count, when } from "./words.js";
 
