@@ -16,7 +16,7 @@ DEMO_EXTRAS := local console \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos replay-edits bench bench-peers constraints
+.PHONY: demo test pytest lint chaos races replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -40,6 +40,10 @@ lint: .venv/.dev $(BIOME)
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Races messages against a turn's ending with 200 seeds. The suite runs the first few.
+races: .venv/.dev
+	RACES=200 $(BIN)/pytest tests/steering/test_races.py
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev

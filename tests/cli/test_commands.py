@@ -96,6 +96,19 @@ async def test_a_chat_at_a_terminal_edits_fills_in_and_yields_to_another_decider
     assert await chat.ended() == 0
 
 
+async def test_typing_or_send_steers_a_run(hosted):
+    shell, _ = hosted
+    work = json.dumps({"work": {"until": "steered"}})
+    run = await shell.start("run", "desk", work, "--id", "typed-at")
+    await run.answer("→ work", "Make it Friday")
+    await run.expect("Message from maria: Make it Friday")
+    sent = await shell.run("send", "typed-at", "And an aisle", "--by", "omar", "--json")
+    assert (sent.code, sent.json["outcome"]) == (0, "accepted")
+    (shell.directory / "steered").touch()
+    await run.expect("#5 And an aisle")
+    assert await run.ended() == 0
+
+
 async def test_mistakes_get_a_message_and_an_exit_code(hosted):
     shell, _ = hosted
     cases = [

@@ -162,3 +162,21 @@ async def test_a_pause_with_descendants(office):
     await office.read(turn_id, lambda turn: turn["status"] == "paused")
     assert (await office.omar.post(f"{path}/resume", json=tree)).status_code == 202
     assert (await office.ended(turn_id))["status"] == "completed"
+
+
+async def test_a_message_is_sent_once_for_its_key(office):
+    turn_id = await office.start("Hello", paused=True)
+    path, key = f"/api/turns/{turn_id}", {"Idempotency-Key": "1"}
+
+    async def send(text, **options):
+        return await office.maria.post(f"{path}/send", json={"input": text}, **options)
+
+    assert [(await send("Friday", headers=key)).status_code for _ in range(2)] == [200, 200]
+    assert (await send(" ")).status_code == 422
+    await office.maria.post(f"{path}/resume")
+    await office.ended(turn_id)
+    late = await send("Monday")
+    assert (late.status_code, late.json()["code"]) == (409, "turn_ended")
+    events = office.turns.get(turn_id).events()
+    received = [(e.by, e.preview) async for e in events if e.type == "message_received"]
+    assert received == [("maria", "Friday")]

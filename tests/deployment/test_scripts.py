@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from agentturn.events import TextDelta
 from agentturn.testing import ScriptedModel, call, reply, serve
 from tests.cli.running import Shell
-from tests.support.site import ROOT
+from tests.support.site import ROOT, until
 
 pytestmark = pytest.mark.timeout(600)  # many processes, each of which is slow to start
 
@@ -46,12 +47,19 @@ async def test_the_demo_survives_ctrl_c_and_a_killed_worker_and_can_run_alone(tm
 
 
 async def test_the_starter_asks_and_runs_a_dispute_on_the_worker(site):
+    async def slowly(request):
+        request.on_delta(TextDelta(text="Thinking"))
+        await until((site.directory / "heard").exists)
+        return "Too late."
+
     model = ScriptedModel(
         call("request_form", form="refund_details"),
         call("refund", order_id="1042", amount=20, reason="Dent"),
         reply(chunks=["All ", "done."]),
         '{"refund": 500, "reason": "Lost."}',
         "Dear Ada, sorry.",
+        slowly,
+        lambda request: call("done", message=f"Heard: {request.messages[-1].text}"),
     )
     with model, serve(model) as provider:
         async with Shell(site.directory, site.env | provider.env) as shell:
@@ -70,6 +78,12 @@ async def test_the_starter_asks_and_runs_a_dispute_on_the_worker(site):
                 shell.run("--dispute", "1044", program=STARTER),
                 shell.run("--dispute", "9", program=STARTER),
             )
+
+            coding = await shell.start("--agent", "coding", "--chat", program=STARTER)
+            await coding.answer("> ", "Write it in Go")
+            await coding.answer("Thinking", "!No, in Rust")
+            await coding.expect("does not count(?s:.*)Heard: No, in Rust(?s:.*)\n> ")
+            (site.directory / "heard").touch()
     assert (settled.code, "Dear Ada, sorry.\nRefunded $24.00." in settled.out) == (0, True)
     assert (unknown.code, "There is no order 9" in unknown.err) == (1, True)
     assert refunds_in(site.directory / ".agentturn/orders.db") == [("1042", 2000), ("1044", 2400)]

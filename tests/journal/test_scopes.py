@@ -55,6 +55,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnHandle.approve": lambda: handle.approve(request, by="eve"),
         "TurnHandle.reject": lambda: handle.reject(request, by="eve"),
         "TurnHandle.submit": lambda: handle.submit(request, {}, by="eve"),
+        "TurnHandle.send": lambda: handle.send("Hi", by="eve"),
         "TurnHandle.pause": handle.pause,
         "TurnHandle.resume": handle.resume,
         "TurnHandle.step": handle.step,

@@ -8,7 +8,7 @@ import json
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentturn.contract import events, messages, policy, requests, turn
+from agentturn.contract import events, messages, policy, requests, steering, turn
 from agentturn.contract.internal import payloads
 from agentturn.contract.priority import Start
 from agentturn.workflows.state import State
@@ -26,6 +26,7 @@ PAYLOADS = {
     "decision": requests.Decision,
     "decision_outcome": requests.DecisionOutcome,
     "control": requests.Control,
+    "send": steering.Send,
     "event": events.Event,
     "carried_state": State,
     "call": payloads.CallState,
@@ -40,6 +41,8 @@ PAYLOADS = {
     "decide_input": payloads.DecideInput,
     "decide_result": payloads.Verdict,
     "record_input": payloads.RecordInput,
+    "receive_input": payloads.ReceiveInput,
+    "receive_result": payloads.Receipt,
     "close_input": payloads.CloseInput,
     "close_result": payloads.Closed,
     "report": payloads.DescendantStatus,

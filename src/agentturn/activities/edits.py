@@ -15,6 +15,7 @@ from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.requests import Request, deciding_roles
 from agentturn.journal import approvers
 from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
 
 
@@ -31,10 +32,15 @@ async def rule_on_edit(
 
 
 def successor(
-    turn: StoredTurn, old: Request, editor: str, subject: Subject, stages: list[Stage]
+    tx: Transaction,
+    turn: StoredTurn,
+    old: Request,
+    editor: str,
+    subject: Subject,
+    stages: list[Stage],
 ) -> tuple[PendingRequest | None, list[Entry]]:
     """`None` if the editor's own approval is enough. No other approval carries over."""
-    counts = bool(stages) and _is_eligible(turn, old, editor, stages[0])
+    counts = bool(stages) and _is_eligible(tx, turn, old, editor, stages[0])
     completes = counts and stages[0].approvals == 1
     if not (stages := stages[1:] if completes else stages):
         return None, []
@@ -51,9 +57,11 @@ def successor(
     return pending, large
 
 
-def _is_eligible(turn: StoredTurn, old: Request, editor: str, stage: Stage) -> bool:
+def _is_eligible(
+    tx: Transaction, turn: StoredTurn, old: Request, editor: str, stage: Stage
+) -> bool:
     """All that is known of the editor's roles is that they could decide the old request."""
-    if not stage.allow_starter and approvers.is_among(editor, approvers.starters(turn)):
+    if not stage.allow_starter and approvers.is_among(editor, approvers.starters(tx, turn)):
         return False
     if stage.role is None:
         return True

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentturn.activities import requests
+from agentturn.activities import requests, steering
 from agentturn.activities.delegation.choose import choose_action
 from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.close import close_turn
@@ -33,5 +33,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         hosted(names.ESCALATE, payloads.DecideInput, requests.escalate),
         hosted(names.FIND, payloads.DecideInput, requests.look_up),
         hosted(names.RECORD, payloads.RecordInput, record_wait),
+        hosted(names.RECEIVE, payloads.ReceiveInput, steering.receive),
+        hosted(names.JOIN, payloads.ReceiveInput, steering.join),
+        hosted(names.READ, payloads.StepInput, steering.read),
         hosted(names.CLOSE, payloads.CloseInput, close_turn),
     ]

@@ -94,7 +94,7 @@ def _recall(tx: Transaction, turn: StoredTurn, params: DecideInput, run: str) ->
         decision = Decision(
             action="approve", request_id=params.request_id, by=earlier.approved_by[-1]
         )
-        if not approvers.refusal_of(turn, request, decision):
+        if not approvers.refusal_of(tx, turn, request, decision):
             requests.open_request(tx, turn, params.pending, run)
             params = params.model_copy(update={"decision": decision})
             return _judge(tx, turn, params, _Checked(remembered_from=earlier.request_id), run)
@@ -170,7 +170,7 @@ def _judge(
         return Verdict(answer=answer)
     if repeated := params.pending and requests.first_answer(known.record, decision):
         return Verdict(accepted=repeated)
-    if refusal := approvers.refusal_of(turn, known.pending.request, decision):
+    if refusal := approvers.refusal_of(tx, turn, known.pending.request, decision):
         return Verdict(refusal=refusal)
     return _accept(tx, turn, known, decision, checked, run)
 
@@ -187,7 +187,7 @@ def _accept(
     answer = Answer(status=_STATUS[decision.action], by=decision.by, message=checked.message)
     remaining, large = pending.outstanding - 1 if approves and pending.terms else None, []
     if checked.edit:
-        answer.follow_up, large = successor(turn, pending.request, decision.by, *checked.edit)
+        answer.follow_up, large = successor(tx, turn, pending.request, decision.by, *checked.edit)
         if answer.follow_up:
             answer.status, remaining = "superseded", answer.follow_up.outstanding
         elif remaining:

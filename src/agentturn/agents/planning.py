@@ -11,7 +11,7 @@ from pydantic import Field
 from agentturn.agents.builtin import builtin
 from agentturn.agents.context import PROGRESS_KEY, ToolContext, TurnContext
 from agentturn.agents.definition import Definition
-from agentturn.agents.sources import ToolGroup
+from agentturn.agents.sources import Resolver, ToolGroup
 from agentturn.agents.tool import Tool
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
@@ -87,6 +87,8 @@ class PlanProgress(Internal):
     replans: int = 0
     running: bool = True
     """False once its results have gone back to the model."""
+    steered: bool = False
+    """A message has stopped it, so it may be revised once without spending a replan."""
 
     @classmethod
     def of(cls, ctx: TurnContext) -> Self | None:
@@ -120,35 +122,34 @@ def plan_tools(planning: Planning, owner: str) -> ToolGroup:
     async def revise_plan(ctx: ToolContext, reason: str, tasks: list[JsonObject]) -> str:
         if (old := PlanProgress.of(ctx)) is None:
             return "There is no plan to revise. Call create_plan."
-        if old.replans >= planning.max_replans:
+        if old.replans >= planning.max_replans and not old.steered:
             return "The plan was refused: it may not be revised again. Answer with what you have."
-        frozen = old.having("completed", "failed")
-        return accept(
-            ctx, PlanProgress(goal=old.goal, tasks=frozen, replans=old.replans + 1), tasks
-        )
+        frozen, replans = old.having("completed", "failed"), old.replans + (not old.steered)
+        return accept(ctx, PlanProgress(goal=old.goal, tasks=frozen, replans=replans), tasks)
 
     listed = {"type": "array", "items": _task_schema(names), "maxItems": planning.max_tasks}
-    tools = [
+    create, revise = [
         _plan_tool(
             create_plan,
             "Split the work into tasks. They run at once, and you get their results.",
             goal=_text("What the tasks are to achieve together.", 4000),
             tasks=listed | {"minItems": 1},
-        )
+        ),
+        _plan_tool(
+            revise_plan,
+            "Replace all the tasks that have not run. Those that have run stay as they are: "
+            "do not list them, though a task may depend on a completed one.",
+            reason=_text("Why the plan changes.", 4000),
+            tasks=listed,
+        ),
     ]
-    if planning.max_replans:
-        tools.append(
-            _plan_tool(
-                revise_plan,
-                "Replace all the tasks that have not run. Those that have run stay as they are: "
-                "do not list them, though a task may depend on a completed one.",
-                reason=_text("Why the plan changes.", 4000),
-                tasks=listed,
-            )
-        )
+
+    async def revise_if_steered(ctx: TurnContext) -> list[Tool]:
+        return [revise] if (progress := PlanProgress.of(ctx)) and progress.steered else []
+
     roster = "".join(f"\n- {agent.name}: {agent.description}" for agent in planning.agents)
     return ToolGroup(
-        tools,
+        [create, revise if planning.max_replans else Resolver(revise_if_steered)],
         when=lambda ctx, _: planning._levels(ctx) > 0,
         instructions=(
             "For work that has several parts, call create_plan. Tasks run in parallel unless one "

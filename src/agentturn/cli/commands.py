@@ -1,7 +1,7 @@
 """The commands and their options. Each imports its work as it runs, so that `--help` is quick."""
 
 from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 from typer import Argument, Exit, Option, Typer, echo
 
@@ -55,6 +55,9 @@ def run(
     var: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="For the instructions' template.")
     ] = None,
+    on_busy: Annotated[
+        Literal["reject", "queue", "steer"], Option(help="If its conversation has an active turn.")
+    ] = "reject",
     directory: o.KeepIn = None,
     detach: Annotated[bool, Option("--detach", help="Only start it, and print its id.")] = False,
     ask: Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")] = True,
@@ -66,7 +69,7 @@ def run(
     from agentturn.cli import starting
 
     place = starting.Place.of(target, agent, directory, as_json)
-    start = starting.Start(text, turn_id, conversation, var or [], by)
+    start = starting.Start(text, turn_id, conversation, var or [], by, on_busy)
     _run(starting.run(place, start, detach=detach, ask=ask, by=by, as_json=as_json), as_json)
 
 
@@ -113,6 +116,24 @@ def watch(turn: o.TurnId, as_json: o.Json = False, scope: o.Scope = None) -> Non
     from agentturn.cli import turns
 
     _run(turns.watch(turn, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def send(
+    turn: o.TurnId,
+    text: Annotated[str, Argument(metavar="INPUT", help="The message.")],
+    interrupt: Annotated[
+        bool,
+        Option("--interrupt", help="Drop the model call, and the calls that have not started."),
+    ] = False,
+    by: o.By = None,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """Add a message to a turn that is under way."""
+    from agentturn.cli import requests
+
+    _run(requests.send(turn, text, interrupt, by, as_json), as_json)
 
 
 @app.command(rich_help_panel=TURNS)

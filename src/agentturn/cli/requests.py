@@ -1,4 +1,4 @@
-"""The inbox, and the answers to what is in it."""
+"""The inbox, the answers to what is in it, and messages for a turn."""
 
 import json
 import sys
@@ -12,7 +12,7 @@ from agentturn.cli.scope import connect
 from agentturn.contract.audit import Format, heading, line
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
-from agentturn.contract.requests import ACTIONS, Action
+from agentturn.contract.requests import ACTIONS, Action, DecisionOutcome
 from agentturn.terminal.fields import Field, fields_of
 from agentturn.terminal.program import Exit
 from agentturn.terminal.prompts import show_request, user_name
@@ -60,13 +60,22 @@ async def decide(
         if words:
             fields["values" if action == "submit" else "arguments"] = _values(words, request)
         outcome = await turns.decide(request.request_id, action, by=by or user_name(), **fields)
+    where = outcome.next_request_id or request.request_id
+    counted = f"Counted. The call needs {outcome.remaining} more, at the request {where}."
+    return _report(outcome, counted if outcome.remaining else _DONE[action], as_json)
+
+
+async def send(turn_id: str, text: str, interrupt: bool, by: str | None, as_json: bool) -> Exit:
+    async with connect() as turns:
+        outcome = await turns.get(turn_id).send(text, by=by or user_name(), interrupt=interrupt)
+    return _report(outcome, "Sent.", as_json)
+
+
+def _report(outcome: DecisionOutcome, done: str, as_json: bool) -> Exit:
     if as_json:
         print_json(outcome)
-    elif outcome.outcome == "accepted" and outcome.remaining:
-        where = outcome.next_request_id or request.request_id
-        say(f"Counted. The call needs {outcome.remaining} more, at the request {where}.", to=out)
     elif outcome.outcome == "accepted":
-        say(_DONE[action], to=out)
+        say(done, to=out)
     elif outcome.outcome == "queued":
         say("Queued. ", outcome.reason or "", to=out)
     else:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.cli.output import bad_input, errors_as_json, print_json
@@ -93,6 +93,7 @@ class Start:
     conversation_id: str | None
     variables: Sequence[str]
     by: str | None
+    on_busy: Literal["reject", "queue", "steer"]
 
     async def on(self, turns: TurnClient, agent: str, *, streaming: bool) -> TurnHandle[Any]:
         if not all("=" in pair for pair in self.variables):
@@ -106,6 +107,7 @@ class Start:
                 variables=dict(pair.split("=", 1) for pair in self.variables),
                 streaming=streaming,
                 started_by=self.by,
+                on_busy=self.on_busy,
             )
         except AgentTurnError as error:
             if error.code != "turn_exists" or not self.turn_id:

@@ -76,7 +76,7 @@ class Decisions:
         body = decision.model_dump(mode="json", exclude_none=True)
         try:
             with explained(turn_id):
-                if (outcome := await _update(workflow, body)) is None:
+                if (outcome := await update(workflow, "decide", body)) is None:
                     # The update may still apply. Under one command_id, the two cannot both count.
                     await workflow.signal(body.pop("action"), raw_object(body))
                     reason = "No worker answered. The next one will."
@@ -119,14 +119,16 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     return refused("already_queued", reason, first.by)
 
 
-async def _update(workflow: WorkflowHandle[Any, Any], body: JsonObject) -> DecisionOutcome | None:
+async def update(
+    workflow: WorkflowHandle[Any, Any], name: str, body: JsonObject
+) -> DecisionOutcome | None:
     """`None` if no worker answered in time, or the workflow closed under it."""
     # In a task of its own, because the SDK turns a cancellation into an error of the update's.
-    update = asyncio.create_task(workflow.execute_update("decide", raw_object(body)))
-    update.add_done_callback(lambda _: update.cancelled() or update.exception())
+    task = asyncio.create_task(workflow.execute_update(name, raw_object(body)))
+    task.add_done_callback(lambda _: task.cancelled() or task.exception())
     try:
-        await asyncio.wait([update], timeout=_DECIDE_SECONDS)
-        return DecisionOutcome.model_validate(update.result()) if update.done() else None
+        await asyncio.wait([task], timeout=_DECIDE_SECONDS)
+        return DecisionOutcome.model_validate(task.result()) if task.done() else None
     except (WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
         return None
     except RPCError as error:
@@ -134,4 +136,4 @@ async def _update(workflow: WorkflowHandle[Any, Any], body: JsonObject) -> Decis
             raise
         return None
     finally:
-        update.cancel()
+        task.cancel()

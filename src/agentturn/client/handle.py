@@ -1,6 +1,7 @@
 """One turn, from the outside."""
 
 import asyncio
+import uuid
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from datetime import timedelta
@@ -16,6 +17,7 @@ from temporalio.client import (
 from temporalio.service import RPCError
 
 from agentturn.agents.shape import Shape
+from agentturn.client import sending
 from agentturn.client.decisions import Decisions
 from agentturn.client.errors import explained, is_unanswered
 from agentturn.client.records import Records
@@ -26,6 +28,7 @@ from agentturn.contract.events import Event
 from agentturn.contract.internal.names import HELD, PLAN_MEMO, RESULT_MEMO
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Control, DecisionOutcome, Request
+from agentturn.contract.start import Input
 from agentturn.contract.turn import Output, RunResult, Snapshot, TurnResult
 from agentturn.journal import entries, turns
 from agentturn.workflows.results import result_of
@@ -48,12 +51,30 @@ class TurnHandle(Generic[Output]):
 
     async def result(self) -> TurnResult[Output]:
         """Wait for the end. Every ending gives a result, and none raises."""
+        result = await self._own_result()
+        return await (self._other(result.into).result() if result.into else self._typed(result))
+
+    def _other(self, turn_id: str) -> "TurnHandle[Output]":
+        return TurnHandle(self._temporal, self._records, turn_id, self._output)
+
+    async def _receiver(self) -> "TurnHandle[Output] | None":
+        """The turn that took this one's input, if it has ended as `steered`."""
+        with suppress(AgentTurnError), explained(self.id):
+            described = await self._workflow.describe()
+            is_done = described.status == WorkflowExecutionStatus.COMPLETED
+            if is_done and (into := (await self._result()).into):
+                return self._other(into)
+        return None
+
+    async def _own_result(self) -> TurnResult:
         try:
-            result = await self._result()
+            return await self._result()
         except AgentTurnError as error:
             if (recorded := await self._from_journal(error)) is None:
                 raise
-            result = recorded
+            return recorded
+
+    async def _typed(self, result: TurnResult) -> TurnResult[Output]:
         output = result.output
         if Reference.within(output):
             output = await self._records.read(entries.resolved, output)
@@ -83,16 +104,19 @@ class TurnHandle(Generic[Output]):
 
     async def wait(self) -> RunResult[Output]:
         """Wait until the turn ends, is paused, or needs a person."""
-        ending = asyncio.create_task(self.result())
+        ending = asyncio.create_task(self._own_result())
         asking = asyncio.create_task(self._until_stopped())
         try:
             await asyncio.wait([ending, asking], return_when=asyncio.FIRST_COMPLETED)
             if not ending.done() and (now := asking.result()):
                 return RunResult(turn_id=self.id, **now.model_dump(exclude={"plan"}))
-            return RunResult(turn_id=self.id, **dict(await ending))
+            result = await ending
         finally:
             ending.cancel()
             asking.cancel()
+        if result.into:
+            return await self._other(result.into).wait()
+        return RunResult(turn_id=self.id, **dict(await self._typed(result)))
 
     async def _until_stopped(self) -> Snapshot | None:
         """A query takes a worker's time, so only a workflow that has come to rest is asked."""
@@ -131,6 +155,8 @@ class TurnHandle(Generic[Output]):
         if described.status in _OPEN:
             return await self._query()
         result, plan = await self._result(), await described.memo_value(PLAN_MEMO, None)
+        if result.into:
+            return await self._other(result.into).snapshot()
         return Snapshot(status=result.status, reason=result.reason, usage=result.usage, plan=plan)
 
     async def _query(self) -> Snapshot:
@@ -202,7 +228,31 @@ class TurnHandle(Generic[Output]):
     async def _decide(self, action: str, request: Request | str, **fields: Any) -> DecisionOutcome:
         fields["request_id"] = request if isinstance(request, str) else request.request_id
         owner = self.id if isinstance(request, str) else request.turn_id
-        return await Decisions(self._temporal, self._records).send(owner, action, fields)
+        outcome = await Decisions(self._temporal, self._records).send(owner, action, fields)
+        if owner == self.id and outcome.code == "turn_ended" and (other := await self._receiver()):
+            return await other._decide(action, request, **fields)
+        return outcome
+
+    async def send(
+        self, input: Input, *, by: str, interrupt: bool = False, command_id: str | None = None
+    ) -> DecisionOutcome:
+        """Add a message to the turn, which the model reads before its next reply.
+
+        With `interrupt`, a running model call and the calls that have not started are dropped.
+        """
+        fields = {
+            "input": input,
+            "by": by,
+            "interrupt": interrupt,
+            "command_id": command_id or uuid.uuid4().hex,
+        }
+        turn: TurnHandle[Output] | None = self
+        while turn:
+            outcome = await sending.send(self._temporal, self._records, turn.id, fields)
+            if outcome.code != "turn_ended":
+                break
+            turn = self._other(outcome.turn_id) if outcome.turn_id else await turn._receiver()
+        return outcome
 
     async def pause(
         self,
@@ -241,9 +291,9 @@ class TurnHandle(Generic[Output]):
         except ValidationError as error:
             raise AgentTurnError(explain(error), code="invalid_input") from None
         with explained(self.id):
-            await self._workflow.signal(signal, raw_object(body))
+            await (await self._receiver() or self)._workflow.signal(signal, raw_object(body))
 
     async def cancel(self, reason: str = "") -> None:
         """End the turn and its descendants. It does nothing to a turn that has ended."""
         with explained(self.id):
-            await self._workflow.cancel(reason=reason)
+            await (await self._receiver() or self)._workflow.cancel(reason=reason)

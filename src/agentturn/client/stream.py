@@ -10,7 +10,7 @@ from agentturn.client.records import Records
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event, TurnEnded
 from agentturn.contract.turn import TERMINAL, TurnResult
-from agentturn.journal import events, turns
+from agentturn.journal import events, mailboxes, turns
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.outages import outlast
 from agentturn.journal.transaction import Transaction
@@ -30,6 +30,10 @@ async def follow(
         fault = "after must be the cursor of an event, which is a whole number, or 0."
         raise AgentTurnError(fault, code="invalid_input")
     turn = await _opened(records, turn_id, ended)
+    while isinstance(turn, StoredTurn) and turn.setup.steers:
+        if (receiver := await _receiver(records, turn)).id == turn.id:
+            break
+        turn = receiver
     if isinstance(turn, TurnResult):  # it was refused before it had a record
         if after < 1:
             yield TurnEnded(cursor=1, turn_id=turn_id, root_id=turn_id, result=turn)
@@ -76,6 +80,22 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | 
             return result
         if (result := await ended()) is None:
             await asyncio.sleep(pause := min(pause * 1.5, 0.5))
+
+
+async def _receiver(records: Records, start: StoredTurn) -> StoredTurn:
+    """The turn that takes the input of a start with `on_busy="steer"`, once that is known."""
+
+    def look(tx: Transaction) -> StoredTurn | None:
+        record = turns.record_of(tx, start.id)
+        if record and record.result and record.result.into:
+            return turns.get(tx, record.result.into)
+        return start if not record or record.ended_at or mailboxes.has_begun(tx, start) else None
+
+    pause = 0.01
+    while (found := await outlast(lambda: records.read(look), _OUTAGE_SECONDS)) is None:
+        await asyncio.sleep(pause := min(pause * 1.5, 0.5))
+        await records.reconcile([start.id], _QUIET_SECONDS)
+    return found
 
 
 class _Batch(NamedTuple):

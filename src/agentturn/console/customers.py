@@ -26,6 +26,7 @@ FIELDS: dict[type[BaseModel], str] = {
     events.TextDelta: f"{_EVENT} text",
     events.Retracted: _EVENT,
     events.ModelCompleted: f"{_EVENT} message_id",
+    events.MessageReceived: f"{_EVENT} message_id preview",
     events.MessageAdded: f"{_EVENT} message_id preview",
     events.RequestOpened: f"{_EVENT} request",
     events.RequestEscalated: f"{_EVENT} request_id",
@@ -44,7 +45,7 @@ FIELDS: dict[type[BaseModel], str] = {
     "started_at ended_at result",
     Request: _REQUEST,
     DecisionOutcome: "outcome code reason errors remaining",
-    TurnResult: "status output code",
+    TurnResult: "status output code into",
     Overview: "turn_id status result pending tree",
     Session: "name roles authentication scope agents staff",
     Started: "turn_id",
@@ -111,6 +112,7 @@ def shown(user: User, value: Any) -> Any:
     return {
         fields[name].alias or name: shown(user, getattr(value, name))
         for name in FIELDS[_kind(value)].split()
+        if not ((is_left_out := fields[name].exclude_if) and is_left_out(getattr(value, name)))
     }
 
 

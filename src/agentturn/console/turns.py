@@ -14,17 +14,18 @@ from agentturn.console import customers
 from agentturn.console.answers import Overview, Started
 from agentturn.console.customers import for_customers
 from agentturn.console.overview import overview, starter_of
-from agentturn.console.problems import Problem
+from agentturn.console.problems import Problem, status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
 from agentturn.console.starting import start_once, turn_id_for
 from agentturn.console.visible import sees_event
 from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.contract.messages import Content
 from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.priority import Start
 from agentturn.contract.records import Page, TimelineItem, TurnRecord
-from agentturn.contract.requests import Name
+from agentturn.contract.requests import DecisionOutcome, Name
 from agentturn.contract.turn import TERMINAL
 
 router = api_router("Turns")
@@ -38,6 +39,11 @@ class Why(Sent):
 
 class Resume(Why):
     descendants: bool = False
+
+
+class Addition(Sent):
+    input: Content
+    interrupt: bool = False
 
 
 class Pause(Resume):
@@ -124,14 +130,18 @@ async def read_turn_timeline(
     return await console.turns.timeline(turn_id=turn_id, cursor=cursor, limit=limit)
 
 
-async def _still_open(console: Console, turn_id: str) -> TurnHandle:
+async def _own(console: Console, turn_id: str) -> Overview:
     """The turn, if the caller may act on it. A customer may act only on those that they started."""
     turn, user = await overview(console, turn_id), console.user
     if not user.staff and await starter_of(console, turn) != user.name.strip():
         raise AgentTurnError("Only whoever started this turn may do that.", code="not_starter")
-    if turn.status in TERMINAL:
+    return await _own(console, turn.result.into) if turn.result and turn.result.into else turn
+
+
+async def _still_open(console: Console, turn_id: str) -> TurnHandle:
+    if (turn := await _own(console, turn_id)).status in TERMINAL:
         raise AgentTurnError(f"The turn has ended as {turn.status}.", code="turn_ended")
-    return console.turns.get(turn_id)
+    return console.turns.get(turn.turn_id)
 
 
 @router.post(f"{_TURN}/cancel", status_code=202)
@@ -140,6 +150,33 @@ async def cancel_turn(console: Here, user: Caller, turn_id: Name, why: Why | Non
     """End a turn and its descendants."""
     reason = f"{why.reason} ({user.name})" if why and why.reason else f"{user.name} stopped it."
     await (await _still_open(console, turn_id)).cancel(reason)
+
+
+@router.post(
+    f"{_TURN}/send",
+    responses={
+        202: {"model": DecisionOutcome, "description": "Queued until a worker takes it"},
+        409: {"model": DecisionOutcome, "description": "The turn has ended, or takes no messages"},
+    },
+)
+@for_customers
+async def send_to_turn(
+    console: Here,
+    user: Caller,
+    turn_id: Name,
+    message: Addition,
+    response: Response,
+    idempotency_key: Annotated[Name | None, Header()] = None,
+) -> DecisionOutcome:
+    """Add a message to a turn that is under way, in the caller's name."""
+    turn = await _own(console, turn_id)
+    outcome = await console.turns.get(turn.turn_id).send(
+        message.input, by=user.name, interrupt=message.interrupt, command_id=idempotency_key
+    )
+    response.status_code = {"accepted": 200, "queued": 202}.get(
+        outcome.outcome, status_of(outcome.code, 409)
+    )
+    return outcome
 
 
 @router.post(f"{_TURN}/pause", status_code=202)

@@ -187,8 +187,18 @@ class RetryScheduled(_Event):
     """Set when a tool failed, not the model."""
 
 
+class MessageReceived(_Event):
+    """The turn has accepted a message. `message_added` follows when it is read."""
+
+    type: Literal["message_received"] = "message_received"
+    message_id: str
+    preview: str
+    by: str | None = None
+    interrupt: bool = False
+
+
 class MessageAdded(_Event):
-    """A user message joined the turn: an answer to a question, or a hidden one from the runtime."""
+    """A user message joined the turn: one that was sent, an answer, or a note from the runtime."""
 
     type: Literal["message_added"] = "message_added"
     message_id: str
@@ -233,6 +243,7 @@ Event = (
     | RequestClosed
     | CommandRefused
     | RetryScheduled
+    | MessageReceived
     | MessageAdded
     | PlanChanged
     | UnknownEvent

@@ -17,3 +17,5 @@ MAX_NESTING = 64
 MAX_CALLS_PER_REPLY = 128
 MAX_REFUSALS_PER_MINUTE = 100
 LOCAL_SECONDS = 3  # then local work runs again as an ordinary activity
+MAX_UNREAD = 100  # messages that were sent to a turn
+MAX_MESSAGES_PER_MINUTE = 300

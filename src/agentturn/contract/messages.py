@@ -66,6 +66,12 @@ Content = Annotated[
 ]
 
 
+def says_something(content: Content) -> Content:
+    if not (content.strip() if isinstance(content, str) else content):
+        raise ValueError("must not be empty")
+    return content
+
+
 class ToolCall(Received):
     id: str
     """The provider's id, which pairs the call with its result. Providers may reuse one."""

@@ -28,7 +28,7 @@ class StartOptions(TypedDict, total=False):
     scope: str
     """Whose turn it is. By default the client's own scope, within which it must lie."""
     started_by: str | None
-    on_busy: Literal["reject", "queue"]
+    on_busy: Literal["reject", "queue", "steer"]
     history: Sequence[Message | Mapping[str, Any]] | None
     """As objects, as their JSON, or in OpenAI's chat format."""
     variables: Mapping[str, Any]
@@ -41,12 +41,16 @@ class StartOptions(TypedDict, total=False):
     """Temporal's priority and fairness key, which the turn's activities and children inherit."""
 
 
+def as_content(content: Input) -> object:
+    if isinstance(content, list | tuple):
+        return [Text(text=part) if isinstance(part, str) else part for part in content]
+    return content
+
+
 def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
-    fields: JsonObject = {"agent": agent, "input": content, **options}
+    fields: JsonObject = {"agent": agent, "input": as_content(content), **options}
     if fields.get("started_by") is None:  # a worker of the first release would refuse the key
         fields.pop("started_by", None)
-    if isinstance(content, list | tuple):
-        fields["input"] = [Text(text=part) if isinstance(part, str) else part for part in content]
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
     if isinstance(priority := fields.get("priority"), Priority):

@@ -6,16 +6,17 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
-from agentturn.contract.messages import Content, Message, without_system_messages
+from agentturn.contract.messages import Content, Message, says_something, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
 from agentturn.contract.scopes import Scope
 
 WORKFLOW = "AgentTurn"
 AtLimit = Literal["max_iterations_reached", "max_steps_reached", "budget_exceeded"]
-Ended = Literal["completed", "failed", "cancelled", "terminated", AtLimit]
+Ended = Literal["completed", "failed", "cancelled", "terminated", "steered", AtLimit]
 Waiting = Literal["waiting_for_approval", "waiting_for_user", "waiting_for_child"]
 Status = Literal["ready", "running", "retry_scheduled", "paused", Waiting, Ended]
+STEERED = "steered"
 TERMINAL = frozenset[str](get_args(Ended))
 
 Output = TypeVar("Output", default=Any)
@@ -28,7 +29,7 @@ class TurnInput(Sent):
     conversation_id: Name | None = None
     scope: Scope = ""
     started_by: Name | None = None
-    on_busy: Literal["reject", "queue"] = "reject"
+    on_busy: Literal["reject", "queue", "steer"] = "reject"
     history: list[Message] | None = None
     variables: JsonObject = Field(default_factory=dict)
     streaming: bool = False
@@ -47,9 +48,7 @@ class TurnInput(Sent):
     @field_validator("input")
     @classmethod
     def _says_something(cls, content: Content) -> Content:
-        if not (content.strip() if isinstance(content, str) else content):
-            raise ValueError("must not be empty")
-        return content
+        return says_something(content)
 
     @field_validator("version", mode="before")
     @classmethod
@@ -95,6 +94,8 @@ class TurnResult(Received, Generic[Output]):
     code: str | None = None
     """The same, for programs."""
     usage: Usage = Usage()
+    into: str | None = Field(default=None, exclude_if=lambda turn_id: turn_id is None)
+    """With the status `steered`, the turn that took this one's input."""
 
 
 class RunResult(TurnResult[Output], Generic[Output]):

@@ -9,16 +9,16 @@ from sqlalchemy import Select, select, update
 from agentturn.contract.internal import ids
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import Decision, DecisionOutcome, Request, refused
-from agentturn.journal import requests, tables, turns
+from agentturn.journal import mailboxes, requests, tables, turns
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
 
 _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}]")
 
 
-def starters(turn: StoredTurn) -> list[str]:
+def starters(tx: Transaction, turn: StoredTurn) -> list[str]:
     """The names that `allow_starter=False` refuses."""
-    return [turn.started_by] if turn.started_by else []
+    return [*([turn.started_by] if turn.started_by else []), *mailboxes.senders(tx, turn)]
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
@@ -31,11 +31,15 @@ def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", plain.casefold()).split())
 
 
-def refusal_of(turn: StoredTurn, request: Request, decision: Decision) -> DecisionOutcome | None:
+def refusal_of(
+    tx: Transaction, turn: StoredTurn, request: Request, decision: Decision
+) -> DecisionOutcome | None:
     """Why the request's terms do not allow this decision, if they do not."""
     by = decision.by
-    if not request.allow_starter and is_among(by, starters(turn)):
-        return refused("own_request", f"{by} started this turn, so someone else must decide.")
+    if not request.allow_starter and is_among(by, starters(tx, turn)):
+        return refused(
+            "own_request", f"{by} started or steered this turn, so someone else must decide."
+        )
     so_far = [*request.approved_earlier, *request.approved_by]
     if decision.action == "approve" and is_among(by, so_far):
         return refused("already_approved", f"{by} has approved this call. Someone else must too.")

@@ -12,8 +12,8 @@ from agentturn.contract.internal.payloads import (
     StepOutcome,
 )
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
-from agentturn.contract.turn import TERMINAL, TurnResult, Usage
-from agentturn.journal import claims, conversations, entries, events, requests, turns
+from agentturn.contract.turn import STEERED, TERMINAL, TurnResult, Usage
+from agentturn.journal import claims, conversations, entries, events, mailboxes, requests, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
@@ -27,12 +27,12 @@ def close(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None
     run_state = turns.run_state(tx, turn)
     result = _result(params.ending, params.usage)
     had_ended = run_state.status in TERMINAL and run in (None, run_state.closed_run)
-    if not had_ended and run_state.status != turns.DELETED:
+    if not had_ended and run_state.status not in (STEERED, turns.DELETED):
         if run_state.streaming_attempt:
             events.emit(tx, turn, Retracted())
         # The workflow may have dropped a model call whose reply was recorded all the same.
         if params.reply is None and (link := entries.find(tx, params.step_id)):
-            params = _after(link, params.ending, params.usage)
+            params = _after(link, params.ending, params.usage, params.read)
             result = _result(params.ending, params.usage)
         _finish(tx, turn, params, result, run)
     elif (ended := turns.at(tx, turn.key)) and ended.setup.result:
@@ -45,7 +45,7 @@ def _result(ending: Ending, usage: Usage) -> TurnResult:
     return TurnResult(**dict(ending), usage=usage)
 
 
-def _after(link: Entry, ending: Ending, usage: Usage) -> CloseInput:
+def _after(link: Entry, ending: Ending, usage: Usage, read: int) -> CloseInput:
     """Where a turn stood just after it had recorded `link`."""
     outcome = StepOutcome.model_validate(link.outcome or {"head": [link.id]})
     return CloseInput(
@@ -56,6 +56,7 @@ def _after(link: Entry, ending: Ending, usage: Usage) -> CloseInput:
         calls=outcome.calls,
         ending=ending,
         usage=usage + outcome.usage,
+        read=outcome.read or read,
     )
 
 
@@ -71,6 +72,8 @@ def _finish(
     ):
         for index, (call, asked) in enumerate(zip(params.calls, reply.tool_calls, strict=False)):
             head.append(call.result or _close_call(tx, turn, params, index, call, asked))
+    unread = mailboxes.take(tx, turn, params.read)
+    head += unread if head else []
     if head and (len(head) > 1 or result.status != "completed"):
         last = Entry(id=ids.part(params.step_id, "end"), kind="link", after=head)
         if result.status != "completed":
@@ -145,7 +148,8 @@ def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED)
     conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
     if link := entries.last_link(tx, turn):
-        close(tx, turn, _after(link, ending, link.spent or Usage()), None)
+        read = mailboxes.last_taken(tx, turn)
+        close(tx, turn, _after(link, ending, link.spent or Usage(), read), None)
     else:
         close(
             tx, turn, CloseInput(turn_ref="", step_id=turn.question, head=[], ending=ending), None

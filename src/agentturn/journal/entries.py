@@ -23,6 +23,8 @@ _ONE = Prepared(select(entries).where(entries.c.id == bindparam("id")))
 _FEW = 3  # so many prepared reads cost less than one that is not
 _MANY = select(entries).where(entries.c.id.in_(bindparam("ids", expanding=True)))
 
+Announced = Literal["step_completed", "step_started"]
+
 
 class Cut(Internal):
     """What the model's view leaves out from here on. Each cut replaces the one before."""
@@ -71,6 +73,10 @@ class Entry(Internal):
     """History that the caller passed in."""
     opens: bool = False
     """A question that begins a turn, as hidden messages and answers to a pause do not."""
+    steers: bool = False
+    """A message that was sent to the turn while it was under way."""
+    announced: Announced | None = None
+    """Of a link that read messages: the latest event about steps, which must not repeat."""
     ephemeral: int | None = None
     cut: Cut | None = None
     loaded: Loaded | None = None

@@ -166,6 +166,18 @@ claims = Table(
     Column("doubted", Boolean, key="unknown", nullable=False),
 )
 
+messages = Table(
+    "agentturn_messages",
+    metadata,
+    Column("turn", Key, primary_key=True, autoincrement=False),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False),
+    Column("sender", Text),
+    Column("interrupts", Boolean, nullable=False),
+    *_content(),
+    Index("ix_agentturn_messages_id", "turn", "id", unique=True),
+)
+
 # Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
 _SHARED = (identity, agents)
 OWNED: dict[Table, Column[int]] = {

@@ -41,6 +41,8 @@ class Setup(Internal):
     metadata: JsonObject = Field(default_factory=dict)
     output_schema: JsonObject | None = None
     own_history: bool = False
+    steers: bool = False
+    """Its input may join the conversation's active turn."""
     result: TurnResult | None = None
 
 

@@ -9,7 +9,14 @@ from contextlib import asynccontextmanager, suppress
 
 from sqlalchemy import func, select
 
-from agentturn.contract.events import Event, RequestClosed, RetryScheduled, TurnEnded, TurnStarted
+from agentturn.contract.events import (
+    Event,
+    MessageReceived,
+    RequestClosed,
+    RetryScheduled,
+    TurnEnded,
+    TurnStarted,
+)
 from agentturn.contract.requests import ACTIONS
 from agentturn.journal import requests, tables, turns
 from agentturn.journal.journal import Journal, JournalDown
@@ -29,8 +36,17 @@ async def observe(journal: Journal, event: Event) -> None:
             meters.retries.add(1, agent | {"gen_ai.operation.name": operation})
         case RequestClosed():
             await _waited(journal, event, agent)
+        case MessageReceived():
+            _steered(event, agent)
         case TurnEnded():
             await _ended(journal, event, agent)
+
+
+def _steered(event: MessageReceived, agent: dict[str, str]) -> None:
+    at = spans.nanoseconds(event.at)
+    about = {"agentturn.turn.id": event.turn_id, "agentturn.message.interrupt": event.interrupt}
+    attributes = agent | spans.present(about)
+    spans.start("send", event.root_id, event.turn_id, attributes=attributes, start_time=at).end(at)
 
 
 async def _ended(journal: Journal, event: TurnEnded, agent: dict[str, str]) -> None:
@@ -44,6 +60,7 @@ async def _ended(journal: Journal, event: TurnEnded, agent: dict[str, str]) -> N
         "gen_ai.agent.version": turn.version,
         "gen_ai.conversation.id": turn.conversation_id,
         "agentturn.turn.id": turn.turn_id,
+        "agentturn.turn.into": result.into,
         # Not under gen_ai.usage, which backends add up over a trace's spans.
         **{f"agentturn.usage.{name}": count for name, count in result.usage},
     }
@@ -55,7 +72,7 @@ async def _ended(journal: Journal, event: TurnEnded, agent: dict[str, str]) -> N
         attributes=labels | spans.present(about),
         start_time=spans.nanoseconds(turn.started_at),
     )
-    if result.status not in ("completed", "cancelled"):
+    if result.status not in ("completed", "cancelled", "steered"):
         spans.fail(span, result.code or result.status)
     span.end(spans.nanoseconds(event.at))
 

@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any, Literal
 
 from agentturn.client.client import TurnClient
@@ -15,6 +15,7 @@ from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.progress import Progress
 from agentturn.terminal.prompts import Dialogue, show_request, user_name
 from agentturn.terminal.screen import say
+from agentturn.terminal.steering import Typing
 
 OnRequest = Literal["ask", "wait", "return"] | Callable[[Request], Awaitable[object]]
 _PATIENCE_SECONDS = 4
@@ -24,6 +25,8 @@ async def follow(
     turns: TurnClient, turn_id: str, *, on_request: OnRequest = "ask", by: str | None = None
 ) -> RunResult[Any]:
     """Show a turn from its start, live, and return where it stands. Leaving does not cancel it.
+
+    While it may ask, a line typed at the terminal is sent to the turn. A leading `!` interrupts.
 
     Args:
         on_request: What to do when it needs a person: `ask` on standard input (and return if that
@@ -44,12 +47,15 @@ async def chat(
         latest = await turns.turns(conversation_id=conversation_id)
         active = [turn.turn_id for turn in latest.items if not turn.ended_at]
     say((f"Conversation {conversation_id} with {agent}. Ctrl-D ends it.", "dim"))
+    unsent: list[str] = []  # typed too late for the turn before
     while True:
         while active:
-            if (result := await follow(turns, active.pop(), by=by)).pending:
+            follower = _Follower(turns, active.pop(), "ask", by or user_name())
+            if (result := await follower.run()).pending:
                 return result
+            unsent += follower.typing.unsent
         try:
-            text = await keyboard.line("> ")
+            text = unsent.pop(0) if unsent else await keyboard.line("> ")
         except EOFError:
             return None
         if text:
@@ -66,17 +72,15 @@ class _Follower:
         self._turns, self._on_request, self._by = turns, on_request, by
         self._turn = turns.get(turn_id)
         self._progress = Progress(self._turn.id)
+        self.typing = Typing(self._turn, by)
         self._queue: asyncio.Queue[events.Event | None] = asyncio.Queue()
         self._closed: dict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     async def run(self) -> RunResult[Any]:
         reading = asyncio.create_task(self._read())
         try:
-            while event := await self._queue.get():
-                self._progress.show(event)
-                if isinstance(event, events.RequestOpened) and (
-                    waiting := await self._attend(event.request, reading)
-                ):
+            while request := await self._show_until_request():
+                if waiting := await self._attend(request, reading):
                     return waiting
             await reading
             result = await self._turn.result()
@@ -85,6 +89,14 @@ class _Follower:
         finally:
             self._progress.end_line()
             reading.cancel()
+
+    async def _show_until_request(self) -> Request | None:
+        async with self.typing.listening() if self._on_request == "ask" else nullcontext():
+            while event := await self._queue.get():
+                self._progress.show(event)
+                if isinstance(event, events.RequestOpened):
+                    return event.request
+        return None
 
     async def _read(self) -> None:
         silence = (

@@ -28,6 +28,27 @@ class _Keyboard:
             say(line)
         return line
 
+    async def unasked_line(self) -> str | None:
+        """The next line typed at a terminal, or `None` if there will be none.
+
+        It starts no read before there is input, so once cancelled it takes no later line.
+        """
+        if not _is_ours():
+            return None
+        if not (self._unread or self._reading):
+            loop, is_ready = asyncio.get_running_loop(), asyncio.Event()
+            loop.add_reader(0, is_ready.set)
+            try:
+                await is_ready.wait()
+            finally:
+                loop.remove_reader(0)
+        try:
+            return (await self._line()).decode(errors="replace").strip()
+        except EOFError:  # the next question is to see it too
+            self._reading = Future()
+            self._reading.set_result(b"")
+            return None
+
     async def _line(self) -> bytes:
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
@@ -54,6 +75,16 @@ class _Keyboard:
 
             with suppress(termios.error):
                 termios.tcflush(0, termios.TCIFLUSH)
+
+
+def _is_ours() -> bool:
+    """A job in the background would be stopped if it read from its terminal."""
+    if sys.platform == "win32" or not os.isatty(0):
+        return False
+    try:
+        return os.tcgetpgrp(0) == os.getpgrp()
+    except OSError:  # it is not the controlling terminal, so it stops no job
+        return True
 
 
 def _read_in_background() -> Future[bytes]:

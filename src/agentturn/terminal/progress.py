@@ -23,6 +23,8 @@ class Progress:
         self._line_open = False
 
     def show(self, event: events.Event) -> None:
+        if event.cursor == 1:  # a start that joined another turn shows that turn's events
+            self._turn_id = event.turn_id
         is_own = event.turn_id == self._turn_id
         if is_own:
             self._show_text(event)
@@ -83,6 +85,8 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"Escalated to {one_line(role)}.", "yellow"
         case events.RequestClosed(status=status, by=by):
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
+        case events.MessageReceived(preview=text, by=by):
+            return f"Message{f' from {by}' if by else ''}: {one_line(text)}", "dim"
         case events.RetryScheduled(reason=reason, delay_seconds=seconds):
             return f"Trying again in {seconds:.0f} s. {one_line(reason, 400)}", "yellow"
         case events.StatusChanged(status="ready" | "running" | "paused", reason=str(reason)):

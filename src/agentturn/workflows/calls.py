@@ -23,7 +23,7 @@ def start_calls(turn: RunningTurn) -> None:
     front = list(takewhile(lambda item: item[1].parallel, waiting)) or waiting[:1]
     front = [(index, call) for index, call in front if not (state.final or _is_decided(turn, call))]
     for index, call in front:
-        if turn.ending or not turn.can_start(index):
+        if turn.ending or not turn.can_start(index) or state.drops(call):
             continue
         if call.child:
             shares = sum(not (c.child and c.child.turn_id in turn.children) for _, c in front)
@@ -41,7 +41,8 @@ def start_calls(turn: RunningTurn) -> None:
 def _is_decided(turn: RunningTurn, call: CallState) -> bool:
     """Whether its result is known without running the tool."""
     is_open = call.pending and call.pending.request.request_id in turn.state.published
-    return bool(call.overruled or call.child_result or (turn.state.final and not is_open))
+    is_skipped = turn.state.final or turn.state.drops(call)
+    return bool(call.overruled or call.child_result or (is_skipped and not is_open))
 
 
 async def _run_tool(turn: RunningTurn, index: int) -> None:
@@ -67,6 +68,7 @@ async def _settle(turn: RunningTurn, index: int) -> None:
     if call.child and call.child_result:
         params.child, params.child_result = call.child, call.child_result
     params.skipped = not (call.overruled or call.child_result) or bool(turn.state.final)
+    params.interrupted = turn.state.mailbox.interrupts and not turn.state.final
     activity = ActivityCall(SETTLE, params, f"Result of {call.tool}")
     _apply(turn, index, await turn.run(index, activity, CallOutcome))
 

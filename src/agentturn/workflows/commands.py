@@ -56,7 +56,7 @@ class Commands:
                 raise Malformed("remember: Extra inputs are not permitted")
             decision = Decision.model_validate(body | ({"action": action} if action else {}))
         except (Malformed, ValidationError) as error:
-            return await self._refuse(action or "decide", malformed(error))
+            return await self.refuse(action or "decide", malformed(error))
         try:
             verdict = await self._judge(decision)
         except Stalled:
@@ -67,7 +67,7 @@ class Commands:
             reason = f"The request belongs to the turn {verdict.owner}. Send `decide` there."
             verdict.refusal = refused("wrong_turn", reason, turn_id=verdict.owner)
         if verdict.refusal:
-            return await self._refuse(decision.action, verdict.refusal, decision)
+            return await self.refuse(decision.action, verdict.refusal, decision)
         await self._publisher.publish()
         self._turn.mark_changed()
         return verdict.accepted or DecisionOutcome(outcome="accepted", decided_by=decision.by)
@@ -213,6 +213,8 @@ class Commands:
             return _RECALL
         if request.request_id not in state.published or self._turn.ending:
             return None
+        if key != MAIN and state.drops(state.calls[key]):
+            return "cancelled"
         if request.expires_at and request.expires_at <= workflow.now():
             return "expired"
         if request.kind == "unknown_outcome" and state.call_input(key).call_id in state.late:
@@ -234,7 +236,7 @@ class Commands:
             if control.question and len(state.questions) >= _MAX_QUESTIONS:
                 raise Malformed(f"{_MAX_QUESTIONS} questions are waiting already")
         except (Malformed, ValidationError) as error:
-            await self._refuse(command, malformed(error))
+            await self.refuse(command, malformed(error))
             return
         self._turn.mark_changed()
         passed_down = control.model_dump(exclude_defaults=True)
@@ -254,7 +256,7 @@ class Commands:
 
     async def unknown(self, command: str) -> None:
         reason = "The signals are approve, reject, submit, pause, resume and step."
-        await self._refuse(preview(command), refused("invalid_command", reason))
+        await self.refuse(preview(command), refused("invalid_command", reason))
 
     async def _resume(self) -> None:
         state = self._state
@@ -272,8 +274,13 @@ class Commands:
             self._minute, self._refusals = workflow.now(), 0
         return self._refusals >= MAX_REFUSALS_PER_MINUTE
 
-    async def _refuse(
-        self, command: str, refusal: DecisionOutcome, decision: Decision | None = None
+    async def refuse(
+        self,
+        command: str,
+        refusal: DecisionOutcome,
+        decision: Decision | None = None,
+        *,
+        by: str | None = None,
     ) -> DecisionOutcome:
         if not self._flooded():
             self._refusals += 1
@@ -283,7 +290,7 @@ class Commands:
                     code=refusal.code or "",
                     reason=refusal.reason or "",
                     request_id=decision.request_id if decision else None,
-                    by=decision.by if decision else None,
+                    by=decision.by if decision else by,
                 )
             )
             await self._publisher.publish()

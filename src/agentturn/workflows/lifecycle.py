@@ -6,7 +6,7 @@ from datetime import timedelta
 from temporalio import workflow
 
 from agentturn.contract.events import CancelRequested
-from agentturn.contract.internal.names import CLOSE, OPEN, UNKNOWN_AGENT, WAKE_SIGNAL
+from agentturn.contract.internal.names import CLOSE, JOIN_SIGNAL, OPEN, UNKNOWN_AGENT, WAKE_SIGNAL
 from agentturn.contract.internal.payloads import Closed, CloseInput, Ending, Opened, OpenInput
 from agentturn.contract.turn import TurnResult
 from agentturn.workflows import status
@@ -39,6 +39,8 @@ async def open_turn(turn: RunningTurn) -> None:
     state.turn_ref, state.head, state.start = opened.turn_ref, opened.head, None
     state.version, state.model = opened.version, opened.model
     state.policy, state.tuning = opened.policy, opened.tuning
+    if opened.joins:
+        await signal(opened.joins, JOIN_SIGNAL)
     if opened.waiting and turn.wakes == wakes:
         turn.stall(MAIN, opened.waiting, stalls + 1)
     elif opened.head:
@@ -95,6 +97,7 @@ async def close_turn(
         usage=state.usage,
         reply=state.head[0] if state.calls else None,
         calls=state.calls,
+        read=state.mailbox.read,
     )
     activity = ActivityCall(CLOSE, params, f"Close the turn: {ending.status}")
     closed = await turn.run_until_done(activity, Closed, even_if_ending=True)

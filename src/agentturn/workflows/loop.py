@@ -7,7 +7,7 @@ something changes. All progress is in the state, so a new run can take up the lo
 from functools import partial
 
 from agentturn.contract.internal.names import STEP
-from agentturn.contract.internal.payloads import Ending, StepInput, StepOutcome
+from agentturn.contract.internal.payloads import Ending, StepInput
 from agentturn.workflows import budget
 from agentturn.workflows.calls import start_calls
 from agentturn.workflows.commands import Commands
@@ -15,11 +15,14 @@ from agentturn.workflows.dispatch import ActivityCall
 from agentturn.workflows.lifecycle import open_turn, renew_if_long
 from agentturn.workflows.publisher import Publisher
 from agentturn.workflows.state import MAIN
+from agentturn.workflows.steering import Steering
 from agentturn.workflows.timers import Timers
 from agentturn.workflows.turn import RunningTurn
 
 
-async def run_loop(turn: RunningTurn, commands: Commands, publisher: Publisher) -> Ending:
+async def run_loop(
+    turn: RunningTurn, commands: Commands, publisher: Publisher, steering: Steering
+) -> Ending:
     state, timers = turn.state, Timers(turn)
     while True:
         seen = turn.changes
@@ -41,18 +44,18 @@ async def run_loop(turn: RunningTurn, commands: Commands, publisher: Publisher) 
             if not state.head:
                 turn.start(MAIN, partial(open_turn, turn))
             elif state.final:
-                turn.start(MAIN, partial(take_step, turn))
+                turn.start(MAIN, partial(take_step, turn, steering))
             elif ending := budget.out_of_steps(state):
                 return ending
             elif state.may_step():
-                turn.start(MAIN, partial(take_step, turn))
+                turn.start(MAIN, partial(take_step, turn, steering))
 
         await publisher.publish()
         commands.notice_late_results()
         await timers.wait(seen)
 
 
-async def take_step(turn: RunningTurn) -> None:
+async def take_step(turn: RunningTurn, steering: Steering) -> None:
     """One model call or launch of children. With a tool's final answer, only its recording."""
     state = turn.state
     params = StepInput(
@@ -75,7 +78,7 @@ async def take_step(turn: RunningTurn) -> None:
         timeout=state.policy.model_timeout_seconds,
         droppable=True,
     )
-    outcome = await turn.run(MAIN, activity, StepOutcome)
+    outcome = await steering.step_or_read(activity)
     state.usage += outcome.usage
     if outcome.backoff:
         state.retries += 1
@@ -83,7 +86,7 @@ async def take_step(turn: RunningTurn) -> None:
         return
     state.head, state.calls, state.patches = outcome.head, outcome.calls, outcome.patches
     state.plan = outcome.plan or state.plan
-    state.retries, state.final = 0, None
+    state.retries, state.final = state.retries if outcome.read else 0, None
     if outcome.counts:
         state.steps += 1
         state.iterations += min(outcome.usage.model_calls, 1)

@@ -26,7 +26,7 @@ JOURNAL = -2  # writing to the journal
 EDITS = -3  # checking edited arguments
 
 # Raise it when a release carries state that the release before it would misread.
-FORMAT = 1
+FORMAT = 2
 
 
 class Timer(Internal):
@@ -38,6 +38,25 @@ class Timer(Internal):
     """Tries in a row that found no worker, no journal or no such version. They spend no retry."""
     is_over: bool = False
     """The latest try has been taken up, and is under way."""
+
+
+class Mailbox(Internal):
+    """Counts the messages that were sent to the turn. The journal has them, by their number."""
+
+    received: int = 0
+    read: int = 0
+    interrupt: int = 0
+    """The number of the latest that interrupts."""
+    unnamed: int = 0
+    """Those without a command id. The count tells one that a reset repeats from a new one."""
+
+    @property
+    def unread(self) -> int:
+        return self.received - self.read
+
+    @property
+    def interrupts(self) -> bool:
+        return self.interrupt > self.read
 
 
 class State(Internal):
@@ -69,6 +88,7 @@ class State(Internal):
     """Those of the reply at `head[0]`, until all have their results."""
     final: str | None = None
     plan: Plan | None = None
+    mailbox: Mailbox = Field(default_factory=Mailbox)
 
     usage: Usage = Usage()
     worked: float = 0
@@ -120,11 +140,23 @@ class State(Internal):
     def may_step(self) -> bool:
         return not (self.question or self.questions) and (not self.hold or self.credits > 0)
 
+    def drops(self, call: CallState) -> bool:
+        """Whether an interrupt closes this call. One that is running is not started or closed."""
+        if not self.mailbox.interrupts:
+            return False
+        if call.pending:
+            return call.pending.request.kind in ("approval", "form", "question")
+        return not (call.counted or (call.child and call.child.task))
+
     def pending_requests(self) -> dict[int, PendingRequest]:
         """The requests to be open now, by their call. None is for a call beyond the budget."""
         found = {MAIN: self.question} if self.question else {}
         limit, spent = self.policy.max_tool_calls, self.usage.tool_calls
         for index, call in self.unfinished():
+            if self.drops(call):
+                if call.pending and call.pending.request.request_id in self.published:
+                    found[index] = call.pending
+                continue
             spent += call.is_chargeable
             if call.pending and not (call.is_chargeable and limit is not None and spent > limit):
                 found[index] = call.pending
@@ -133,7 +165,8 @@ class State(Internal):
 
 def carry(state: State) -> RawValue:
     """The next run's input. Format 1 is not written, as it was not at first."""
-    body = {"$state": state.dump()} | ({"$format": FORMAT} if FORMAT > 1 else {})
+    is_first_format = not state.mailbox.received
+    body = {"$state": state.dump()} | ({} if is_first_format else {"$format": FORMAT})
     return raw_json(json.dumps(body, ensure_ascii=False))
 
 

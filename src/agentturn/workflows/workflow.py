@@ -11,6 +11,7 @@ from temporalio.common import RawValue
 from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.internal.names import (
     HELD,
+    JOIN_SIGNAL,
     LATE_RESULT_SIGNAL,
     LINEAGE,
     PLAN_MEMO,
@@ -21,7 +22,7 @@ from agentturn.contract.internal.names import (
 )
 from agentturn.contract.internal.payloads import DescendantStatus, Ending, Lineage, raw_json
 from agentturn.contract.limits import MAX_INPUT_BYTES
-from agentturn.contract.turn import WORKFLOW, TurnInput, TurnResult
+from agentturn.contract.turn import STEERED, WORKFLOW, TurnInput, TurnResult
 from agentturn.workflows import status
 from agentturn.workflows.children import close_plan, take_status
 from agentturn.workflows.commands import Commands
@@ -31,6 +32,7 @@ from agentturn.workflows.parsing import Malformed, lenient, read_object, require
 from agentturn.workflows.publisher import Publisher, send_status
 from agentturn.workflows.results import failure_of
 from agentturn.workflows.state import MAIN, State, carried
+from agentturn.workflows.steering import Steering
 from agentturn.workflows.turn import RunningTurn
 
 
@@ -44,6 +46,7 @@ class AgentTurn:
         self._turn = turn = RunningTurn(state)
         self._publisher = Publisher(turn)
         self._commands = Commands(turn, self._publisher)
+        self._steering = Steering(turn, self._commands, self._publisher)
         turn.stop(ending)
         if not state.step_id:
             turn.name_step()
@@ -60,13 +63,13 @@ class AgentTurn:
             if workflow.cancellation_reason() is None:  # evicted from the worker's cache
                 raise
             result = await running
-        if result.status == "completed":
+        if result.status in ("completed", STEERED):
             return raw_json(result.model_dump_json())
         raise asyncio.CancelledError if result.status == "cancelled" else failure_of(result)
 
     async def _run_and_close(self) -> TurnResult:
         turn = self._turn
-        ending = await run_loop(turn, self._commands, self._publisher)
+        ending = await run_loop(turn, self._commands, self._publisher, self._steering)
         result = turn.result = await close_turn(turn, self._publisher, self._commands.lock, ending)
         close_plan(turn)
         status.index(turn, result.status)
@@ -118,6 +121,21 @@ class AgentTurn:
         """{"request_id", "by", "values"}"""
         await self._commands.decide("submit", sent)
 
+    @workflow.update(name="send")
+    @lenient
+    async def send_and_learn(self, sent: RawValue) -> JsonObject:
+        """Send a message, and learn whether it was accepted."""
+        return (await self._steering.send(sent)).model_dump(mode="json")
+
+    @workflow.signal
+    @lenient
+    async def send(self, sent: RawValue) -> None:
+        """{"input", "by", "interrupt"?, "command_id"?}"""
+        if workflow.patched("steering"):
+            await self._steering.send(sent)
+        else:  # the first release refused it
+            await self._commands.unknown("send")
+
     @workflow.signal
     @lenient
     async def pause(self, sent: RawValue) -> None:
@@ -151,6 +169,8 @@ class AgentTurn:
                 turn.mark_changed()
             elif name == UNDER_WAY_SIGNAL:
                 turn.under_way(read_object(body, None).get("index", MAIN))
+            elif name == JOIN_SIGNAL and workflow.patched("steering"):
+                await self._steering.join()
             elif name != WAKE_SIGNAL:
                 raise Malformed(name)
             elif not turn.state.head:

@@ -27,6 +27,9 @@ async def plan_action(step: Step, agent: Agent, planning: Planning) -> StepActio
     failed = _take_results(step, progress)
     may_revise = failed and progress.replans < planning.max_replans
     stops = failed and planning.on_failure == "stop"
+    has_news = _was_just_steered(step)
+    progress.steered = has_news and not stops
+    may_revise = may_revise or progress.steered
     if not (may_revise or stops) and (ready := _ready(progress)):
         action = await _launch(step, planning, progress, ready)
     else:
@@ -34,7 +37,8 @@ async def plan_action(step: Step, agent: Agent, planning: Planning) -> StepActio
             task.status = "skipped"
         report = await _report(step, planning, progress)
         step.transcript = [*step.transcript, report]
-        if may_revise or planning.summary:
+        if may_revise or has_news or planning.summary:
+            progress.keep(step.ctx)  # which decides the tools on offer
             action = await model_action(step, agent)
         else:
             action = await _end_without_summary(step, progress, stopped=stops)
@@ -44,6 +48,13 @@ async def plan_action(step: Step, agent: Agent, planning: Planning) -> StepActio
     tasks = [PlanTask.model_validate(task, from_attributes=True) for task in progress.tasks]
     action.plan = Plan(goal=progress.goal, tasks=tasks)
     return action
+
+
+def _was_just_steered(step: Step) -> bool:
+    for entry in reversed(step.transcript):
+        if entry.steers or (entry.message and entry.message.role == "assistant"):
+            return entry.steers
+    return False
 
 
 def _take_results(step: Step, progress: PlanProgress) -> bool:
@@ -97,7 +108,12 @@ async def _report(step: Step, planning: Planning, progress: PlanProgress) -> Ent
         task.told = True
     advice = "Now answer the request. Say so if a part of it could not be done."
     is_whole = len(progress.having("completed")) == len(progress.tasks)
-    if not is_whole and progress.replans < planning.max_replans:
+    if progress.steered and progress.having("pending"):
+        advice = (
+            "The plan has stopped for the user's message above. To go on, call revise_plan with "
+            "all that is still to do. If you answer instead, the pending tasks are skipped."
+        )
+    elif not is_whole and progress.replans < planning.max_replans:
         advice = (
             "The plan has stopped. To go on, call revise_plan with all that is still to do. "
             "If you answer instead, the pending tasks are skipped."

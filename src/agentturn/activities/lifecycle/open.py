@@ -9,14 +9,15 @@ from agentturn.activities.lifecycle.remembered import Remembered, compare
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
+from agentturn.activities.steering import is_steerable
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.messages import Message, UserMessage
-from agentturn.contract.turn import TurnInput
-from agentturn.journal import conversations, entries, events, turns
+from agentturn.contract.turn import TurnInput, TurnResult
+from agentturn.journal import conversations, entries, events, mailboxes, turns
 from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
@@ -31,13 +32,18 @@ class _Busy(Exception):
         self.active = active
 
 
+class _Joined(Exception):
+    def __init__(self, result: TurnResult) -> None:
+        self.ending = Ending(status=result.status, reason=result.reason, into=result.into)
+
+
 class _Taken(Exception):
     pass
 
 
 async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) -> Opened:
     turn_id, start = activity.info().workflow_id or "", params.start or {}
-    if start.get("on_busy") == "queue" and start.get("conversation_id"):
+    if start.get("on_busy") in ("queue", "steer") and start.get("conversation_id"):
         async for earlier in backlog.sent_before(runtime.journal, turn_id, start):
             await _put_in_line(runtime, *earlier)
     while True:
@@ -46,6 +52,8 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
         except _Taken:
             reason = f"The turn id {turn_id!r} has been used. Start the turn under a new id."
             return Opened(ending=Ending(code="turn_exists", reason=reason))
+        except _Joined as joined:
+            return Opened(ending=joined.ending)
         except _Busy as busy:
             if await end_if_abandoned(runtime.journal, activity.client(), busy.active):
                 continue
@@ -73,7 +81,15 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
         tuning=runtime.tuning,
         head=[head] if head else [],
         waiting=waiting,
+        joins=behind if behind and await _may_join(hosted, behind) else None,
     )
+
+
+async def _may_join(hosted: HostedTurn, active_id: str) -> bool:
+    if not (hosted.turn.setup.steers and is_steerable(hosted.agent)):
+        return False
+    active = await hosted.runtime.journal.read(turns.find, active_id)
+    return bool(active and mailboxes.may_join(hosted.turn, active))
 
 
 async def _put_in_line(runtime: Runtime, turn_id: str, params: OpenInput) -> None:
@@ -156,6 +172,7 @@ def _create(
         variables=start.variables,
         metadata=start.metadata,
         own_history=start.history is not None,
+        steers=start.on_busy == "steer" and not start.policy and start.history is None,
         **inherited,
     )
     turn = turns.create(
@@ -202,6 +219,9 @@ def _enter(
     """
     conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
+    record = turns.record_of(tx, turn.id) if turn.setup.steers else None
+    if record and record.result and record.result.into:
+        raise _Joined(record.result)
     anchor = Entry(id=ids.opening(turn.first_run, "0"), kind="link", after=turn.setup.inputs)
     if entries.find(tx, anchor.id):
         return anchor.id, None

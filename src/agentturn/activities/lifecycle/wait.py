@@ -4,6 +4,7 @@ from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.events import CancelRequested, StatusChanged, parse_event
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Internal, RecordInput
+from agentturn.contract.turn import STEERED
 from agentturn.journal import entries, events, requests, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
@@ -23,7 +24,7 @@ async def record_wait(runtime: Runtime, params: RecordInput) -> Internal:
 def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> None:
     turn.lock(tx)
     stored = turns.run_state(tx, turn)
-    if stored.closed_run == run or stored.status == turns.DELETED:
+    if stored.closed_run == run or stored.status in (STEERED, turns.DELETED):
         return
     for pending in params.opened:
         requests.open_request(tx, turn, pending, run)

@@ -106,8 +106,10 @@ class _Attempt:
         question = next((e for e in transcript if e.id == turn.question), None)
         found: list[Event] = [event.Retracted()] if earlier and turn.setup.streaming else []
         cut = _cut_just_made(transcript, params)
-        if not (earlier or params.retries or cut):
-            found += [event.StepCompleted(step=params.step - 1)] if params.step > 1 else []
+        announced = transcript[-len(params.head)].announced
+        if not (earlier or params.retries or cut or announced == "step_started"):
+            if params.step > 1 and not announced:
+                found.append(event.StepCompleted(step=params.step - 1))
             found += [] if params.final else [event.StepStarted(step=params.step)]
         agent = self._hosted.agent
         is_announced = cut and not (params.retries or _completed_a_call(cut))
@@ -210,7 +212,8 @@ async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
 async def _with_hooks(step: Step, choose: Choose) -> StepAction:
     params, middleware = step.params, step.hosted.middleware
     if not _cut_just_made(step.transcript, params):
-        for layer in reversed(middleware) if params.step > 1 else ():
+        had_answered = step.transcript[-len(params.head)].announced == "step_completed"
+        for layer in reversed(middleware) if params.step > 1 and not had_answered else ():
             await with_retries(partial(layer.after_step, replace(step.ctx, step=params.step - 1)))
         for layer in () if params.final else middleware:
             await with_retries(partial(layer.before_step, step.ctx))

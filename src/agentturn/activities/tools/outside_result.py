@@ -28,6 +28,11 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
     elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
         return own  # the call's own late result replaces a person's answer
+    elif params.interrupted and (params.skipped or call.answers[-1].record.status == "cancelled"):
+        text = "This call was dropped, because a message from the user interrupted the step."
+        entry, outcome = call.result(entry_id, text, is_error=True)
+        if call.planned.guarded and params.skipped and call.answers:  # it had been approved
+            claims.close(tx, turn, params.call_id, entry_id)
     elif params.skipped:
         text = "This call did not run, because an earlier one had finished the task."
         entry, outcome = call.result(entry_id, text, is_error=True)

@@ -13,6 +13,7 @@ export const STATUSES = {
   completed: ["Completed", "good"],
   failed: ["Failed", "bad"],
   cancelled: ["Cancelled", "plain"],
+  steered: ["Joined another turn", "good"],
   terminated: ["Terminated", "bad"],
   max_iterations_reached: ["Model call limit", "bad"],
   max_steps_reached: ["Step limit", "bad"],

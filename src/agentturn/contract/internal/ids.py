@@ -5,6 +5,7 @@ write under it wins. They are stored, so no form may change.
 """
 
 import hashlib
+import json
 from typing import Literal, NewType
 
 Part = Literal[
@@ -85,6 +86,16 @@ def is_part(entry_id: str, name: Part) -> bool:
 def opening(first_run: str, name: Literal["input", "0"] | int) -> str:
     """A turn's input, its first link, or the numbered message of the history that it was given."""
     return f"{first_run.replace('-', '')[-20:]}.{name if isinstance(name, str) else f'h{name}'}"
+
+
+def steered(first_run: str, number: int) -> str:
+    """The entry of a message that was sent to a turn. It is the same after a reset."""
+    return f"{_digest(first_run)[:20]}.m{number}"
+
+
+def sent_message(by: str, identity: object) -> str:
+    """What tells a repeat from a new message. Each sender has command ids of their own."""
+    return _digest(json.dumps([by, identity]))[:32]
 
 
 def child_turn(root_id: str, agent: str, spec_id: str) -> str:

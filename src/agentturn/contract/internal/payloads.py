@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     SerializationInfo,
     SerializerFunctionWrapHandler,
+    field_serializer,
     model_serializer,
 )
 from temporalio.api.common.v1 import Payload
@@ -23,6 +24,7 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.internal import ids
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Decision, DecisionOutcome, Request
+from agentturn.contract.steering import Send
 from agentturn.contract.turn import Plan, TurnResult, Usage
 
 # Fields that are stored under another name than they have in the code.
@@ -73,6 +75,7 @@ class Ending(Internal):
     code: str | None = None
     reason: str | None = None
     output: Any = None
+    into: str | None = None
 
 
 class Lineage(Internal):
@@ -115,6 +118,8 @@ class Opened(Internal):
     head: list[str] = Field(default_factory=list)
     waiting: str | None = None
     """Why it has no head yet."""
+    joins: str | None = None
+    """The active turn, which is to be offered this one's input."""
     ending: Ending | None = None
 
 
@@ -263,6 +268,8 @@ class StepInput(Internal):
     stalled: bool = False
     final: str | None = None
     """The entry of a tool result that is the turn's answer."""
+    read: int = 0
+    """When reading messages: how many the transcript has already."""
 
 
 class StepOutcome(Internal):
@@ -274,6 +281,8 @@ class StepOutcome(Internal):
     counts: bool = True
     """False when only the model's view was rearranged, which is not a step."""
     repair: bool = False
+    read: int = 0
+    """Set if messages were read in place of a step: how many the transcript has now."""
     plan: Plan | None = None
     backoff: Backoff | None = None
     ending: Ending | None = None
@@ -294,6 +303,8 @@ class CallInput(Internal):
     retries: int = 0
     skipped: bool = False
     """When recording an outside result: an earlier call has given the turn its answer."""
+    interrupted: bool = False
+    """When recording an outside result: a message has interrupted the step."""
     child: Child | None = None
     """When recording an outside result: the child turn whose result becomes the call's."""
     child_result: TurnResult | None = None
@@ -346,6 +357,28 @@ class RecordInput(Internal):
     events: list[JsonObject] = Field(default_factory=list)
 
 
+class ReceiveInput(Internal):
+    turn_ref: str
+    key: str = ""
+    message: Send | None = None
+    """Left out to ask only whether the turn has it."""
+    room: int = 0
+    """How many starts may join."""
+
+    @field_serializer("message")
+    def _with_its_parts_types(self, message: Send | None) -> JsonObject | None:
+        return message.model_dump(mode="json", exclude_none=True) if message else None
+
+
+class Receipt(Internal):
+    received: int = 0
+    """The number of the turn's latest message."""
+    interrupt: int = 0
+    """The number of the latest that interrupts."""
+    joined: list[str] = Field(default_factory=list)
+    refusal: DecisionOutcome | None = None
+
+
 class CloseInput(Internal):
     turn_ref: str
     step_id: str
@@ -354,6 +387,8 @@ class CloseInput(Internal):
     usage: Usage = Usage()
     reply: str | None = None
     calls: list[CallState] = Field(default_factory=list)
+    read: int = 0
+    """How many of the messages that were sent to the turn its transcript has."""
 
 
 class Closed(Internal):

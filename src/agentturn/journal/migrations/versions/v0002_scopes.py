@@ -13,6 +13,7 @@ Scope = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 def upgrade() -> None:
     _add_scopes()
     _add_approvals()
+    _add_messages()
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",
@@ -21,6 +22,20 @@ def upgrade() -> None:
         sqlite_where=ready,
         postgresql_where=ready,
     )
+
+
+def _add_messages() -> None:
+    op.create_table(
+        "agentturn_messages",
+        sa.Column("turn", Key, primary_key=True, autoincrement=False),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("id", sa.Text, nullable=False),
+        sa.Column("sender", sa.Text),
+        sa.Column("interrupts", sa.Boolean, nullable=False),
+        sa.Column("encoding", sa.Text, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_index("ix_agentturn_messages_id", "agentturn_messages", ["turn", "id"], unique=True)
 
 
 def _add_scopes() -> None:

@@ -1,0 +1,97 @@
+"""The activities that take messages for a turn, and that put them into its transcript."""
+
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.activities.runtime.chat_memory import save_messages
+from agentturn.activities.runtime.runtime import Runtime, current_run
+from agentturn.agents.agent import Agent
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Retracted
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import Receipt, ReceiveInput, StepInput, StepOutcome
+from agentturn.contract.requests import refused
+from agentturn.contract.turn import STEERED
+from agentturn.journal import entries, events, mailboxes, turns
+from agentturn.journal.entries import Announced, Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+
+
+def is_steerable(agent: AnyAgent) -> bool:
+    return isinstance(agent, Agent) and not agent.function
+
+
+async def receive(runtime: Runtime, params: ReceiveInput) -> Receipt:
+    turn = await runtime.turn(params.turn_ref)
+    if turn.parent_id:
+        reason = f"A child turn takes no messages. Send it to the root turn, {turn.root_id}."
+        return Receipt(refusal=refused("not_steerable", reason))
+    if params.message and not is_steerable((await runtime.hosted(params.turn_ref)).agent):
+        reason = "Teams and function agents take no messages. Start a new turn after this one."
+        return Receipt(refusal=refused("not_steerable", reason))
+    return await runtime.journal.write(_receive, turn, params)
+
+
+def _receive(tx: Transaction, turn: StoredTurn, params: ReceiveInput) -> Receipt:
+    turn.lock(tx)
+    if not mailboxes.has(tx, turn.id, params.key):
+        message, status = params.message, turns.run_state(tx, turn).status
+        if message is None or status in (STEERED, "terminated", turns.DELETED):
+            record = turns.record_of(tx, turn.id)
+            into = record.result.into if record and record.result else None
+            return Receipt(refusal=refused("turn_ended", "The turn has ended.", turn_id=into))
+        mailboxes.add(tx, turn, params.key, message.input, message.by, message.interrupt)
+    return mailboxes.receipt(tx, turn)
+
+
+async def join(runtime: Runtime, params: ReceiveInput) -> Receipt:
+    return await runtime.journal.write(_join, await runtime.turn(params.turn_ref), params.room)
+
+
+def _join(tx: Transaction, turn: StoredTurn, room: int) -> Receipt:
+    joined = mailboxes.join(tx, turn, room)
+    return mailboxes.receipt(tx, turn).model_copy(update={"joined": joined})
+
+
+async def read(runtime: Runtime, params: StepInput) -> StepOutcome:
+    """Takes the place of a step. If an attempt at that step was recorded first, its outcome."""
+    hosted = await runtime.hosted(params.turn_ref)
+    await save_messages(hosted, params.head[1:])
+    outcome = await runtime.journal.write(_read, hosted.turn, params, current_run())
+    await save_messages(hosted, outcome.head)
+    return outcome
+
+
+def _read(tx: Transaction, turn: StoredTurn, params: StepInput, run: str) -> StepOutcome:
+    turn.lock(tx)
+    if recorded := entries.find(tx, params.step_id):
+        return StepOutcome.model_validate(recorded.outcome)
+    if not (stored := turns.run_state(tx, turn)).is_open(run):
+        raise AgentTurnError("The turn has ended.", code="turn_ended")
+    if stored.streaming_attempt:  # a model call is dropped, and may write no more
+        turns.change(tx, turn, streaming_attempt=None)
+        events.emit(tx, turn, *([Retracted()] if turn.setup.streaming else []))
+        entries.add_missing(tx, turn, Entry(id=ids.cancel_note(run), kind="value"))
+    unread = mailboxes.take(tx, turn, params.read)
+    outcome = StepOutcome(
+        head=[params.step_id, *unread],
+        patches=params.patches,
+        counts=False,
+        read=params.read + len(unread),
+    )
+    was_tried = bool(stored.streaming_attempt or params.retries)
+    link = Entry(
+        id=params.step_id,
+        kind="link",
+        after=params.head,
+        outcome=outcome.dump(),
+        spent=params.usage,
+        announced=_announced(entries.get(tx, params.head[0]), was_tried),
+    )
+    entries.add(tx, turn, link)
+    return outcome
+
+
+def _announced(last: Entry, was_tried: bool) -> Announced | None:
+    if was_tried or last.cut:
+        return "step_started"
+    return "step_completed" if (last.outcome or {}).get("ending") else last.announced

@@ -1,0 +1,56 @@
+"""Sends a message to a turn that is under way."""
+
+from contextlib import suppress
+
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError, to_json
+from temporalio.client import Client
+
+from agentturn.client.decisions import update
+from agentturn.client.errors import explained
+from agentturn.client.records import Records
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import raw_object
+from agentturn.contract.limits import KB, MAX_COMMAND_BYTES
+from agentturn.contract.requests import DecisionOutcome, malformed, refused
+from agentturn.contract.start import as_content
+from agentturn.contract.steering import Send
+from agentturn.journal import mailboxes
+
+
+async def send(
+    temporal: Client, records: Records, turn_id: str, fields: JsonObject
+) -> DecisionOutcome:
+    try:
+        message = Send.model_validate(fields | {"input": as_content(fields["input"])})
+        body = message.model_dump(mode="json", exclude_none=True)
+        if len(to_json(body)) > MAX_COMMAND_BYTES:
+            raise ValueError(f"it is larger than {MAX_COMMAND_BYTES // KB} KB. Give files by URL.")
+    except (ValidationError, PydanticSerializationError, ValueError) as error:
+        return malformed(error)
+    outcome = await _deliver(temporal, turn_id, body)
+    if outcome.code in ("turn_ended", "rate_limited"):  # an earlier try may have got through
+        key = ids.sent_message(message.by, message.command_id)
+        with suppress(AgentTurnError):  # sending needs no journal
+            if await records.read(mailboxes.has, turn_id, key):
+                return DecisionOutcome(outcome="accepted", decided_by=message.by)
+    return outcome
+
+
+async def _deliver(temporal: Client, turn_id: str, body: JsonObject) -> DecisionOutcome:
+    workflow = temporal.get_workflow_handle(turn_id)
+    try:
+        with explained(turn_id):
+            if outcome := await update(workflow, "send", body):
+                return outcome
+            # The update may still apply. Under one command_id, the two cannot both count.
+            await workflow.signal("send", raw_object(body))
+    except AgentTurnError as error:
+        if error.code not in ("turn_ended", "not_found"):
+            raise
+        with explained(turn_id):
+            await workflow.describe()  # raises if there is no such turn
+        return refused("turn_ended", "The turn has ended. Start a new one.")
+    return DecisionOutcome(outcome="queued", reason="No worker answered. The next one will.")
