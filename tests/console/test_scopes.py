@@ -158,7 +158,7 @@ ROUTES = {
     "GET /turns/{turn_id}/events": (OPEN, None),
     "GET /turns/{turn_id}/timeline": (OPEN, None),
     "POST /turns/{turn_id}/cancel": (OPEN, None),
-    "POST /turns/{turn_id}/send": (ANYONE, {"input": "Hi"}),
+    "POST /turns/{turn_id}/send": (OPEN, {"input": "Hi"}),
     "POST /turns/{turn_id}/pause": (STAFF, None),
     "POST /turns/{turn_id}/resume": (STAFF, None),
     "POST /turns/{turn_id}/step": (STAFF, None),
