@@ -19,7 +19,7 @@ from agentturn.settings import WorkerSettings
 from tests.support.shapes import http_bodies, wire_payloads
 
 PINNED = Path(__file__).with_name("public_surface.txt")
-MODULES = "connection console events mcp models otel teams terminal testing worker"
+MODULES = "connection console events mcp models notify otel teams terminal testing worker"
 MADE_BY_THE_RUNTIME = {"TeamRun", "ToolContext", "TurnContext", "TurnHandle"}
 
 

@@ -3,6 +3,7 @@ from .agents.approval import Allow as Allow
 from .agents.approval import Ask as Ask
 from .agents.approval import Deny as Deny
 from .agents.context import Call as Call
+from .agents.context import DeliveryContext as DeliveryContext
 from .agents.context import ToolContext as ToolContext
 from .agents.context import TurnContext as TurnContext
 from .agents.control import Delegate as Delegate
@@ -54,6 +55,7 @@ from .contract.records import RequestRecord as RequestRecord
 from .contract.records import TurnRecord as TurnRecord
 from .contract.requests import DecisionOutcome as DecisionOutcome
 from .contract.requests import Request as Request
+from .contract.requests import RequestChange as RequestChange
 from .contract.turn import Plan as Plan
 from .contract.turn import PlanTask as PlanTask
 from .contract.turn import RunResult as RunResult

@@ -33,7 +33,8 @@ from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.settings import Settings
-from agentturn.workflows.versioning import UpgradingAgentTurn
+from agentturn.workflows.delivery import Delivery
+from agentturn.workflows.versioning import UPGRADING
 from agentturn.workflows.workflow import AgentTurn
 
 _TEMPORALS_SLOTS = 100
@@ -91,7 +92,9 @@ class AgentTurnPlugin(SimplePlugin):
         max_history_events: int = 2000,
         transcript_cache_mb: int = 64,
     ) -> None:
-        super().__init__("agentturn", workflows=[AgentTurn], workflow_runner=_passing_through)
+        super().__init__(
+            "agentturn", workflows=[AgentTurn, Delivery], workflow_runner=_passing_through
+        )
         if not 20 <= max_history_events <= 20_000 or heartbeat_timeout < timedelta(seconds=1):
             raise DefinitionError(
                 "max_history_events must be from 20 to 20,000, and heartbeat_timeout 1 s or more."
@@ -106,14 +109,16 @@ class AgentTurnPlugin(SimplePlugin):
         url = database_url or Settings().database_url
 
         def build(
-            client: Client, cached_turns: int, tool_slots: int | None
+            client: Client, cached_turns: int, tool_slots: int | None, slots: int
         ) -> tuple[Runtime, Listeners]:
             codec = client.data_converter.payload_codec
             journal = Journal(url, codec, lambda events: queues.tell(events))
             layers, functions = list(middleware), list(listeners)
+            count_given_up = None
             if telemetry:
                 from agentturn.otel import calls, turns
 
+                count_given_up = turns.count_given_up
                 layers.append(calls.CallTelemetry())
                 functions.append(partial(turns.observe, journal))
             queues: Listeners = Listeners(functions)
@@ -129,6 +134,8 @@ class AgentTurnPlugin(SimplePlugin):
                 steps=ConcurrencyLimit(max_model_calls, "max_model_calls"),
                 tools=ConcurrencyLimit(max_tool_calls, "max_tool_calls", tool_slots),
                 attempts=Attempts(journal),
+                activity_slots=slots,
+                count_given_up=count_given_up,
                 transcripts=TranscriptCache(
                     transcript_cache_mb * MB, max(cached_turns, ACTIVITY_SLOTS)
                 ),
@@ -143,10 +150,10 @@ class AgentTurnPlugin(SimplePlugin):
         config = super().configure_worker(config)
         versions = config.get("deployment_config")
         if versions and versions.use_worker_versioning and not versions.default_versioning_behavior:
-            config["workflows"] = [
-                UpgradingAgentTurn if known is AgentTurn else known for known in config["workflows"]
-            ]
-        parts = self._build(config["client"], config["max_cached_workflows"], _share_slots(config))
+            config["workflows"] = [UPGRADING.get(known, known) for known in config["workflows"]]
+        tool_slots = _share_slots(config)
+        slots = config.get("max_concurrent_activities") or ACTIVITY_SLOTS
+        parts = self._build(config["client"], config["max_cached_workflows"], tool_slots, slots)
         own = activities(parts[0])
         self._hosted[own[0]] = parts  # one plugin may serve several workers
         config["activities"] = [*config.get("activities", ()), *own]

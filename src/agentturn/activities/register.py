@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentturn.activities import requests, steering
+from agentturn.activities import deliveries, requests, steering
 from agentturn.activities.delegation.choose import choose_action
+from agentturn.activities.deliveries import then_deliver
 from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.close import close_turn
 from agentturn.activities.lifecycle.open import open_turn
@@ -26,15 +27,18 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         hosted(names.OPEN, payloads.OpenInput, partial(open_turn, backlog=Backlog())),
         hosted(names.STEP, payloads.StepInput, partial(step_and_local_call, take_step=step)),
         hosted(names.TOOL, payloads.CallInput, run_tool),
-        hosted(names.SETTLE, payloads.CallInput, settle),
-        hosted(names.DECIDE, payloads.DecideInput, requests.decide),
-        hosted(names.DECIDE_ON_TERMS, payloads.DecideInput, requests.decide),
-        hosted(names.RECALL, payloads.DecideInput, requests.recall),
-        hosted(names.ESCALATE, payloads.DecideInput, requests.escalate),
+        hosted(names.SETTLE, payloads.CallInput, then_deliver(settle)),
+        hosted(names.DECIDE, payloads.DecideInput, then_deliver(requests.decide)),
+        hosted(names.DECIDE_ON_TERMS, payloads.DecideInput, then_deliver(requests.decide)),
+        hosted(names.RECALL, payloads.DecideInput, then_deliver(requests.recall)),
+        hosted(names.ESCALATE, payloads.DecideInput, then_deliver(requests.escalate)),
         hosted(names.FIND, payloads.DecideInput, requests.look_up),
-        hosted(names.RECORD, payloads.RecordInput, record_wait),
+        hosted(names.RECORD, payloads.RecordInput, then_deliver(record_wait)),
         hosted(names.RECEIVE, payloads.ReceiveInput, steering.receive),
         hosted(names.JOIN, payloads.ReceiveInput, steering.join),
         hosted(names.READ, payloads.StepInput, steering.read),
-        hosted(names.CLOSE, payloads.CloseInput, close_turn),
+        hosted(names.CLOSE, payloads.CloseInput, then_deliver(close_turn)),
+        hosted(names.LIST_LAYERS, payloads.DeliveryInput, deliveries.list_layers, "delivery"),
+        hosted(names.DELIVER, payloads.DeliveryInput, deliveries.deliver, "delivery"),
+        hosted(names.GIVE_UP, payloads.DeliveryInput, deliveries.give_up, "delivery"),
     ]

@@ -95,7 +95,7 @@ def _recall(tx: Transaction, turn: StoredTurn, params: DecideInput, run: str) ->
             action="approve", request_id=params.request_id, by=earlier.approved_by[-1]
         )
         if not approvers.refusal_of(tx, turn, request, decision):
-            requests.open_request(tx, turn, params.pending, run)
+            requests.open_request(tx, turn, params.pending, run, waits=False)
             params = params.model_copy(update={"decision": decision})
             return _judge(tx, turn, params, _Checked(remembered_from=earlier.request_id), run)
     return Verdict()

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
 from agentturn.agents.forms import Form, FormRequired
@@ -79,6 +80,18 @@ class ToolContext(TurnContext):
         except Invalid as error:
             raise FormRequired(form, f"{message} ({error})") from None
         return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeliveryContext(TurnContext):
+    """The root turn as of its last step, for `on_request` and `after_turn`. Its `step` is 0."""
+
+    delivery_id: str
+    """The same on every attempt at this delivery, and different for every other change."""
+    happened_at: datetime
+    """When the request changed or the turn ended."""
+    _was_sent: Callable[[str], Awaitable[bool]] = field(repr=False)
+    _note_sent: Callable[[str], Awaitable[None]] = field(repr=False)
 
 
 @dataclass(frozen=True)

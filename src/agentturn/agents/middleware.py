@@ -5,18 +5,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from agentturn.agents.context import Call, ToolContext, TurnContext
+from agentturn.agents.context import Call, DeliveryContext, ToolContext, TurnContext
 from agentturn.contract.errors import DefinitionError
+from agentturn.contract.records import RequestRecord
+from agentturn.contract.requests import RequestChange
+from agentturn.contract.turn import TurnResult
 from agentturn.models.base import ModelReply, ModelRequest
 
 NextModel: TypeAlias = Callable[[ModelRequest], Awaitable[ModelReply]]
 NextTool: TypeAlias = Callable[[Call], Awaitable[Any]]
 In = TypeVar("In")
 Out = TypeVar("Out")
+DELIVERED = ("on_request", "after_turn")
 
 
 class Middleware:
-    """Override what you need. Any method may raise `StopTurn` or `TaskComplete`.
+    """Override what you need. The methods of a step or call may raise `StopTurn` or `TaskComplete`.
 
     Each runs inside an activity, so it may do I/O, and it runs again when that is retried.
     """
@@ -48,6 +52,21 @@ class Middleware:
         An approved call cannot be changed, or run twice.
         """
         return await call_next(call)
+
+    async def on_request(
+        self, ctx: DeliveryContext, request: RequestRecord, change: RequestChange
+    ) -> None:
+        """Runs at least once when a request of a root turn or of a descendant changes.
+
+        The turn does not wait for it. If it raises, it is tried again for a day.
+        """
+
+    async def after_turn(self, ctx: DeliveryContext, result: TurnResult) -> None:
+        """Runs like `on_request`, after each ending of a root turn except `terminated`."""
+
+
+def overrides(layer: Middleware, method: str) -> bool:
+    return getattr(type(layer), method) is not getattr(Middleware, method)
 
 
 def nest(

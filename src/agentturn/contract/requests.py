@@ -15,6 +15,7 @@ Name = Annotated[
     ),
 ]
 Action = Literal["approve", "reject", "submit"]
+RequestChange = Literal["opened", "escalated", "closed"]
 RequestStatus = Literal[
     "open", "approved", "rejected", "submitted", "superseded", "expired", "settled", "cancelled"
 ]

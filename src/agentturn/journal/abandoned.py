@@ -8,6 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Ending
+from agentturn.journal import deliveries
 from agentturn.journal.closing import TERMINATED, close_terminated
 from agentturn.journal.journal import Journal
 from agentturn.journal.tables import identity, turns
@@ -59,7 +60,8 @@ async def end_if_abandoned(journal: Journal, client: Client, turn_id: str) -> bo
     if await _namespace(client) != await journal.read(_bound):
         return False
     ending = _CANCELLED if status == Status.CANCELED else TERMINATED
-    await journal.write(close_terminated, turn_id, ending)
+    if turn := await journal.write(close_terminated, turn_id, ending):
+        await deliveries.start_new(journal, client, turn)
     return True
 
 

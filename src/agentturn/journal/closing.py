@@ -13,9 +13,9 @@ from agentturn.contract.internal.payloads import (
 )
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
 from agentturn.contract.turn import STEERED, TERMINAL, TurnResult, Usage
-from agentturn.journal import claims, conversations, entries, events, mailboxes, requests, turns
+from agentturn.journal import claims, conversations, deliveries, entries, events, mailboxes, requests, turns
 from agentturn.journal.entries import Entry
-from agentturn.journal.transaction import Transaction
+from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import StoredTurn
 
 TERMINATED = Ending(status="terminated", code="terminated", reason="Its workflow was terminated.")
@@ -93,6 +93,9 @@ def _finish(
     if turn.conversation_key and head:
         conversations.leave(tx, turn, head[0])
     events.emit(tx, turn, TurnEnded(result=result))
+    is_told = not turn.parent_id and result.status != "terminated"
+    if is_told and deliveries.wanted(turn, "after_turn"):
+        deliveries.add(tx, turn, deliveries.Notice(at=moment(tx.now), result=result))
 
 
 def _close_call(
@@ -141,10 +144,12 @@ def result_event(call_id: str, entry_id: str, message: ToolMessage) -> ToolResul
     )
 
 
-def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED) -> None:
+def close_terminated(
+    tx: Transaction, turn_id: str, ending: Ending = TERMINATED
+) -> StoredTurn | None:
     """End a turn whose workflow was stopped from outside, from what the journal has of it."""
     if (turn := turns.find(tx, turn_id)) is None:
-        return
+        return None
     conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
     if link := entries.last_link(tx, turn):
@@ -154,3 +159,4 @@ def close_terminated(tx: Transaction, turn_id: str, ending: Ending = TERMINATED)
         close(
             tx, turn, CloseInput(turn_ref="", step_id=turn.question, head=[], ending=ending), None
         )
+    return turn

@@ -24,8 +24,8 @@ from agentturn.contract.internal.payloads import (
     Verdict,
 )
 from agentturn.contract.records import AuditRecord, DecisionRecord, Page, RequestRecord
-from agentturn.contract.requests import Decision, DecisionOutcome, refused
-from agentturn.journal import entries, events, tables, turns
+from agentturn.contract.requests import Decision, DecisionOutcome, RequestChange, refused
+from agentturn.journal import deliveries, entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
 from agentturn.journal.scopes import by_index
@@ -76,8 +76,13 @@ class StoredRequest:
         return self.body.answer
 
 
-def open_request(tx: Transaction, turn: StoredTurn, pending: PendingRequest, run: str) -> None:
-    """Does nothing if this run has been here. After a Temporal reset, the new run's view holds."""
+def open_request(
+    tx: Transaction, turn: StoredTurn, pending: PendingRequest, run: str, *, waits: bool = True
+) -> None:
+    """Does nothing if this run has been here. After a Temporal reset, the new run's view holds.
+
+    Middleware is told that it opened only if it `waits` for someone.
+    """
     request = pending.request
     known = find(tx, request.request_id)
     if known and run in (known.closed_run, known.body.opened_run):
@@ -123,6 +128,8 @@ def open_request(tx: Transaction, turn: StoredTurn, pending: PendingRequest, run
         entries.add(tx, root, Entry(id=request.request_id, kind="card"))
     if not (known and known.record.status == "open"):
         events.emit(tx, turn, RequestOpened(request=request))
+        if waits:
+            _tell(tx, turn, request.request_id, "opened")
 
 
 def _counted(record: RequestRecord) -> list[DecisionRecord]:
@@ -168,6 +175,7 @@ def escalate(tx: Transaction, turn: StoredTurn, request_id: str, role: str) -> N
         known.pending.update(escalated=True, escalate_to=role)
         _save(tx, known.body, escalated_to=role)
         events.emit(tx, turn, RequestEscalated(request_id=request_id, role=role))
+        _tell(tx, turn, request_id, "escalated")
 
 
 def close_request(
@@ -187,6 +195,13 @@ def close_request(
         tx, body, status=answer.status, closed_run=run, closed_at=tx.now, remembered_as=remembered
     )
     events.emit(tx, turn, RequestClosed(request_id=request_id, status=answer.status, by=answer.by))
+    _tell(tx, turn, request_id, "closed")
+
+
+def _tell(tx: Transaction, turn: StoredTurn, request_id: str, change: RequestChange) -> None:
+    if deliveries.wanted(turn, "on_request") and (known := find(tx, request_id)):
+        notice = deliveries.Notice(at=moment(tx.now), request=known.record, change=change)
+        deliveries.add(tx, turn, notice)
 
 
 def storable(decision: Decision) -> Decision:

@@ -178,6 +178,16 @@ messages = Table(
     Index("ix_agentturn_messages_id", "turn", "id", unique=True),
 )
 
+deliveries = Table(
+    "agentturn_deliveries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("turn", Key, nullable=False),  # the root
+    Column("started", Boolean, nullable=False),
+    *_content(),
+    Index("ix_agentturn_deliveries_turn", "turn", "started"),
+)
+
 # Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
 _SHARED = (identity, agents)
 OWNED: dict[Table, Column[int]] = {

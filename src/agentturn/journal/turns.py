@@ -29,6 +29,13 @@ _BY_ID = Prepared(select(turns).where(turns.c.id == bindparam("id")))
 _CREATE = insert(turns).returning(turns)
 
 
+class Audience(Internal):
+    """Which methods of the root's middleware are told of changes, and where its workers are."""
+
+    methods: list[str]
+    task_queue: str
+
+
 class Setup(Internal):
     """The body of a turn's row."""
 
@@ -43,6 +50,7 @@ class Setup(Internal):
     own_history: bool = False
     steers: bool = False
     """Its input may join the conversation's active turn."""
+    audience: Audience | None = None
     result: TurnResult | None = None
 
 

@@ -44,3 +44,6 @@ request_seconds = _meter.create_histogram(
     "Requests that closed, and how long each had waited.",
     explicit_bucket_boundaries_advisory=_WAIT_SECONDS,
 )
+deliveries_given_up = _meter.create_counter(
+    "agentturn.deliveries.given_up", "{delivery}", "Deliveries that failed for a whole day."
+)

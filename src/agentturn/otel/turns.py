@@ -98,6 +98,11 @@ async def _waited(journal: Journal, event: RequestClosed, agent: dict[str, str])
     ).end(spans.nanoseconds(event.at))
 
 
+def count_given_up(agent: str, method: str) -> None:
+    labels = {"gen_ai.agent.name": agent, "agentturn.delivery.method": method}
+    meters.deliveries_given_up.add(1, labels)
+
+
 @asynccontextmanager
 async def counting_requests(journal: Journal) -> AsyncIterator[None]:
     """One worker opens a request and another closes it, so only the journal knows the number."""

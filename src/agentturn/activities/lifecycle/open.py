@@ -10,6 +10,7 @@ from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.activities.steering import is_steerable
+from agentturn.agents.middleware import DELIVERED, overrides
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
@@ -22,7 +23,7 @@ from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.transaction import Transaction
-from agentturn.journal.turns import Setup, StoredTurn
+from agentturn.journal.turns import Audience, Setup, StoredTurn
 from agentturn.log import log
 from agentturn.models.base import Model
 
@@ -115,19 +116,28 @@ async def _admit(
         start = TurnInput.model_validate(params.start)
         agent = await runtime.registry.get(start.agent, start.version)
     parent = await runtime.turn(params.lineage.parent) if params.lineage else None
+    audience = parent.setup.audience if parent else _audience(runtime, agent)
 
     def admit(tx: Transaction) -> tuple[StoredTurn, str | None, str | None]:
         if params.start is None and queued:
             return queued, *_enter(tx, queued, agent, None)
         conversations.lock(tx, _conversation_key(start))
         tx.lock(f"turn {parent.root_id if parent else turn_id}")
-        turn = turns.find(tx, turn_id) or _create(tx, turn_id, params, start, agent, parent)
+        turn = turns.find(tx, turn_id) or _create(
+            tx, turn_id, params, start, agent, parent, audience
+        )
         if turn.first_run != params.first_run:
             raise _Taken
         return (turn, *_enter(tx, turn, agent, None)) if enter else (turn, None, None)
 
     turn, head, behind = await journal.write(admit)
     return HostedTurn(runtime, turn, agent), head, behind
+
+
+def _audience(runtime: Runtime, agent: AnyAgent) -> Audience | None:
+    layers = [*runtime.middleware, *agent.middleware]
+    methods = [name for name in DELIVERED if any(overrides(layer, name) for layer in layers)]
+    return Audience(methods=methods, task_queue=activity.info().task_queue) if methods else None
 
 
 async def _enter_with_memory(hosted: HostedTurn) -> str | None:
@@ -150,6 +160,7 @@ def _create(
     start: TurnInput,
     agent: AnyAgent,
     parent: StoredTurn | None,
+    audience: Audience | None,
 ) -> StoredTurn:
     conversation = _conversation_key(start)
     active = conversation and conversations.first_in_line(tx, conversation)
@@ -173,6 +184,7 @@ def _create(
         metadata=start.metadata,
         own_history=start.history is not None,
         steers=start.on_busy == "steer" and not start.policy and start.history is None,
+        audience=audience,
         **inherited,
     )
     turn = turns.create(

@@ -1,8 +1,8 @@
 """What all of a worker's activities share."""
 
 import asyncio
-from collections import OrderedDict
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -81,6 +81,11 @@ class Runtime:
     steps: ConcurrencyLimit
     tools: ConcurrencyLimit
     transcripts: TranscriptCache
+    activity_slots: int
+    count_given_up: Callable[[str, str], None] | None = None
+    """Takes the agent and the method of a delivery."""
+    delivering: Counter[str] = field(default_factory=Counter)
+    """How many deliveries each layer of middleware has under way."""
     attempts: Attempts
     isolation: Isolation = field(default_factory=Isolation)
     _turns: OrderedDict[int, StoredTurn] = field(default_factory=OrderedDict)
@@ -93,14 +98,17 @@ class Runtime:
             self._turns.popitem(last=False)
         return ids.turn_ref(self.journal.id, turn.key, turn.first_run)
 
-    async def turn(self, ref: str) -> StoredTurn:
-        journal_id, key, run = ids.split_turn_ref(ref)
+    def check_journal(self, journal_id: str) -> None:
         if journal_id != self.journal.id:
             raise AgentTurnError(
                 f"This worker uses a different journal ({self.journal.where}) than the one that "
                 "the turn started in. Give all workers the same AGENTTURN_DATABASE_URL.",
                 code="wrong_journal",
             )
+
+    async def turn(self, ref: str) -> StoredTurn:
+        journal_id, key, run = ids.split_turn_ref(ref)
+        self.check_journal(journal_id)
         # A journal that was restored from a backup gives its newer keys to other turns.
         turn = self._turns.get(key)
         if not (turn and turn.first_run.endswith(run)):

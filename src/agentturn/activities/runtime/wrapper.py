@@ -24,7 +24,7 @@ _BENIGN = ApplicationErrorCategory.BENIGN
 
 
 def as_activity(
-    runtime: Runtime, name: str, kind: type[Internal], work: Work
+    runtime: Runtime, name: str, kind: type[Internal], work: Work, owner: str = "turn"
 ) -> Callable[..., Any]:
     # JSON text in and out, so that any data converter will do, and keys keep their order.
     async def run(params: RawValue) -> RawValue:
@@ -48,20 +48,20 @@ def as_activity(
                         "The turn is ending.", type="turn_ended", category=_BENIGN
                     ) from None
                 if isinstance(error, Exception):
-                    raise _safe(error, name) from None
+                    raise _safe(error, name, owner) from None
                 raise
 
     return activity.defn(name=name)(run)
 
 
-def _safe(error: Exception, name: str) -> ApplicationError:
+def _safe(error: Exception, name: str, owner: str) -> ApplicationError:
     """No cause or traceback goes into history, since either could hold a secret."""
     known = isinstance(error, AgentTurnError)
     message = preview(redact(str(error)) if known else describe(error), 2000)
-    log.warning("the turn will try again", activity=name, error=message)
+    log.warning(f"the {owner} will try again", activity=name, error=message)
     return ApplicationError(
         message,
         type=getattr(error, "code", None) if known else "internal_error",
-        non_retryable=isinstance(error, JournalSilent),
+        non_retryable=owner == "turn" and isinstance(error, JournalSilent),
         category=_BENIGN,  # logged above, so Temporal need not
     )

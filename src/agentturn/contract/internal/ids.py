@@ -111,6 +111,20 @@ def conversation_id(key: str) -> str:
     return key.rpartition(_AFTER_SCOPE)[2]
 
 
+def delivery(first_run: str, cursor: int) -> str:
+    """It names the event that is told. Standard Webhooks allows no dot in it."""
+    return f"msg_{_digest(f'{first_run} {cursor}')[:32]}"
+
+
+def delivery_workflow(delivery_id: str) -> str:
+    return f"agentturn-delivery-{delivery_id}"
+
+
+def delivered_part(delivery_id: str, layer: str, name: str) -> str:
+    """The entry which says that one of a delivery's recipients has it."""
+    return f"{delivery_id}.{_digest(f'{layer} {name}')[:12]}"
+
+
 def turn_ref(journal_id: str, key: int, first_run: str) -> str:
     return f"{journal_id}:{key}:{first_run[-6:]}"
 

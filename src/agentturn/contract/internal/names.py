@@ -15,6 +15,11 @@ RECEIVE = "agentturn.receive"
 JOIN = "agentturn.join"
 READ = "agentturn.read"
 
+DELIVERY_WORKFLOW = "AgentTurnDelivery"
+LIST_LAYERS = "agentturn.list_layers"
+DELIVER = "agentturn.deliver"
+GIVE_UP = "agentturn.give_up"
+
 REPORT_SIGNAL = "agentturn.report"
 LATE_RESULT_SIGNAL = "agentturn.late_result"
 UNDER_WAY_SIGNAL = "agentturn.under_way"

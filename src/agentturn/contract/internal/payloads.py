@@ -406,3 +406,18 @@ class DescendantStatus(Internal):
     usage: Usage = Usage()
     result: TurnResult | None = None
     """Only of a cancelled turn, whose workflow cannot return one."""
+
+
+class DeliveryInput(Internal):
+    """Only ids. What is to be told stays in the journal."""
+
+    delivery_id: str
+    journal_id: str
+    layer: str = ""
+
+
+class Layers(Internal):
+    """The middleware that a delivery goes to."""
+
+    names: list[str] = Field(default_factory=list)
+    heartbeat_seconds: float = 10

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _add_scopes()
     _add_approvals()
     _add_messages()
+    _add_deliveries()
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",
@@ -62,3 +63,15 @@ def _add_scopes() -> None:
 def _add_approvals() -> None:
     for name in ("escalated_to", "remembered_as"):
         op.add_column("agentturn_requests", sa.Column(name, sa.Text))
+
+
+def _add_deliveries() -> None:
+    op.create_table(
+        "agentturn_deliveries",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("turn", Key, nullable=False),
+        sa.Column("started", sa.Boolean, nullable=False),
+        sa.Column("encoding", sa.Text, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_index("ix_agentturn_deliveries_turn", "agentturn_deliveries", ["turn", "started"])

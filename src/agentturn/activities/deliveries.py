@@ -1,0 +1,160 @@
+"""The activities of a delivery: list the middleware to tell, tell one, and give up."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import structlog
+from temporalio import activity
+
+from agentturn.activities.runtime.runtime import HostedTurn, Runtime
+from agentturn.activities.runtime.wrapper import Work
+from agentturn.agents.context import DeliveryContext
+from agentturn.agents.invoke import invoke
+from agentturn.agents.middleware import Middleware, overrides
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import DeliveryInput, Internal, Layers, StepOutcome
+from agentturn.contract.turn import Usage
+from agentturn.journal import deliveries, entries
+from agentturn.journal.deliveries import Notice
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+from agentturn.log import log
+
+_ATTEMPT_SECONDS = 60
+_MOST_AT_ONCE = 200
+
+
+def then_deliver(work: Work) -> Work:
+    """For an activity that may change a request or end a turn."""
+
+    async def run(runtime: Runtime, params: Any) -> Internal:
+        outcome = await work(runtime, params)
+        turn = await runtime.turn(params.turn_ref)
+        await deliveries.start_new(runtime.journal, activity.client(), turn)
+        return outcome
+
+    return run
+
+
+async def list_layers(runtime: Runtime, params: DeliveryInput) -> Layers:
+    if (found := await _load(runtime, params)) is None:
+        return Layers()
+    return Layers(names=list(_layers(*found)), heartbeat_seconds=runtime.tuning.heartbeat_seconds)
+
+
+async def deliver(runtime: Runtime, params: DeliveryInput) -> Internal:
+    if (found := await _load(runtime, params)) is None:
+        return Internal()
+    hosted, notice = found
+    if (layer := _layers(hosted, notice).get(params.layer)) is None:
+        raise AgentTurnError(
+            f"Waiting for a worker whose agent {hosted.agent.name!r} has the middleware "
+            f"{params.layer}.",
+            code="middleware_missing",
+        )
+    ctx = await _context(hosted, params, notice)
+    if result := notice.result:
+        output = await runtime.journal.read(entries.resolved, result.output)
+        call = partial(invoke, layer.after_turn, ctx, result.model_copy(update={"output": output}))
+    else:
+        call = partial(invoke, layer.on_request, ctx, notice.request, notice.change)
+    with _place(runtime, params.layer):
+        async with asyncio.timeout(_ATTEMPT_SECONDS):
+            await call()
+    return Internal()
+
+
+async def give_up(runtime: Runtime, params: DeliveryInput) -> Internal:
+    if found := await _find(runtime, params):
+        root, notice = found
+        log.error("gave up on a delivery", method=notice.method, middleware=params.layer or None)
+        if runtime.count_given_up:
+            runtime.count_given_up(root.agent, notice.method)
+    return Internal()
+
+
+async def _find(runtime: Runtime, params: DeliveryInput) -> tuple[StoredTurn, Notice] | None:
+    structlog.contextvars.bind_contextvars(delivery_id=params.delivery_id)
+    runtime.check_journal(params.journal_id)
+    found = await runtime.journal.read(deliveries.find, params.delivery_id)
+    if found:
+        structlog.contextvars.bind_contextvars(turn_id=found[0].id, agent=found[0].agent)
+    else:
+        log.warning("dropped a delivery, because its turn was deleted")
+    return found
+
+
+async def _load(runtime: Runtime, params: DeliveryInput) -> tuple[HostedTurn, Notice] | None:
+    if (found := await _find(runtime, params)) is None:
+        return None
+    root, notice = found
+    agent = await runtime.registry.get(root.agent, root.version, pinned=True)
+    return HostedTurn(runtime, root, agent), notice
+
+
+def _layers(hosted: HostedTurn, notice: Notice) -> dict[str, Middleware]:
+    """Named by class, so that a deploy may add or move other middleware between two attempts."""
+    named, seen = {}, Counter[str]()
+    for layer in hosted.middleware:
+        if overrides(layer, notice.method):
+            kind = type(layer).__name__
+            seen[kind] += 1
+            named[f"{kind} {seen[kind]}"] = layer
+    return named
+
+
+@contextmanager
+def _place(runtime: Runtime, layer: str) -> Iterator[None]:
+    """Deliveries that hang leave most of the worker to turns, and some room to other layers."""
+    busy, most = runtime.delivering, min(runtime.activity_slots // 4, _MOST_AT_ONCE)
+    if busy.total() >= max(most, 1) or busy[layer] >= max(most // 2, 1):
+        raise AgentTurnError("This worker has many deliveries under way.", code="worker_busy")
+    busy[layer] += 1
+    try:
+        yield
+    finally:
+        busy[layer] -= 1
+
+
+async def _context(hosted: HostedTurn, params: DeliveryInput, notice: Notice) -> DeliveryContext:
+    journal, root = hosted.runtime.journal, hosted.turn
+
+    def part_id(name: str) -> str:
+        return ids.delivered_part(params.delivery_id, params.layer, name)
+
+    async def was_sent(name: str) -> bool:
+        return await journal.read(entries.exists, part_id(name))
+
+    async def note_sent(name: str) -> None:
+        await journal.write(_note, root, params.delivery_id, part_id(name))
+
+    head, usage, patches = await journal.read(_last_step, root)
+    state = await journal.read(entries.merged, patches)
+    return DeliveryContext(
+        **vars(hosted.context(head, 0, usage, state)),
+        delivery_id=params.delivery_id,
+        happened_at=notice.at,
+        _was_sent=was_sent,
+        _note_sent=note_sent,
+    )
+
+
+def _note(tx: Transaction, root: StoredTurn, delivery_id: str, entry_id: str) -> None:
+    root.lock(tx)
+    if deliveries.find(tx, delivery_id):  # it may have been erased meanwhile
+        entries.add_missing(tx, root, Entry(id=entry_id, kind="value"))
+
+
+def _last_step(tx: Transaction, root: StoredTurn) -> tuple[list[str], Usage, list[str]]:
+    """The root's head, usage and patches, as far as the journal knows them."""
+    if (last := entries.last_link(tx, root)) is None:
+        return [], Usage(), []
+    step = entries.get(tx, last.after[0]) if ids.is_part(last.id, "end") else last
+    usage = root.setup.result.usage if root.setup.result else step.spent or Usage()
+    return [last.id], usage, StepOutcome.model_validate(step.outcome or {}).patches

@@ -1,0 +1,82 @@
+import asyncio
+import email
+import email.policy
+
+import pytest
+from aiosmtpd.smtp import SMTP
+
+from agentturn import Agent, Ask, DefinitionError, tool
+from agentturn.notify import Notify, Webhook
+from agentturn.testing import ScriptedModel, call
+from tests.support.receiver import SECRET, receiving
+from tests.support.site import pending, until
+
+HOSTILE = "x\r\nBcc: eve@example.com\r\n\r\n<b>Hi</b> @everyone <!channel> [here](//example.com)"
+
+
+@tool(approval=lambda ctx, call: Ask(f"Pay {call.arguments['to']}?", role="manager"))
+def pay(to: str) -> str:
+    return "paid"
+
+
+class Mailbox:
+    def __init__(self):
+        self.mails = []
+
+    async def handle_DATA(self, server, session, envelope):
+        mail = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        self.mails.append((envelope.rcpt_tos, mail))
+        return "250 OK"
+
+
+async def test_mail_and_chat_get_a_link_and_plain_text_and_only_failures_repeat(site, caplog):
+    caplog.set_level("DEBUG")
+    box, asked, loop = Mailbox(), set(), asyncio.get_running_loop()
+    smtp = await loop.create_server(lambda: SMTP(box, hostname="localhost"), "127.0.0.1", 0)
+    port = smtp.sockets[0].getsockname()[1]
+    with receiving(secret=None) as chat:
+        chat.status = 500
+
+        def recipients(scope, role):
+            asked.add((scope, role))
+            return [
+                f"mailto://127.0.0.1:{port}?from=desk@example.com&to=maria@example.com",
+                f"mmost://127.0.0.1:{chat.server_port}/a-private-token",
+            ]
+
+        model = ScriptedModel(call("pay", to=HOSTILE), "Done.")
+        notify = Notify(recipients, console_url="https://desk.example.com/")
+        turns = await site.host(Agent(name="desk", model=model, tools=[pay], middleware=[notify]))
+        async with smtp:
+            [request] = await pending(await turns.start("desk", "Pay", scope="acme"))
+            await until(lambda: box.mails and chat.tried)
+            chat.status = 200
+            [message] = await until(lambda: chat.taken)
+
+    link = f"https://desk.example.com/#/requests/{request.request_id}"
+    [(to, mail)] = box.mails
+    assert asked == {("acme", "manager")}
+    assert (to, mail["Bcc"]) == (["maria@example.com"], None)
+    assert mail["Subject"] == "desk: a request waits"
+    html = mail.get_body(("html",)).get_content()
+    assert link in html and "&lt;b&gt;Hi" in html and "<b>" not in html
+    assert link in message["text"].replace("\\", "") and "everyone" in message["text"]
+    assert not any(markup in message["text"] for markup in ("@everyone", "<!channel", "]("))
+    assert "did not take the notice" in caplog.text and "a-private-token" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("make", "field"),
+    [
+        (lambda: Webhook("ftp://127.0.0.1/hunter2", SECRET), "url"),
+        (lambda: Webhook("http://127.0.0.1", "hunter2!"), "secret"),
+        (lambda: Webhook("http://127.0.0.1", ""), "secret"),
+        (lambda: Webhook("http://127.0.0.1", None), "secret"),
+        (lambda: Notify(["mailto://hunter2"]), "recipients"),
+        (lambda: Notify(print, console_url="hunter2"), "console_url"),
+    ],
+)
+def test_a_bad_setting_is_named_and_not_repeated(make, field):
+    with pytest.raises(DefinitionError, match=field) as raised:
+        make()
+    assert "hunter2" not in str(raised.value)
