@@ -14,9 +14,9 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.client.errors import explained
 from agentturn.client.records import Records
-from agentturn.contract.internal.ids import ConversationKey
+from agentturn.contract.internal.ids import ConversationKey, delivery_workflow
 from agentturn.contract.records import Erased
-from agentturn.journal import abandoned, erasure
+from agentturn.journal import abandoned, deliveries, erasure
 
 
 async def erase(temporal: Client, records: Records, conversation: ConversationKey | None) -> Erased:
@@ -32,6 +32,8 @@ async def erase(temporal: Client, records: Records, conversation: ConversationKe
                 await workflow.terminate(reason="Erased.")
                 terminated += 1
         while rows := await records.read(erasure.batch, conversation):
+            told = await records.read(deliveries.of_turns, [row.key for row in rows])
+            await asyncio.gather(*map(deleter.delete_delivery, told))
             await asyncio.gather(*(deleter.delete_turn(row.id, row.first_run) for row in rows))
             await records.write(erasure.delete, rows)
             turns += len(rows)
@@ -48,6 +50,13 @@ class _Deleter:
     async def delete_turn(self, turn_id: str, first_run: str) -> None:
         async with self._at_once:
             await self._delete(turn_id, lambda run: run.first_execution_run_id == first_run)
+
+    async def delete_delivery(self, delivery_id: str) -> None:
+        workflow_id = delivery_workflow(delivery_id)
+        async with self._at_once:
+            with _unless_gone():
+                await self._temporal.get_workflow_handle(workflow_id).terminate(reason="Erased.")
+            await self._delete(workflow_id, lambda run: True)
 
     async def _delete(self, workflow_id: str, is_ours: Callable[[Started], bool]) -> None:
         """Children are found in the histories, because the journal lacks those not yet open."""

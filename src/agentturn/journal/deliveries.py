@@ -4,6 +4,7 @@ A delivery is added in the transaction that makes the change, and then a workflo
 it. Temporal repeats an activity that dies between the two, so none is lost.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -55,6 +56,10 @@ def find(tx: Transaction, delivery_id: str) -> tuple[StoredTurn, Notice] | None:
     if row and (root := turns.at(tx, row.turn)):
         return root, Notice.model_validate(tx.decode(row))
     return None
+
+
+def of_turns(tx: Transaction, keys: Sequence[int]) -> list[str]:
+    return list(tx.execute(select(deliveries.c.id).where(deliveries.c.turn.in_(keys))).scalars())
 
 
 async def start_new(journal: Journal, client: Client, turn: StoredTurn) -> None:
