@@ -34,11 +34,11 @@ def answer(request):
     return call("clerk", input="pay") if names[done] == "clerk" else call(names[done])
 
 
-def desk(*middleware, name="desk", below=()):
+def desk(*middleware, below=()):
     model = ScriptedModel.answering(answer)
     clerk = Agent(name="clerk", model=model, tools=[pay], middleware=below)
     tools = [pay, hurry, fill, clerk.as_tool()]
-    return Agent(name=name, model=model, tools=tools, middleware=middleware)
+    return Agent(name="desk", model=model, tools=tools, middleware=middleware)
 
 
 class Recorder(Middleware):

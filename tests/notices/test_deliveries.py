@@ -1,6 +1,7 @@
 import asyncio
 import signal
 import uuid
+from dataclasses import replace
 
 import pytest
 from opentelemetry.sdk.metrics import MeterProvider
@@ -41,6 +42,8 @@ async def test_every_way_that_a_request_closes_is_told_to_the_roots_middleware(s
             [request] = await pending(turn)
             await act(turn, request)
         assert (await turn.result()).status == ended
+        if ended == "terminated":
+            await turns.inbox()  # reading the inbox notices it
         await until(lambda: len(told.changes(turn)) >= 2)
         assert told.changes(turn) == [f"closed {closed}", "opened open"]
         if ended != "terminated":
@@ -109,7 +112,7 @@ async def test_the_notice_arrives_when_the_worker_dies_before_telling_anyone(sit
         dying = await site.spawn("tests.notices.cast", DYING_WORKERS_RECEIVER=receiver.url)
         turn = await site.turns.start("desk", "pay")
         assert await dying.wait() == -signal.SIGKILL
-        [request] = (await site.turns.requests()).items
+        [request] = (await site.turns.inbox()).items
         assert receiver.tried == []
 
         await site.host(desk(Webhook(receiver.url, SECRET)))
@@ -188,7 +191,8 @@ async def test_giving_up_is_logged_and_counted_and_no_secret_is_kept(site, monke
 
 async def test_a_turn_has_the_same_history_whether_or_not_anyone_is_told(site):
     told = Recorder()
-    turns = await site.host(desk(told), desk(Middleware(), name="mute"))
+    agent = desk(told)
+    turns = await site.host(agent, replace(agent, name="mute", middleware=[Middleware()]))
 
     async def shape(agent):
         turn = await turns.start(agent, "hurry")

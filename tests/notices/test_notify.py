@@ -41,6 +41,7 @@ async def test_mail_and_chat_get_a_link_and_plain_text_and_only_failures_repeat(
             asked.add((scope, role))
             return [
                 f"mailto://127.0.0.1:{port}?from=desk@example.com&to=maria@example.com",
+                f"mailto://127.0.0.1:{port}?from=desk@example.com&to=omar@example.com&format=html",
                 f"mmost://127.0.0.1:{chat.server_port}/a-private-token",
             ]
 
@@ -49,16 +50,17 @@ async def test_mail_and_chat_get_a_link_and_plain_text_and_only_failures_repeat(
         turns = await site.host(Agent(name="desk", model=model, tools=[pay], middleware=[notify]))
         async with smtp:
             [request] = await pending(await turns.start("desk", "Pay", scope="acme"))
-            await until(lambda: box.mails and chat.tried)
+            await until(lambda: len(box.mails) == 2 and chat.tried)
             chat.status = 200
             [message] = await until(lambda: chat.taken)
 
     link = f"https://desk.example.com/#/requests/{request.request_id}"
-    [(to, mail)] = box.mails
+    (to, mail), (_, rich) = sorted(box.mails, key=lambda sent: sent[0])
     assert asked == {("acme", "manager")}
     assert (to, mail["Bcc"]) == (["maria@example.com"], None)
     assert mail["Subject"] == "desk: a request waits"
-    html = mail.get_body(("html",)).get_content()
+    assert mail.get_content_type() == "text/plain" and link in mail.get_content()
+    html = rich.get_body(("html",)).get_content()
     assert link in html and "&lt;b&gt;Hi" in html and "<b>" not in html
     assert link in message["text"].replace("\\", "") and "everyone" in message["text"]
     assert not any(markup in message["text"] for markup in ("@everyone", "<!channel", "]("))
