@@ -5,7 +5,7 @@ import signal
 from datetime import timedelta
 
 from agentturn import Agent, Ask, Form, Middleware, ToolContext, tool
-from agentturn.journal import deliveries
+from agentturn.journal import delivery_workflows
 from agentturn.notify import Webhook
 from agentturn.testing import ScriptedModel, call
 from tests.support.receiver import SECRET
@@ -64,5 +64,5 @@ async def _die(*_):
 
 
 if url := os.environ.get("DYING_WORKERS_RECEIVER"):
-    deliveries.start_new = _die  # just after the journal has committed the request
+    delivery_workflows.start_new = _die  # just after the journal has committed the request
     AGENTS = [desk(Webhook(url, SECRET))]

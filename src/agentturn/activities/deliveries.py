@@ -19,7 +19,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import DeliveryInput, Internal, Layers, StepOutcome
 from agentturn.contract.turn import Usage
-from agentturn.journal import deliveries, entries
+from agentturn.journal import deliveries, delivery_workflows, entries
 from agentturn.journal.deliveries import Notice
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
@@ -36,7 +36,7 @@ def then_deliver(work: Work) -> Work:
     async def run(runtime: Runtime, params: Any) -> Internal:
         outcome = await work(runtime, params)
         turn = await runtime.turn(params.turn_ref)
-        await deliveries.start_new(runtime.journal, activity.client(), turn)
+        await delivery_workflows.start_new(runtime.journal, activity.client(), turn)
         return outcome
 
     return run

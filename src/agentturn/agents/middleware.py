@@ -66,7 +66,7 @@ class Middleware:
 
 
 def overrides(layer: Middleware, method: str) -> bool:
-    return getattr(type(layer), method) is not getattr(Middleware, method)
+    return getattr(type(layer), method, None) not in (None, getattr(Middleware, method))
 
 
 def nest(

@@ -8,7 +8,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Ending
-from agentturn.journal import deliveries
+from agentturn.journal import delivery_workflows
 from agentturn.journal.closing import TERMINATED, close_terminated
 from agentturn.journal.journal import Journal
 from agentturn.journal.tables import identity, turns
@@ -61,7 +61,7 @@ async def end_if_abandoned(journal: Journal, client: Client, turn_id: str) -> bo
         return False
     ending = _CANCELLED if status == Status.CANCELED else TERMINATED
     if turn := await journal.write(close_terminated, turn_id, ending):
-        await deliveries.start_new(journal, client, turn)
+        await delivery_workflows.start_new(journal, client, turn)
     return True
 
 
