@@ -10,7 +10,7 @@ INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 	--constraints constraints.txt --editable . $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
 
 # The demo needs another provider's SDK only when that provider is configured, and so for otel.
-DEMO_EXTRAS := local console \
+DEMO_EXTRAS := local console notify \
 	$(if $(ANTHROPIC_API_KEY)$(ANTHROPIC_AUTH_TOKEN)$(ANTHROPIC_BASE_URL),anthropic) \
 	$(if $(GOOGLE_API_KEY)$(GEMINI_API_KEY)$(GOOGLE_GEMINI_BASE_URL),google) \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \

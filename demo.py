@@ -102,7 +102,7 @@ async def show(turns: TurnClient, ready: asyncio.Event, at_terminal: bool) -> Ru
         UNFINISHED.write_text(f"refund-{uuid.uuid4().hex[:8]}")
     turn_id = UNFINISHED.read_text()
     try:
-        await turns.start("support", TASK, turn_id=turn_id, streaming=True)
+        await turns.start("support", TASK, turn_id=turn_id, scope="acme/ada", streaming=True)
     except AgentTurnError as error:
         if error.code != "turn_exists":
             raise
@@ -133,7 +133,7 @@ def play_the_support_desk(request: ModelRequest) -> Any:
             return call("find_order", order_id=number[0])
         if wants_refund:
             return call("request_form", form="refund_details")
-        text = "I am only a script. Ask me about the orders 1041 to 1044, or for a refund."
+        text = "I am only a script. Ask me about the orders 1041 to 1045, or for a refund."
     elif not re.search(r'^\{"|Refunded \$', last.text):
         text = f"I could not do that. {last.text}"
     elif last.name == "request_form":

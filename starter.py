@@ -2,6 +2,7 @@
 
 examples:
   python starter.py "Refund order 1042"
+  python starter.py --scope acme/kenji "Refund order 1043"
   python starter.py --agent coding --chat
   python starter.py --dispute 1044 "My parcel never came"
 """
@@ -18,7 +19,8 @@ from workflows.dispute import Dispute, DisputeWorkflow
 
 
 async def main(options: argparse.Namespace) -> RunResult | None:
-    async with connect() as turns:
+    async with connect() as everyone:
+        turns = everyone if options.scope is None else everyone.scoped(options.scope)
         if options.chat:
             return await chat(turns, options.agent)
         if options.dispute:
@@ -55,10 +57,13 @@ if __name__ == "__main__":
     )
     parser.add_argument("message", nargs="?", help="what to ask, or the complaint of a dispute")
     parser.add_argument("--agent", metavar="NAME", default="support", help="default: support")
+    parser.add_argument("--scope", help="a shop or a customer, such as acme or acme/ada")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--chat", action="store_true", help="hold a conversation")
     mode.add_argument("--dispute", metavar="ORDER_ID", help="run the dispute workflow")
     options = parser.parse_args()
     if options.dispute is None and options.chat == (options.message is not None):
         parser.error("give either a message or --chat")
+    if options.dispute and options.scope:
+        parser.error("--scope does not go with --dispute")
     run_main(main(options))

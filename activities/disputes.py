@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from activities.orders import database, find_order, pay_back
+from activities.orders import database, get_order, pay_back
 
 OUTBOX = "CREATE TABLE IF NOT EXISTS letters (key TEXT PRIMARY KEY, order_id TEXT, body TEXT)"
 
@@ -23,7 +23,7 @@ class Facts:
 @activity.defn
 async def look_up_order(order_id: str) -> Facts:
     try:
-        order = await asyncio.to_thread(find_order, order_id)
+        order = await asyncio.to_thread(get_order, order_id)
     except LookupError as error:
         raise ApplicationError(str(error), type="unknown_order", non_retryable=True) from None
     left = round(order.total - order.refunded, 2)

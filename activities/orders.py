@@ -1,6 +1,7 @@
-"""The shop's order database, and the tools that the support desk uses on it.
+"""The shops' order database, and the tools that the support desk uses on it.
 
 It is the SQLite file that `ORDERS_DATABASE` names, and gets a few orders when it is first used.
+A shop's staff have the scope `SHOP`, and its customers `SHOP/NAME`.
 """
 
 import os
@@ -13,8 +14,9 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from agentturn import Ask, Call, ToolContext, TurnContext, tool
+from agentturn import Ask, Call, Deny, ToolContext, TurnContext, tool
 
+LARGE_REFUND = 500  # dollars, of one order
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS orders (
     id TEXT PRIMARY KEY, customer TEXT, item TEXT, status TEXT, cents INTEGER
@@ -26,7 +28,12 @@ INSERT OR IGNORE INTO orders VALUES
     ('1041', 'Noor Haddad', 'Desk lamp', 'shipped', 3450),
     ('1042', 'Ada Moreno', 'Espresso grinder', 'delivered', 12900),
     ('1043', 'Kenji Sato', 'Standing desk', 'delivered', 64000),
-    ('1044', 'Ada Moreno', 'Coffee beans, 1 kg', 'lost in transit', 2400);
+    ('1044', 'Ada Moreno', 'Coffee beans, 1 kg', 'lost in transit', 2400),
+    ('1045', 'Noor Haddad', 'Office chair', 'delivered', 52000);
+CREATE TABLE IF NOT EXISTS owners (order_id TEXT PRIMARY KEY REFERENCES orders, scope TEXT);
+INSERT OR IGNORE INTO owners VALUES
+    ('1041', 'globex/noor'), ('1042', 'acme/ada'), ('1043', 'acme/kenji'), ('1044', 'acme/ada'),
+    ('1045', 'globex/noor');
 """
 
 
@@ -49,16 +56,23 @@ def database() -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def read_order(db: sqlite3.Connection, order_id: str) -> Order:
+def read_order(db: sqlite3.Connection, order_id: str, scope: str = "") -> Order:
+    """An order outside `scope` looks like one that does not exist."""
     row = db.execute(
         "SELECT id, customer, item, status, cents / 100.0,"
         " (SELECT total(cents) / 100 FROM refunds WHERE order_id = orders.id)"
-        " FROM orders WHERE id = ?",
-        [order_id.strip().removeprefix("#")],
+        " FROM orders LEFT JOIN owners ON owners.order_id = id"
+        " WHERE id = :id AND (:scope = '' OR instr(scope || '/', :scope || '/') = 1)",
+        {"id": order_id.strip().removeprefix("#"), "scope": scope},
     ).fetchone()
     if row is None:
         raise LookupError(f"There is no order {order_id}.")
     return Order(**dict(zip(Order.model_fields, row, strict=True)))
+
+
+def get_order(order_id: str, scope: str = "") -> Order:
+    with database() as db:
+        return read_order(db, order_id, scope)
 
 
 def pay_back(order_id: str, amount: float, reason: str, *, key: str) -> str:
@@ -77,15 +91,22 @@ def pay_back(order_id: str, amount: float, reason: str, *, key: str) -> str:
 
 
 @tool(read_only=True)
-def find_order(order_id: str) -> Order:
+def find_order(order_id: str, ctx: ToolContext) -> Order:
     """Look up an order. Its amounts are in dollars."""
-    with database() as db:
-        return read_order(db, order_id)
+    return get_order(order_id, ctx.scope)
 
 
-def ask_a_person(ctx: TurnContext, call: Call) -> Ask:
+def ask_a_person(ctx: TurnContext, call: Call) -> Ask | Deny:
+    """A large refund needs two managers. What was refunded earlier counts towards it."""
+    try:
+        order = get_order(call.arguments["order_id"], ctx.scope)
+    except LookupError as error:
+        return Deny(str(error))
+    amount = call.arguments["amount"]
     return Ask(
-        "Refund ${amount:.2f} of order {order_id}?".format_map(call.arguments), role="manager"
+        f"Refund ${amount:.2f} of order {order.order_id}?",
+        role="manager",
+        approvals=2 if order.refunded + amount >= LARGE_REFUND else 1,
     )
 
 
@@ -93,7 +114,7 @@ def ask_a_person(ctx: TurnContext, call: Call) -> Ask:
 def refund(
     order_id: str, amount: Annotated[float, Field(gt=0)], reason: str, ctx: ToolContext
 ) -> str:
-    """Refund all or part of an order. A person approves it first.
+    """Refund all or part of an order. A manager approves it first, or two if it is large.
 
     Args:
         amount: In dollars.

@@ -20,7 +20,7 @@ support: Agent[str] = Agent(
         "You are the support desk of a small shop. Look an order up before you speak of it. "
         "If someone wants a refund and has not said of which order, ask with the refund_details "
         "form. Unless they name an amount, refund all that is left of the order. Do not ask "
-        "them to confirm: a person approves each refund. Answer in a sentence or two."
+        "them to confirm: managers approve each refund. Answer in a sentence or two."
     ),
     tools=[find_order, refund],
     forms=[Form("refund_details", RefundDetails)],

@@ -5,7 +5,7 @@ WORKDIR /app
 
 COPY pyproject.toml constraints.txt README.md ./
 COPY src src
-RUN pip install --constraint constraints.txt ".[postgres,console,anthropic,google,mcp,otel]" \
+RUN pip install --constraint constraints.txt ".[postgres,console,anthropic,google,mcp,notify,otel]" \
     && rm -r src \
     && useradd --uid 10001 --create-home agentturn \
     && install --directory --owner agentturn /data

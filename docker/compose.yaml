@@ -66,6 +66,7 @@ services:
       ANTHROPIC_API_KEY:
       GOOGLE_API_KEY:
       OTEL_EXPORTER_OTLP_ENDPOINT:
+      SHOP_WEBHOOKS:
     volumes: [data:/data]
     stop_grace_period: 50s
     healthcheck:

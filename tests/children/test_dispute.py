@@ -5,7 +5,7 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 from activities.disputes import DISPUTE_ACTIVITIES
-from activities.orders import database, find_order
+from activities.orders import database, get_order
 from agents.disputes import assessor, correspondent
 from agentturn.testing import ScriptedModel
 from workflows.dispute import Dispute, DisputeWorkflow
@@ -34,7 +34,7 @@ def settle(site, monkeypatch):
 async def test_a_ruling_is_paid_up_to_the_orders_total(settle, ruled, paid):
     settlement = await settle("1044", f'{{"refund": {ruled}, "reason": "Lost."}}')
 
-    assert settlement.refunded == find_order("1044").refunded == paid
+    assert settlement.refunded == get_order("1044").refunded == paid
     assert f"Dear Ada Moreno: ${paid}.00" in str(settlement)
     with database() as db:
         assert db.execute("SELECT body FROM letters").fetchall() == [(settlement.letter,)]
@@ -46,4 +46,4 @@ async def test_a_dispute_fails_with_its_reason(settle, order_id, why):
         await settle(order_id, ValueError("no luck"))
 
     assert why in str(failure.value.cause.cause or failure.value.cause)
-    assert find_order("1044").refunded == 0
+    assert get_order("1044").refunded == 0
