@@ -43,7 +43,7 @@ chaos: .venv/.dev
 
 # Races messages against a turn's ending with 200 seeds. The suite runs the first few.
 races: .venv/.dev
-	RACES=200 $(BIN)/pytest tests/steering/test_races.py
+	RACES=200 $(BIN)/pytest -s --timeout 900 tests/steering/test_races.py
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev

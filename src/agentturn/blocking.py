@@ -175,6 +175,7 @@ class SyncTurnHandle(Generic[Output]):
     approve = _blocking(TurnHandle.approve)
     reject = _blocking(TurnHandle.reject)
     submit = _blocking(TurnHandle.submit)
+    send = _blocking(TurnHandle.send)
     cancel = _blocking(TurnHandle.cancel)
 
 

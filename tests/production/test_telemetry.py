@@ -31,6 +31,7 @@ async def traced(server, temporal, tmp_path_factory):
             env["OTEL_METRIC_EXPORT_INTERVAL"] = "200"
             async with worker_command(site, "tests.production.traced", env):
                 await until(lambda: 1 in open_approvals(collector))
+                await handle.send("A private afterthought", by="ann")
                 await handle.approve(request, by="maria")
                 assert (await handle.result()).status == "completed"
         collector.trace_of_tool = (await messages_of(site.turns, request.turn_id, "tool"))[-1].text
@@ -53,12 +54,14 @@ def test_a_turn_and_its_child_are_one_trace_with_each_span_once(traced):
         *[("invoke_agent desk", "chat large")] * 3,
         ("invoke_agent desk", "execute_tool checker"),
         ("invoke_agent desk", "invoke_agent checker"),
+        ("invoke_agent desk", "send"),
     ]
     assert {span.trace_id.hex() for span in traced.spans} == {traced.trace_of_tool}
     [root] = [span for span in traced.spans if not span.parent_span_id]
     for span in traced.spans:
         assert root.start_time_unix_nano <= span.start_time_unix_nano
-        assert span.start_time_unix_nano < span.end_time_unix_nano <= root.end_time_unix_nano
+        assert span.end_time_unix_nano <= root.end_time_unix_nano
+        assert span.start_time_unix_nano < span.end_time_unix_nano or span.name == "send"
 
 
 def test_spans_follow_the_genai_conventions_and_hold_no_content(traced):

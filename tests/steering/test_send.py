@@ -5,10 +5,11 @@ import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from agentturn import Agent, AgentTurnError, Ask, Planning, tool
+from agentturn import Agent, AgentTurnError, Ask, Planning, Team, tool
 from agentturn.contract.limits import MAX_COMMAND_BYTES, MAX_UNREAD
 from agentturn.events import TextDelta
 from agentturn.models import ModelError
+from agentturn.teams import Sequential
 from agentturn.testing import ScriptedModel, call
 from tests.steering.cast import Gate, echo, said
 from tests.support.site import events_of, kill, messages_of, pending, until
@@ -120,6 +121,24 @@ async def test_an_interrupt_closes_only_the_calls_that_have_not_started(site):
     assert all("interrupted the step" in message.text for message in dropped)
 
 
+async def test_an_interrupt_leaves_a_tool_that_runs_in_its_step_alone(site):
+    gate = Gate("Found.")
+
+    @tool(read_only=True, local=True)
+    async def search() -> str:
+        return await gate()
+
+    agent = desk(call("search"), echo, tools=[search])
+    turn = await (await site.host(agent)).start(agent, "Go")
+    await gate.reached.wait()
+    await turn.send("Stop", by="ann", interrupt=True)
+    gate.opened.set()
+    result = await turn.result()
+    assert (result.output, result.usage.tool_calls) == ("Go | Stop", 1)
+    assert agent.model.requests[1].messages[2].text == "Found."
+    assert not gate.dropped.is_set()
+
+
 async def _pending(turn):
     return (await turn.snapshot()).pending
 
@@ -152,10 +171,12 @@ async def test_a_planner_reads_between_tasks_and_children_refuse(site):
 async def test_refusals(site):
     agent = Agent(name="desk", model=ScriptedModel.answering(echo))
     plain = Agent(name="plain", function=lambda ctx, text: text)
-    turns = await site.host(agent, plain)
-    function = await turns.start(plain, "Hi", paused=True)
-    assert (await function.send("Hi", by="ann")).code == "not_steerable"
-    await function.cancel()
+    team = Team(name="team", members=[plain], protocol=Sequential())
+    turns = await site.host(agent, plain, team)
+    for other in (plain, team):
+        turn = await turns.start(other, "Hi", paused=True)
+        assert (await turn.send("Hi", by="ann")).code == "not_steerable"
+        await turn.cancel()
     turn = await turns.scoped("acme").start(agent, "0", paused=True)
     for other in (turns.scoped("other").get(turn.id), turns.get("nobody")):
         with pytest.raises(AgentTurnError, match="There is no turn"):
@@ -219,7 +240,8 @@ async def test_a_start_joins_only_a_turn_like_itself(site):
         return echo(request) if gate.reached.is_set() else await gate(request)
 
     agent = Agent(name="desk", model=ScriptedModel.answering(answer))
-    turns = (await site.host(agent)).scoped("acme")
+    other = Agent(name="other", model=ScriptedModel())
+    turns = (await site.host(agent, other)).scoped("acme")
     same = {"conversation_id": "c", "on_busy": "steer", "started_by": "ann", "metadata": {"a": 1}}
     active = await turns.start(agent, "One", **same)
     await gate.reached.wait()
@@ -231,6 +253,7 @@ async def test_a_start_joins_only_a_turn_like_itself(site):
         {"history": []},
     ]
     queued = [await turns.start(agent, "Own", **same | change) for change in unlike]
+    queued.append(await turns.start(other, "Own", **same))
     await asyncio.gather(*(until(lambda q=q: _is_queued(q)) for q in queued))
     joining = await turns.start(agent, "Two", **same)
     following = asyncio.create_task(events_of(joining))

@@ -95,6 +95,7 @@ async def test_threads_start_follow_and_approve_through_one_sync_client(site):
         with pytest.raises(TimeoutError):
             handle.result(timeout=0.01)
         assert [item.turn_id for item in turns.inbox().items] == [handle.id]
+        assert handle.send("Today", by="ann").outcome == "accepted"
         handle.approve(request, by="manager")
         assert list(handle.events())[-1].result.output == "Done."
         return handle.id

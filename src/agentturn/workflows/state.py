@@ -146,7 +146,7 @@ class State(Internal):
             return False
         if call.pending:
             return call.pending.request.kind in ("approval", "form", "question")
-        return not (call.counted or (call.child and call.child.task))
+        return not (call.counted or call.ran or (call.child and call.child.task))
 
     def pending_requests(self) -> dict[int, PendingRequest]:
         """The requests to be open now, by their call. None is for a call beyond the budget."""

@@ -32,7 +32,7 @@ class Steering:
         self._mailbox = turn.state.mailbox
         self._arriving = 0  # those that the journal is yet to take
         self._will_join = False
-        self._is_calling_model = False
+        self._model_call: ActivityCall | None = None  # the step that an interrupt would drop
         self._minute: datetime | None = None
         self._sent_this_minute = 0
 
@@ -115,19 +115,30 @@ class Steering:
         if receipt.interrupt > mailbox.interrupt:
             await self._publisher.publish()  # so that no request is half open
             mailbox.interrupt = receipt.interrupt
-            if self._is_calling_model and mailbox.interrupts and not turn.ending:
-                self._is_calling_model = False
-                turn.busy[MAIN].cancel()
+            if self._model_call and mailbox.interrupts and not turn.ending:
+                await self._drop(self._model_call)
         await asyncio.gather(*(signal(joined, WAKE_SIGNAL) for joined in receipt.joined))
         return receipt.refusal
 
+    async def _drop(self, step: ActivityCall) -> None:
+        """A step whose reply is recorded goes on, because it may be running a local tool."""
+        turn = self._turn
+        with suppress(Stalled):  # the turn began to end during an outage
+            outcome = await turn.run_until_done(self._reading(step), StepOutcome)
+            if outcome.read and self._model_call and not turn.ending:
+                self._model_call = None
+                turn.busy[MAIN].cancel()
+
     async def step_or_read(self, step: ActivityCall) -> StepOutcome:
         """Take the step, unless there are messages to read first. They override an answer."""
-        outcome = await self._step(step) or await self._read(step)
+        turn, mailbox = self._turn, self._mailbox
+        outcome = await self._step(step) or await turn.run(MAIN, self._reading(step), StepOutcome)
+        mailbox.read = outcome.read or mailbox.read
+        mailbox.received = max(mailbox.received, mailbox.read)
         if outcome.ending and outcome.ending.status == "completed":
             with suppress(asyncio.CancelledError):  # the reply is recorded, and must be counted
                 await self._until_arrived()
-            if self._mailbox.unread or self._arriving:
+            if mailbox.unread or self._arriving:
                 outcome.ending = None
         return outcome
 
@@ -135,26 +146,21 @@ class Steering:
         await self._until_arrived()
         if self._mailbox.unread:
             return None
-        self._is_calling_model = not step.local
+        self._model_call = None if step.local else step
         try:
             return await self._turn.run(MAIN, step, StepOutcome)
         except asyncio.CancelledError:
-            is_interrupt = not (self._is_calling_model or step.local or self._turn.ending)
+            is_interrupt = not (self._model_call or step.local or self._turn.ending)
             if not is_interrupt:
                 raise
             return None
         finally:
-            self._is_calling_model = False
+            self._model_call = None
 
-    async def _read(self, step: ActivityCall) -> StepOutcome:
+    def _reading(self, step: ActivityCall) -> ActivityCall:
         """Recorded under the step's own id, so either this counts or an attempt at the step."""
         params = step.params.model_copy(update={"read": self._mailbox.read})
-        outcome = await self._turn.run(
-            MAIN, ActivityCall(READ, params, "Read the messages"), StepOutcome
-        )
-        self._mailbox.read = outcome.read or self._mailbox.read
-        self._mailbox.received = max(self._mailbox.received, self._mailbox.read)
-        return outcome
+        return ActivityCall(READ, params, "Read the messages")
 
     async def _until_arrived(self) -> None:
         while self._arriving:
