@@ -16,7 +16,7 @@ DEMO_EXTRAS := local console notify \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos races replay-edits bench bench-peers constraints
+.PHONY: demo test pytest lint chaos races undo-sweep replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -44,6 +44,10 @@ chaos: .venv/.dev
 # Races messages against a turn's ending with 200 seeds. The suite runs the first few.
 races: .venv/.dev
 	RACES=200 $(BIN)/pytest -s --timeout 900 tests/steering/test_races.py
+
+# Undoes 3,000 calls, and kills a worker before, during and after each of three undos.
+undo-sweep: .venv/.dev
+	UNDO_SWEEP=1 $(BIN)/pytest -s tests/undo/test_durability.py -k "many_undos or killed"
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev

@@ -62,6 +62,8 @@ from .contract.turn import RunResult as RunResult
 from .contract.turn import Snapshot as Snapshot
 from .contract.turn import TurnResult as TurnResult
 from .contract.turn import Usage as Usage
+from .contract.undo import Undo as Undo
+from .contract.undo import UndoProgress as UndoProgress
 from .embedded.local import ask as ask
 from .embedded.local import local as local
 from .plugin import AgentTurnPlugin as AgentTurnPlugin

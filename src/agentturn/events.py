@@ -27,6 +27,8 @@ from agentturn.contract.events import (
     ToolStarted,
     TurnEnded,
     TurnStarted,
+    UndoEnded,
+    UndoStarted,
     UnknownEvent,
 )
 
@@ -57,5 +59,7 @@ __all__ = [
     "ToolStarted",
     "TurnEnded",
     "TurnStarted",
+    "UndoEnded",
+    "UndoStarted",
     "UnknownEvent",
 ]

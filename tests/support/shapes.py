@@ -45,6 +45,10 @@ PAYLOADS = {
     "receive_result": payloads.Receipt,
     "close_input": payloads.CloseInput,
     "close_result": payloads.Closed,
+    "undo_input": payloads.UndoInput,
+    "undo_result": payloads.UndoResult,
+    "undoing": payloads.Undoing,
+    "cancel_input": payloads.CancelInput,
     "report": payloads.DescendantStatus,
 }
 _LABELS = {kind.__name__: label for label, kind in PAYLOADS.items() if isinstance(kind, type)}

@@ -17,6 +17,7 @@ from agentturn.activities.step.activity import take_step
 from agentturn.activities.tools.activity import run_tool
 from agentturn.activities.tools.in_step import step_and_local_call
 from agentturn.activities.tools.outside_result import settle
+from agentturn.activities.undo.activity import cancel_run, undo_call
 from agentturn.contract.internal import names, payloads
 
 
@@ -32,6 +33,8 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         hosted(names.DECIDE_ON_TERMS, payloads.DecideInput, then_deliver(requests.decide)),
         hosted(names.RECALL, payloads.DecideInput, then_deliver(requests.recall)),
         hosted(names.ESCALATE, payloads.DecideInput, then_deliver(requests.escalate)),
+        hosted(names.UNDO, payloads.UndoInput, then_deliver(undo_call)),
+        hosted(names.CANCEL_RUN, payloads.CancelInput, cancel_run),
         hosted(names.FIND, payloads.DecideInput, requests.look_up),
         hosted(names.RECORD, payloads.RecordInput, then_deliver(record_wait)),
         hosted(names.RECEIVE, payloads.ReceiveInput, steering.receive),

@@ -73,6 +73,15 @@ def parameters_of(function: Callable[..., Any], known: Mapping[str, Any]) -> dic
     return {p.name: _resolved(p, module, nearby, known) for p in declared if p.name not in fixed}
 
 
+def return_of(function: Callable[..., Any]) -> Parameter:
+    """What a callable says that it returns, in the form of a parameter."""
+    written = innermost(function)
+    annotation = getattr(written, "__annotations__", {}).get("return", inspect.Parameter.empty)
+    declared = inspect.Parameter("result", inspect.Parameter.KEYWORD_ONLY, annotation=annotation)
+    module = getattr(written, "__globals__", {})
+    return _resolved(declared, module, _enclosing_names(written), vars(typing))
+
+
 def _declared(function: Callable[..., Any]) -> list[inspect.Parameter]:
     def is_last(layer: Any) -> bool:
         return (

@@ -15,6 +15,7 @@ from agentturn.agents.depends import Injections, injections_of, yields
 from agentturn.agents.hints import bound_keywords, layers
 from agentturn.agents.shape import Invalid, Shape
 from agentturn.agents.signature import read_signature
+from agentturn.agents.undo import UndoSignature
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import DefinitionError
 from agentturn.contract.policy import YEARS_100, Retry
@@ -35,6 +36,7 @@ class ToolOptions(TypedDict, total=False):
     retry: Retry | None
     task_queue: str | None
     examples: Sequence[JsonObject]
+    undo: Callable[..., Any] | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,6 +61,8 @@ class Tool:
     retry: Retry | None = None
     task_queue: str | None = None
     examples: Sequence[JsonObject] = ()
+    undo: Callable[..., Any] | None = None
+    """Takes `(ctx, call, result)`, and reverses a call that succeeded if the turn ends badly."""
 
     _function: Callable[..., Any] = field(repr=False)
     _shape: Shape = field(repr=False)
@@ -70,6 +74,7 @@ class Tool:
     """Which tool of which server it is. Its name may pass to another while a call waits."""
     _has_namesake: bool = field(default=False, repr=False)
     """Another tool of its server would have this name, were this one not there."""
+    _undo_signature: UndoSignature | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__wrapped__", self._function)  # so that it has its signature
@@ -94,6 +99,13 @@ class Tool:
         for fault, found in faults.items():
             if found:
                 raise DefinitionError(f"The tool {self.name!r} cannot work: {fault}.")
+        if self.undo is not None and not (
+            self._undo_signature and self._undo_signature.is_for(self.undo, self._function)
+        ):
+            is_method = _is_method(self.undo) and _is_method(self._function)
+            undo = self.undo.__get__(object()) if is_method else self.undo
+            signature = UndoSignature(undo, self._function, self.name)
+            object.__setattr__(self, "_undo_signature", signature)
 
     @classmethod
     def from_schema(
@@ -124,7 +136,10 @@ class Tool:
     def __get__(self, instance: object, owner: type | None = None) -> Self:
         if instance is None or not _is_method(self._function):
             return self
-        return replace(self, _function=self._function.__get__(instance, owner))
+        undo = self.undo
+        if undo and _is_method(undo):
+            undo = undo.__get__(instance, owner)
+        return replace(self, _function=self._function.__get__(instance, owner), undo=undo)
 
     @cached_property
     def spec(self) -> ToolSpec:

@@ -176,7 +176,9 @@ def resume(
 @app.command(rich_help_panel=REQUESTS)
 def inbox(
     agent: o.OfAgent = None,
-    kind: Annotated[str | None, Option(help="approval, form, question or unknown_outcome.")] = None,
+    kind: Annotated[
+        str | None, Option(help="approval, form, question, unknown_outcome or undo_failed.")
+    ] = None,
     role: Annotated[str | None, Option(help="Only those for this role.")] = None,
     limit: o.Limit = 50,
     as_json: o.Json = False,
@@ -227,17 +229,17 @@ def reject(
 def submit(
     request: o.RequestId,
     values: Annotated[
-        list[str],
+        list[str] | None,
         Argument(metavar="NAME=VALUE...", help="Or one JSON object, or a question's answer."),
-    ],
+    ] = None,
     by: o.By = None,
     as_json: o.Json = False,
     scope: o.Scope = None,
 ) -> None:
-    """Fill in a form, or answer a question."""
+    """Fill in a form, answer a question, or say that a call was undone by hand."""
     from agentturn.cli import requests
 
-    _run(requests.decide("submit", request, by, as_json, values), as_json)
+    _run(requests.decide("submit", request, by, as_json, values or ()), as_json)
 
 
 @app.command(rich_help_panel=REQUESTS)

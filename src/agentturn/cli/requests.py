@@ -57,7 +57,11 @@ async def decide(
     """`words` are an approval's edits, or the values to submit."""
     async with connect() as turns:
         request = await turns.request(request_id.strip())
-        if words:
+        if action == "submit" and not words:
+            if request.kind != "undo_failed":
+                raise bad_input("Give the values, as NAME=VALUE or one JSON object.")
+            fields["values"] = {}
+        elif words:
             fields["values" if action == "submit" else "arguments"] = _values(words, request)
         outcome = await turns.decide(request.request_id, action, by=by or user_name(), **fields)
     where = outcome.next_request_id or request.request_id
@@ -117,7 +121,9 @@ def _write(text: str) -> None:
 
 def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:
     """`NAME=VALUE` pairs, each typed by the request's schema, a JSON object, or a bare answer."""
-    only = {"question": "text", "unknown_outcome": "result"}.get(request.kind)
+    only = {"question": "text", "unknown_outcome": "result", "undo_failed": "note"}.get(
+        request.kind
+    )
     if only and not words[0].startswith(("{", f"{only}=")):
         words = [f"{only}={' '.join(words)}"]
     fields = fields_of(request.schema_)

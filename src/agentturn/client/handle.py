@@ -75,6 +75,9 @@ class TurnHandle(Generic[Output]):
             return recorded
 
     async def _typed(self, result: TurnResult) -> TurnResult[Output]:
+        if result.undos_omitted:
+            record = await self._records.read(turns.record_of, self.id)
+            result = (record.result if record else None) or result
         output = result.output
         if Reference.within(output):
             output = await self._records.read(entries.resolved, output)

@@ -140,6 +140,27 @@ class ToolResult(_Event):
     is_error: bool = False
 
 
+class UndoStarted(_Event):
+    """An attempt to undo a call, of this turn or of a descendant."""
+
+    type: Literal["undo_started"] = "undo_started"
+    call_id: str
+    tool: str
+    done: int
+    total: int
+
+
+class UndoEnded(_Event):
+    type: Literal["undo_ended"] = "undo_ended"
+    call_id: str
+    tool: str
+    outcome: OneOf[Literal["undone", "skipped"]]
+    by: str | None = None
+    """Who undid it by hand, or skipped it."""
+    done: int
+    total: int
+
+
 class RequestOpened(_Event):
     type: Literal["request_opened"] = "request_opened"
     request: Request
@@ -237,6 +258,8 @@ Event = (
     | ToolStarted
     | ToolProgress
     | ToolResult
+    | UndoStarted
+    | UndoEnded
     | RequestOpened
     | ApprovalCounted
     | RequestEscalated

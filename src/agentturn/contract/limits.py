@@ -13,6 +13,7 @@ MAX_RESULT_BYTES = 16 * MB
 MAX_REPLY_BYTES = 16 * MB  # a model's reply: its content, its HTTP body, or one event of its stream
 MAX_STREAM_BYTES = 256 * MB  # a whole stream, whose events wrap each token in some 250 bytes
 MAX_STATE_BYTES = 64 * KB
+MAX_LISTED_UNDOS = 1000  # in a result within Temporal's history
 MAX_NESTING = 64
 MAX_CALLS_PER_REPLY = 128
 MAX_REFUSALS_PER_MINUTE = 100

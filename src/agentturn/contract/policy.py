@@ -1,12 +1,20 @@
 """How long a turn may go on, what it may spend, and what happens when something fails."""
 
-from typing import Literal, Self
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from agentturn.contract.base import JsonObject, Sent
+from agentturn.contract.endings import Ended
 
 YEARS_100 = 100 * 365 * 86400
+UNDO_ON: tuple[Ended, ...] = tuple(status for status in get_args(Ended) if status != "completed")
+
+if TYPE_CHECKING:
+    Endings = Collection[Ended]
+else:
+    Endings = tuple[Ended, ...]
 
 
 class Retry(Sent):
@@ -53,6 +61,15 @@ class Policy(Sent):
     on_tool_error: Literal["return_to_model", "fail_turn"] = "return_to_model"
     max_repairs: NonNegativeInt = 2
     """Unusable replies in a row that go back to the model before the turn fails."""
+
+    # The first release refuses a field that it does not know, so the default is never written.
+    undo_on: Endings = Field(default=UNDO_ON, exclude_if=lambda endings: endings == UNDO_ON)
+    """The endings on which the turn's calls are undone."""
+
+    @field_validator("undo_on")
+    @classmethod
+    def _in_one_order(cls, endings: Endings) -> Endings:
+        return tuple(status for status in get_args(Ended) if status in endings)
 
     def overridden(self, changes: JsonObject) -> Self:
         """This policy with only the named fields changed, also inside a `Retry`."""

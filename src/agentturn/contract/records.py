@@ -9,6 +9,7 @@ from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.messages import Message
 from agentturn.contract.requests import Decision, Request, RequestStatus
 from agentturn.contract.turn import Status, TurnResult
+from agentturn.contract.undo import UndoProgress
 
 Item = TypeVar("Item")
 
@@ -37,6 +38,8 @@ class TurnRecord(Received):
     started_at: datetime
     ended_at: datetime | None
     result: TurnResult | None
+    undoing: UndoProgress | None = None
+    """Set while the status is `undoing`."""
 
 
 class DecisionRecord(Received):

@@ -25,6 +25,7 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "form": ("submit", "reject"),
     "question": ("submit", "reject"),
     "unknown_outcome": ("approve", "submit", "reject"),
+    "undo_failed": ("approve", "submit", "reject"),
 }
 QUESTION_SCHEMA: JsonObject = {
     "type": "object",
@@ -35,6 +36,10 @@ OUTCOME_SCHEMA: JsonObject = {
     "type": "object",
     "properties": {"result": {"title": "What happened"}},
     "required": ["result"],
+}
+UNDONE_SCHEMA: JsonObject = {
+    "type": "object",
+    "properties": {"note": {"type": "string", "title": "How it was undone"}},
 }
 REMOVED: JsonObject = {"$removed": True}
 """As the value of an edited argument, takes that argument out of the call."""
@@ -49,7 +54,7 @@ class Request(Received):
     """Something that a turn waits for a person to answer."""
 
     request_id: str
-    kind: OneOf[Literal["approval", "form", "question", "unknown_outcome"]]
+    kind: OneOf[Literal["approval", "form", "question", "unknown_outcome", "undo_failed"]]
     turn_id: str
     message: str
     role: str | None = None

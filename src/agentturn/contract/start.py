@@ -53,6 +53,8 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
         fields.pop("started_by", None)
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
+        if "undo_on" in policy.model_fields_set:  # even as the default, it overrides the agent's
+            fields["policy"]["undo_on"] = policy.undo_on
     if isinstance(priority := fields.get("priority"), Priority):
         fields["priority"] = asdict(priority)
     try:

@@ -6,16 +6,16 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
+from agentturn.contract.endings import Ended
 from agentturn.contract.messages import Content, Message, says_something, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
 from agentturn.contract.scopes import Scope
+from agentturn.contract.undo import Undo, UndoProgress
 
 WORKFLOW = "AgentTurn"
-AtLimit = Literal["max_iterations_reached", "max_steps_reached", "budget_exceeded"]
-Ended = Literal["completed", "failed", "cancelled", "terminated", "steered", AtLimit]
 Waiting = Literal["waiting_for_approval", "waiting_for_user", "waiting_for_child"]
-Status = Literal["ready", "running", "retry_scheduled", "paused", Waiting, Ended]
+Status = Literal["ready", "running", "retry_scheduled", "paused", "undoing", Waiting, Ended]
 STEERED = "steered"
 TERMINAL = frozenset[str](get_args(Ended))
 
@@ -96,6 +96,10 @@ class TurnResult(Received, Generic[Output]):
     usage: Usage = Usage()
     into: str | None = Field(default=None, exclude_if=lambda turn_id: turn_id is None)
     """With the status `steered`, the turn that took this one's input."""
+    undos: list[Undo] = Field(default_factory=list, exclude_if=lambda found: not found)
+    """The calls that were to be undone, its descendants' included, newest first."""
+    undos_omitted: int = Field(default=0, exclude_if=lambda count: not count)
+    """How many more did not fit into Temporal's payload. `TurnHandle.result` gives them all."""
 
 
 class RunResult(TurnResult[Output], Generic[Output]):
@@ -128,3 +132,4 @@ class Snapshot(Received):
     pending: list[Request] = Field(default_factory=list)
     """The open requests of this turn and its descendants."""
     plan: Plan | None = None
+    undoing: UndoProgress | None = Field(default=None, exclude_if=lambda now: now is None)

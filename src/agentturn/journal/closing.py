@@ -11,9 +11,21 @@ from agentturn.contract.internal.payloads import (
     Ending,
     StepOutcome,
 )
+from agentturn.contract.limits import MAX_LISTED_UNDOS
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
 from agentturn.contract.turn import STEERED, TERMINAL, TurnResult, Usage
-from agentturn.journal import claims, conversations, deliveries, entries, events, mailboxes, requests, turns
+from agentturn.journal import (
+    claims,
+    conversations,
+    deliveries,
+    entries,
+    events,
+    mailboxes,
+    requests,
+    turns,
+    undo_notes,
+    undos,
+)
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import StoredTurn
@@ -34,11 +46,28 @@ def close(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None
         if params.reply is None and (link := entries.find(tx, params.step_id)):
             params = _after(link, params.ending, params.usage, params.read)
             result = _result(params.ending, params.usage)
-        _finish(tx, turn, params, result, run)
+        head = _wind_down(tx, turn, params, run)
+        if undos.has_any(tx, turn):
+            if run and result.status in turn.setup.policy.undo_on:
+                if undoing := undos.still_to_do(tx, turn):
+                    turns.change(tx, turn, streaming_attempt=None)
+                    return Closed(result=result, undoing=undoing)
+                undos.give_up_unknown(tx, turn)
+            result = result.model_copy(update={"undos": undos.outcomes(tx, turn)})
+        _finish(tx, turn, params, head, result, run)
     elif (ended := turns.at(tx, turn.key)) and ended.setup.result:
         result = ended.setup.result
     line = conversations.first_in_line(tx, turn.conversation_key) if turn.conversation_key else None
-    return Closed(result=result, next_turn=line)
+    return Closed(result=_within_a_payload(result), next_turn=line)
+
+
+def _within_a_payload(result: TurnResult) -> TurnResult:
+    """Of many undos, those that need someone's attention are kept first."""
+    if (omitted := len(result.undos) - MAX_LISTED_UNDOS) <= 0:
+        return result
+    kept = set(sorted(result.undos, key=lambda undo: undo.outcome == "undone")[:MAX_LISTED_UNDOS])
+    listed = [undo for undo in result.undos if undo in kept]
+    return result.model_copy(update={"undos": listed, "undos_omitted": omitted})
 
 
 def _result(ending: Ending, usage: Usage) -> TurnResult:
@@ -60,9 +89,8 @@ def _after(link: Entry, ending: Ending, usage: Usage, read: int) -> CloseInput:
     )
 
 
-def _finish(
-    tx: Transaction, turn: StoredTurn, params: CloseInput, result: TurnResult, run: str | None
-) -> None:
+def _wind_down(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str | None) -> list[str]:
+    """Close the open requests and calls. Returns the head."""
     unanswered = requests.still_open(tx, turn)
     for request in unanswered:
         requests.close_request(tx, turn, request, Answer(status="cancelled"), None, run)
@@ -73,11 +101,24 @@ def _finish(
         for index, (call, asked) in enumerate(zip(params.calls, reply.tool_calls, strict=False)):
             head.append(call.result or _close_call(tx, turn, params, index, call, asked))
     unread = mailboxes.take(tx, turn, params.read)
-    head += unread if head else []
-    if head and (len(head) > 1 or result.status != "completed"):
+    return head + unread if head else []
+
+
+def _finish(
+    tx: Transaction,
+    turn: StoredTurn,
+    params: CloseInput,
+    head: list[str],
+    result: TurnResult,
+    run: str | None,
+) -> None:
+    notes = [] if result.status == "completed" else [f"This turn ended early. {result.reason}"]
+    if result.undos and (notes or result.status in turn.setup.policy.undo_on):
+        notes.append(undo_notes.in_words(tx, result.undos))
+    if head and (len(head) > 1 or notes):
         last = Entry(id=ids.part(params.step_id, "end"), kind="link", after=head)
-        if result.status != "completed":
-            last.message = AssistantMessage(content=f"[This turn ended early. {result.reason}]")
+        if notes:
+            last.message = AssistantMessage(content=f"[{' '.join(notes)}]")
         entries.add_missing(tx, turn, last)
         head = [last.id]
     turns.change(
@@ -109,6 +150,7 @@ def _close_call(
     """The call's own result if it has one by now, else a closing one."""
     call_id, result_id = ids.call(params.reply or "", index), ids.result(params.step_id, index)
     own = [claims.result_of(tx, call_id) or "", result_id, ids.part(result_id, "settled")]
+    own += [undos.result_of(tx, call_id) or ""] if call.undoable else []
     found = entries.many(tx, own)
     if done := next((i for i in own if i in found and found[i].message), None):
         return done

@@ -188,6 +188,23 @@ deliveries = Table(
     Index("ix_agentturn_deliveries_turn", "turn", "started"),
 )
 
+undos = Table(
+    "agentturn_undos",
+    metadata,
+    Column("key", Key, primary_key=True),
+    Column("call_id", Text, nullable=False, unique=True),
+    Column("turn", Key, nullable=False, index=True),
+    Column("root", Key, nullable=False),
+    Column("path", Text, nullable=False),  # the turns' keys from the root down, as in /1/5/
+    Column("tool", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("result", Text),
+    Column("began_at", Double),
+    Column("finished_by", Key),
+    *_content(),
+    Index("ix_agentturn_undos_root", "root", "state", "key"),
+)
+
 # Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
 _SHARED = (identity, agents)
 OWNED: dict[Table, Column[int]] = {

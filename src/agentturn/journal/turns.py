@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import bindparam, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -14,10 +14,11 @@ from agentturn.contract.internal.payloads import Internal
 from agentturn.contract.policy import Policy
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import TurnResult
+from agentturn.contract.undo import UndoProgress
 from agentturn.journal.paging import page
 from agentturn.journal.prepared import Prepared
 from agentturn.journal.scopes import by_index
-from agentturn.journal.tables import events, turns
+from agentturn.journal.tables import events, turns, undos
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 
 DELETED = "deleted"
@@ -80,6 +81,12 @@ class StoredTurn:
     def question(self) -> str:
         """The entry of its input."""
         return self.setup.inputs[-1]
+
+    @property
+    def own_undos(self) -> ColumnElement[bool]:
+        """Selects the undoable calls of this turn and its descendants."""
+        of_root = undos.c.root == self.root_key
+        return of_root & undos.c.path.contains(f"/{self.key}/") if self.parent_id else of_root
 
     def lock(self, tx: Transaction) -> None:
         """All writes of a root turn and its descendants take turns, so events stay in order."""
@@ -174,6 +181,13 @@ def reason_of(tx: Transaction, turn_id: str) -> str | None:
     return next((b.get("reason") for b in bodies if b["type"] == "status_changed"), None)
 
 
+def undo_progress(tx: Transaction, turn: StoredTurn) -> UndoProgress:
+    query = select(undos.c.state, func.count()).where(turn.own_undos).group_by(undos.c.state)
+    counts: dict[str, int] = dict(tx.execute(query).all())
+    done = counts.get("undone", 0) + counts.get("skipped", 0)
+    return UndoProgress(done=done, total=done + counts.get("due", 0))
+
+
 def tree(tx: Transaction, root_id: str) -> list[TurnRecord]:
     rows = tx.execute(select(turns).where(turns.c.root_id == root_id).order_by(turns.c.key))
     return [_record(tx, row) for row in rows.all()]
@@ -210,4 +224,5 @@ def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
         started_at=moment(row.started_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,
         result=setup.result if row.ended_at else None,
+        undoing=undo_progress(tx, _turn(tx, row)) if row.status == "undoing" else None,
     )

@@ -16,11 +16,12 @@ from agentturn.contract.events import (
     RetryScheduled,
     TurnEnded,
     TurnStarted,
+    UndoEnded,
 )
 from agentturn.contract.requests import ACTIONS
-from agentturn.journal import requests, tables, turns
+from agentturn.journal import requests, tables, turns, undos
 from agentturn.journal.journal import Journal, JournalDown
-from agentturn.journal.transaction import Transaction
+from agentturn.journal.transaction import Transaction, moment
 from agentturn.otel import meters, spans
 
 _COUNT_SECONDS = 5
@@ -38,6 +39,8 @@ async def observe(journal: Journal, event: Event) -> None:
             await _waited(journal, event, agent)
         case MessageReceived():
             _steered(event, agent)
+        case UndoEnded():
+            await _undone(journal, event, agent)
         case TurnEnded():
             await _ended(journal, event, agent)
 
@@ -74,6 +77,28 @@ async def _ended(journal: Journal, event: TurnEnded, agent: dict[str, str]) -> N
     )
     if result.status not in ("completed", "cancelled", "steered"):
         spans.fail(span, result.code or result.status)
+    span.end(spans.nanoseconds(event.at))
+
+
+async def _undone(journal: Journal, event: UndoEnded, agent: dict[str, str]) -> None:
+    """One span from the first attempt to the outcome, with its retries and waits."""
+    undo = await journal.read(undos.find, event.call_id)
+    about = {
+        "gen_ai.tool.name": event.tool,
+        "gen_ai.tool.call.id": event.call_id,
+        "agentturn.turn.id": event.turn_id,
+        "agentturn.undo.outcome": event.outcome,
+    }
+    began = moment(undo.began_at) if undo and undo.began_at else event.at
+    span = spans.start(
+        f"undo {event.tool}",
+        event.root_id,
+        event.turn_id,
+        attributes=agent | about,
+        start_time=spans.nanoseconds(began),
+    )
+    if event.outcome == "skipped":
+        spans.fail(span, "undo_failed")
     span.end(spans.nanoseconds(event.at))
 
 

@@ -62,6 +62,9 @@ class Progress:
             write(answer.removesuffix("\n") + "\n")
         if result.status != "completed":
             say((f"{words(result.status).capitalize()}: ", "bold red"), result.reason or "")
+        for undo in result.undos:
+            if undo.outcome != "undone":
+                say(("Not undone: ", "bold red"), f"{undo.tool} {undo.call_id} ({undo.outcome})")
 
 
 def words(status: str) -> str:
@@ -83,6 +86,8 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"Approved by {one_line(by)}. Waiting for {remaining} more.", "dim"
         case events.RequestEscalated(role=role):
             return f"Escalated to {one_line(role)}.", "yellow"
+        case events.UndoEnded(tool=tool, outcome=outcome, done=done, total=total):
+            return f"↩ {one_line(tool)} {outcome} ({done} of {total})", "yellow"
         case events.RequestClosed(status=status, by=by):
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
         case events.MessageReceived(preview=text, by=by):

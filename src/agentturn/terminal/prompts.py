@@ -20,6 +20,7 @@ _CHOICES = {
     "approval": {"y": "yes", "n": "no", "e": "edit"},
     "form": {"f": "fill in", "d": "decline"},
     "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no (it failed)"},
+    "undo_failed": {"a": "again", "h": "hand (it was undone by hand)", "s": "skip"},
 }
 
 
@@ -96,7 +97,7 @@ class Dialogue:
             return "approve", {}
         if choice == "r":
             return "approve", {"remember": True}
-        if choice in ("n", "d"):
+        if choice in ("n", "d", "s"):
             return "reject", {"reason": await keyboard.line("  Reason (optional): ") or None}
         fields = list(fields_of(request.schema_).values())
         if choice == "e":

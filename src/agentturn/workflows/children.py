@@ -81,7 +81,7 @@ async def _pass_down(
 
 def _finish(turn: RunningTurn, call: CallState, result: TurnResult) -> None:
     turn.state.usage += result.usage
-    call.child_result = result.model_copy(update={"output": None})
+    call.child_result = result.model_copy(update={"output": None, "undos": [], "undos_omitted": 0})
     status = "failed"
     if result.status == "completed" or (turn.ending and result.status == "cancelled"):
         status = result.status

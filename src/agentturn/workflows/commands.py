@@ -29,7 +29,7 @@ from agentturn.workflows import approvals, status
 from agentturn.workflows.dispatch import ActivityCall, Stalled, dispatch
 from agentturn.workflows.parsing import Malformed, read_object
 from agentturn.workflows.publisher import Publisher, signal
-from agentturn.workflows.state import EDITS, MAIN
+from agentturn.workflows.state import EDITS, MAIN, UNDOING
 from agentturn.workflows.turn import RunningTurn
 
 _MAX_QUESTIONS = 10
@@ -93,12 +93,15 @@ class Commands:
             if wanted not in self._state.published and self._has_terms(wanted):
                 await self._publisher.publish()  # it was waiting for a recall
             key = self._find(wanted)
-            if key is None or wanted not in self._state.published or self._turn.ending:
+            if key is None or wanted not in self._state.published or self._turn.is_closing:
                 return await self._look_up(decision)
             kind = self._state.pending_requests()[key].request.kind
             if decision.action not in ACTIONS[kind]:
                 reason = f"A request of kind {kind} takes {' or '.join(ACTIONS[kind])}."
                 return Verdict(refusal=refused("wrong_action", reason))
+            if decision.arguments and key == UNDOING:
+                reason = "An undo gets the arguments that ran, so they cannot be edited."
+                return Verdict(refusal=refused("invalid_command", reason))
             return await self._close(key, "", decision)
 
     def _has_terms(self, request_id: str) -> bool:
@@ -159,6 +162,8 @@ class Commands:
         if key == MAIN:
             state.question = None
             state.head += [answer.message] if answer.message else []
+        elif state.undoing:
+            state.undoing.take(answer)
         else:
             call = state.calls[key]
             call.answers.append(request.request_id)

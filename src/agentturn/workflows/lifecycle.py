@@ -63,20 +63,20 @@ async def renew_if_long(turn: RunningTurn, publisher: Publisher) -> None:
     is_long = (
         length >= (limit or state.tuning.history_events) or info.is_continue_as_new_suggested()
     )
-    if not is_long or turn.busy or turn.ending or not workflow.all_handlers_finished():
+    if not is_long or turn.busy or turn.is_closing or not workflow.all_handlers_finished():
         return
     await publisher.publish()
     # A cancel that arrived with a signal is not visible yet, and a new run would lose it. The SDK
     # delivers it before this timer fires.
     await workflow.sleep(0.001)
-    if workflow.all_handlers_finished() and not turn.ending:
+    if workflow.all_handlers_finished() and not turn.is_closing:
         workflow.continue_as_new(carry(state))
     turn.mark_changed()
 
 
 async def close_turn(
     turn: RunningTurn, publisher: Publisher, decisions: asyncio.Lock, ending: Ending
-) -> TurnResult:
+) -> TurnResult | None:
     """Running tools are told and finish, a model call is dropped, and children are cancelled."""
     state = turn.state
     turn.stop(ending)
@@ -85,10 +85,23 @@ async def close_turn(
     for task in turn.busy.values() if state.head else ():
         task.cancel()
     await publisher.publish()
-    await workflow.wait_condition(lambda: not turn.busy and not decisions.locked())
+
+    def is_quiet() -> bool:
+        return not turn.busy and not decisions.locked()
+
+    await workflow.wait_condition(lambda: is_quiet() or status.is_undoing(turn))
+    if not is_quiet():  # a descendant undoes its calls, which may take long
+        await publisher.publish()
+        await workflow.wait_condition(is_quiet)
     state.timers.clear()
     if not state.turn_ref:
         return TurnResult(**dict(ending))
+    return await record_ending(turn, ending)
+
+
+async def record_ending(turn: RunningTurn, ending: Ending) -> TurnResult | None:
+    """`None` if calls must be undone first."""
+    state = turn.state
     params = CloseInput(
         turn_ref=state.turn_ref,
         step_id=state.step_id,
@@ -101,6 +114,12 @@ async def close_turn(
     )
     activity = ActivityCall(CLOSE, params, f"Close the turn: {ending.status}")
     closed = await turn.run_until_done(activity, Closed, even_if_ending=True)
+    if closed.undoing:
+        state.ending, state.undoing = ending, closed.undoing
+        state.final = state.hold = state.question = None
+        if closed.undoing.next:
+            state.timers.clear()
+        return None
     if closed.next_turn:
         await signal(closed.next_turn, WAKE_SIGNAL)
     return closed.result

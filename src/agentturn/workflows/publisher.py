@@ -49,12 +49,12 @@ class Publisher:
 
     async def _record(self) -> None:
         turn, state = self._turn, self._turn.state
-        waiting = [] if turn.ending or state.final else list(state.pending_requests().values())
+        waiting = [] if turn.is_closing or state.final else list(state.pending_requests().values())
         waiting = [pending for pending in waiting if not needs_recall(pending)]
         new = [_dated(p) for p in waiting if p.request.request_id not in state.published]
         shown = (
             state.shown
-            if turn.ending
+            if turn.ending and not status.is_undoing(turn)
             else status.current_status(turn, [p.request for p in waiting])
         )
         if not (new or self._events or shown != state.shown):
@@ -76,19 +76,21 @@ class Publisher:
         state.published += [pending.request.request_id for pending in new]
         state.shown = shown
 
-    def _summary(self) -> tuple[list[tuple[str, int, bool]], list[Usage]]:
+    def _summary(self) -> tuple[list[tuple[str, int, bool]], list[Usage], bool]:
         turn = self._turn
         below = [turn.reports[child].usage for child in turn.children if child in turn.reports]
-        return [(r.request_id, r.remaining, r.escalated) for r in status.own_requests(turn)], below
+        own = [(r.request_id, r.remaining, r.escalated) for r in status.own_requests(turn)]
+        return own, below, status.is_undoing(turn)
 
     async def _report(self) -> None:
         turn = self._turn
         if (summary := self._summary()) != self._reported:
             self._reported = summary
             pending, usage = status.own_requests(turn), status.spent(turn)
-            await send_status(
-                turn.path[:-1], DescendantStatus(path=turn.path, requests=pending, usage=usage)
+            report = DescendantStatus(
+                path=turn.path, requests=pending, usage=usage, is_undoing=status.is_undoing(turn)
             )
+            await send_status(turn.path[:-1], report)
 
 
 def _dated(pending: PendingRequest) -> PendingRequest:

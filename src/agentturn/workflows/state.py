@@ -11,10 +11,12 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.internal.payloads import (
     CallInput,
     CallState,
+    Ending,
     Internal,
     Lineage,
     PendingRequest,
     Tuning,
+    Undoing,
     raw_json,
 )
 from agentturn.contract.policy import Policy
@@ -24,6 +26,7 @@ from agentturn.contract.turn import Plan, Usage
 MAIN = -1  # opening the turn, or its step
 JOURNAL = -2  # writing to the journal
 EDITS = -3  # checking edited arguments
+UNDOING = -4  # undoing a call
 
 # Raise it when a release carries state that the release before it would misread.
 FORMAT = 2
@@ -115,6 +118,10 @@ class State(Internal):
     shown: tuple[str, str | None] = ("ready", None)
     """The status and reason that the journal has."""
 
+    ending: Ending | None = None
+    """Only of a turn that undoes its calls, since no other continues as new once it is ending."""
+    undoing: Undoing | None = None
+
     def unfinished(self) -> Iterator[tuple[int, CallState]]:
         return ((index, call) for index, call in enumerate(self.calls) if not call.result)
 
@@ -150,6 +157,8 @@ class State(Internal):
 
     def pending_requests(self) -> dict[int, PendingRequest]:
         """The requests to be open now, by their call. None is for a call beyond the budget."""
+        if self.undoing:
+            return {UNDOING: self.undoing.pending} if self.undoing.pending else {}
         found = {MAIN: self.question} if self.question else {}
         limit, spent = self.policy.max_tool_calls, self.usage.tool_calls
         for index, call in self.unfinished():

@@ -19,11 +19,18 @@ _SNAPSHOT_BYTES = 768 * KB
 
 def own_requests(turn: RunningTurn) -> list[Request]:
     requests = (pending.request for pending in turn.state.pending_requests().values())
-    return [] if turn.ending else [r for r in requests if r.request_id in turn.state.published]
+    return [] if turn.is_closing else [r for r in requests if r.request_id in turn.state.published]
 
 
 def descendants_requests(turn: RunningTurn) -> list[Request]:
-    return [] if turn.ending else [r for report in turn.reports.values() for r in report.requests]
+    requests = (request for report in turn.reports.values() for request in report.requests)
+    return [request for request in requests if not turn.ending or request.kind == "undo_failed"]
+
+
+def is_undoing(turn: RunningTurn) -> bool:
+    """Whether it undoes calls, or is ending and has a descendant that began to."""
+    has_begun = turn.state.undoing or turn.state.shown[0] == "undoing"
+    return bool(turn.ending and (has_begun or any(r.is_undoing for r in turn.reports.values())))
 
 
 def spent(turn: RunningTurn) -> Usage:
@@ -38,6 +45,9 @@ def current_status(turn: RunningTurn, requests: Sequence[Request]) -> tuple[str,
     stall = state.stall()
     if not state.head:
         return "ready", stall
+    if turn.ending and is_undoing(turn):
+        asked = preview(requests[0].message, 500) if requests else None
+        return "undoing", stall or asked or f"Undoing its calls. {turn.ending.reason or ''}".strip()
     if turn.ending:
         return "running", stall or f"Finishing what is running. {turn.ending.reason or ''}".strip()
     if len(turn.busy) > len(turn.children):
@@ -76,6 +86,7 @@ def snapshot(turn: RunningTurn) -> Snapshot:
         usage=result.usage if result else spent(turn),
         pending=[*requests, *descendants_requests(turn)],
         plan=turn.state.plan,
+        undoing=turn.state.undoing.progress if turn.state.undoing and not result else None,
     )
 
 

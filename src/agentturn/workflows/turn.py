@@ -28,8 +28,9 @@ class RunningTurn:
         self.result: TurnResult | None = None
         self.changes = 0
         self.wakes = 0
+        self.was_reset = False  # since its latest undo began
         self.crash: BaseException | None = None
-        self._ending: Ending | None = None
+        self._ending = state.ending
 
     @property
     def ending(self) -> Ending | None:
@@ -37,6 +38,11 @@ class RunningTurn:
             reason = f"The turn was cancelled: {why[:500]}" if why else "The turn was cancelled."
             self._ending = Ending(status="cancelled", code="cancelled", reason=reason)
         return self._ending
+
+    @property
+    def is_closing(self) -> bool:
+        """Whether it opens no more requests and takes no more answers. Undoing does both."""
+        return self.ending is not None and self.state.undoing is None
 
     def stop(self, ending: Ending | None) -> None:
         """Only the first ending counts."""
@@ -105,15 +111,15 @@ class RunningTurn:
                     # All uses of the journal share one count, since one outage stalls them all.
                     stalls = (self.stalls(key) if key == JOURNAL else stalls) + 1
                     self.stall(key, str(stall), stalls)
-                    if self.ending and not even_if_ending:
+                    if self.is_closing and not even_if_ending:
                         raise
-                    await self._sleep_unless_woken(pause_after(stalls))
+                    await self.sleep_unless_woken(pause_after(stalls))
         finally:
             if stalls and key != JOURNAL:  # `run` clears the journal's timer
                 self.state.timers.pop(key, None)
                 self.mark_changed()
 
-    async def _sleep_unless_woken(self, seconds: float) -> None:
+    async def sleep_unless_woken(self, seconds: float) -> None:
         """A `resume` or the turn's ending cuts it short."""
         before = self.wakes, self.ending
         with suppress(TimeoutError):

@@ -34,6 +34,7 @@ from agentturn.workflows.results import failure_of
 from agentturn.workflows.state import MAIN, State, carried
 from agentturn.workflows.steering import Steering
 from agentturn.workflows.turn import RunningTurn
+from agentturn.workflows.undo import undo_and_close
 
 
 # It runs no user code, so the sandbox would only add its cost to every turn.
@@ -68,9 +69,13 @@ class AgentTurn:
         raise asyncio.CancelledError if result.status == "cancelled" else failure_of(result)
 
     async def _run_and_close(self) -> TurnResult:
-        turn = self._turn
-        ending = await run_loop(turn, self._commands, self._publisher, self._steering)
-        result = turn.result = await close_turn(turn, self._publisher, self._commands.lock, ending)
+        turn, result = self._turn, None
+        if not turn.state.undoing:
+            ending = await run_loop(turn, self._commands, self._publisher, self._steering)
+            result = await close_turn(turn, self._publisher, self._commands.lock, ending)
+        result = turn.result = result or await undo_and_close(
+            turn, self._publisher, self._commands.lock
+        )
         close_plan(turn)
         status.index(turn, result.status)
         status.show_details(turn)
@@ -90,6 +95,7 @@ class AgentTurn:
         state = self._turn.state
         self._turn.name_step(is_next=False)
         state.published, state.shown = [], ("", None)
+        self._turn.was_reset = True
         self._turn.mark_changed()
 
     @workflow.query

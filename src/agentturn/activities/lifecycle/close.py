@@ -1,17 +1,25 @@
 """The activity that closes a turn. `journal/closing.py` has what it writes."""
 
+from temporalio import activity
+
 from agentturn.activities.runtime.chat_memory import save_last_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Closed, CloseInput
 from agentturn.journal import closing
+from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.log import log
 
 
 async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
     turn = await runtime.turn(params.turn_ref)
     closed = await runtime.journal.write(closing.close, turn, params, current_run())
-    if turn.conversation_id and closed.result.status != "completed":
+    while closed.undoing:
+        below = closed.undoing.waits_for
+        if not (below and await end_if_abandoned(runtime.journal, activity.client(), below)):
+            return closed
+        closed = await runtime.journal.write(closing.close, turn, params, current_run())
+    if turn.conversation_id and (closed.result.status != "completed" or closed.result.undos):
         try:
             await save_last_messages(await runtime.hosted(params.turn_ref))
         except AgentTurnError as error:  # it can be cancelled with its version or its memory gone

@@ -14,6 +14,7 @@ from agentturn.activities.step import actions
 from agentturn.activities.step.context import OutOfTokens, Step, StepAction, model_name
 from agentturn.activities.step.record import assemble, events_of
 from agentturn.activities.step.stream import Stream
+from agentturn.activities.step.undo_note import with_undo_note
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.invoke import only_exceptions
@@ -39,6 +40,7 @@ _KEEP_REPLY_SECONDS = 60  # after that the turn stalls, so that its snapshot giv
 async def take_step(runtime: Runtime, params: StepInput, *, choose: Choose) -> StepOutcome:
     hosted = await runtime.hosted(params.turn_ref)
     await save_messages(hosted, params.head[1:])
+    params = await with_undo_note(hosted, params)
     async with runtime.steps.place():
         outcome = await _Attempt(hosted, params).run(choose)
     if not outcome.backoff:

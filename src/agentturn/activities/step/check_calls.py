@@ -110,6 +110,7 @@ def _planned(tool: Tool, asked: ToolCall, *, guarded: bool) -> CallState:
         free=tool._free,
         guarded=guarded,
         repeatable=guarded and (tool.idempotent or tool.read_only),
+        undoable=tool.undo is not None,
         timeout=tool.timeout.total_seconds(),
         task_queue=tool.task_queue,
     )

@@ -6,7 +6,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus as Status
 
 from agentturn.activities.asking import new_request
-from agentturn.activities.tools import deaths
+from agentturn.activities.tools import deaths, effects
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -51,6 +51,7 @@ def begin(
     died = deaths.read(tx, params)
     if not died.is_to_blame:
         deaths.note_start(tx, turn, died, is_apart=is_apart)
+        effects.note_start(tx, turn, call)
         events.emit(tx, turn, ToolStarted(call_id=params.call_id, tool=call.asked.name))
     return Begun(call, entries.merged(tx, params.patches), died)
 

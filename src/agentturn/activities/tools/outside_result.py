@@ -2,13 +2,14 @@
 
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.runtime.values import as_text
+from agentturn.activities.tools import effects
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, Ending
 from agentturn.contract.messages import ToolMessage
 from agentturn.contract.turn import TurnResult, Usage
-from agentturn.journal import claims, closing, entries, events, turns
+from agentturn.journal import claims, closing, entries, events, turns, undo_notes
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
 from agentturn.journal.transaction import Transaction
@@ -39,6 +40,10 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
     else:
         text, is_error = _from_answer(call.answers[-1])
         entry, outcome = call.result(entry_id, text, is_error=is_error)
+        if (decision := call.answers[-1].record.decision) and decision.values is not None:
+            effects.note_outside_result(tx, turn, call, decision.values["result"], outcome)
+        elif decision:
+            effects.note_failure(tx, call)
     entry.outcome = outcome.dump()
     entries.add(tx, turn, entry)
     if claims.started(tx, params.call_id):  # so that no attempt, and no reset, can run it now
@@ -79,13 +84,18 @@ def _from_child(
     completed = result.status == "completed"
     output = entries.resolved(tx, result.output)
     failure = f"The agent {child.agent} ended as {result.status}. {result.reason}"
+    failure += f" {undo_notes.in_words(tx, result.undos)}".rstrip() if result.undos else ""
     entry, outcome = call.result(
         entry_id, as_text(output) if completed else failure, is_error=not completed
     )
+    if completed:
+        effects.note_outside_result(tx, turn, call, output, outcome)
+    else:
+        effects.note_failure(tx, call)
     outcome.usage = Usage(**{n: max(c - getattr(seen.usage, n), 0) for n, c in result.usage})
     if call.hidden_from_model:
         ran = record and record.ended_at and record.ended_at - record.started_at
-        entry.value = result.model_dump(exclude={"output"}) | {
+        entry.value = result.model_dump(exclude={"output", "undos"}) | {
             "turn_id": child.turn_id,
             "seconds": ran.total_seconds() if ran else 0,
             "is_text": isinstance(output, str),

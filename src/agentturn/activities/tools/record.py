@@ -1,5 +1,6 @@
 """Records what came of running a call."""
 
+from agentturn.activities.tools import effects
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.activities.tools.run import ToolOutput
 from agentturn.contract.base import JsonObject
@@ -21,6 +22,8 @@ def record(
     turn.lock(tx)
     if turns.run_state(tx, turn).status == turns.DELETED:
         raise AgentTurnError("The turn has been deleted.", code="not_found")
+    if output.effect:
+        effects.note_attempt(tx, turn, call, output.effect, outcome)
     found: list[Event] = list(output.progress)
     late = False
     if result is None:

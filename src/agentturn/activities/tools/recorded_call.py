@@ -12,7 +12,7 @@ from agentturn.contract.internal.payloads import CallInput, CallOutcome, CallSta
 from agentturn.contract.messages import AssistantMessage, Content, Text, ToolCall, ToolMessage
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import with_edits
-from agentturn.journal import claims, entries, requests
+from agentturn.journal import claims, entries, requests, undos
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
 from agentturn.journal.transaction import Transaction
@@ -46,6 +46,8 @@ class RecordedCall:
     def outcome(self, tx: Transaction, result_id: str) -> CallOutcome | None:
         """What an earlier attempt, or a run before a Temporal reset, has recorded."""
         claimed = claims.result_of(tx, self.params.call_id) if self.planned.guarded else None
+        if self.planned.undoable:  # it is undone once, so it must not take effect twice
+            claimed = claimed or undos.result_of(tx, self.params.call_id)
         found = entries.find(tx, claimed or result_id)
         return CallOutcome.model_validate(found.outcome) if found else None
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, fields
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -28,6 +29,7 @@ from agentturn.activities.step.answers import as_output
 from agentturn.activities.step.available_tools import find_tool
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.tools.claim import is_called_off
+from agentturn.activities.tools.effects import Effect
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.agents.approval import Deny
 from agentturn.agents.context import Call, ToolContext
@@ -63,6 +65,7 @@ class ToolOutput:
     progress: list[Event] = field(default_factory=list)
     unknown: str | None = None
     """Why the outcome is unknown, so that only a person can settle it."""
+    effect: Effect | None = None
 
 
 class _Final(AgentTurnError):
@@ -79,6 +82,7 @@ class ToolRun:
         self._tool: Tool | None = None
         self._arguments: dict[str, Any] = {}
         self._approved: Any = None
+        self._effect = Effect()
         self._has_run = self._has_acted = False
         self.call: RecordedCall | None = None
         self.at_most_once = self.is_abandoned = self._was_withheld = False
@@ -114,7 +118,7 @@ class ToolRun:
             progress = await self._stream.close()
         if self._was_withheld and self.is_abandoned:  # the outcome is another attempt's to give
             raise asyncio.CancelledError
-        output.progress = progress
+        output.progress, output.effect = progress, self._effect
         return output
 
     async def refuse_as_deadly(self, call: RecordedCall, deaths: int) -> ToolOutput:
@@ -192,7 +196,8 @@ class ToolRun:
                 await self._check_still_wanted(has_waited=bool(layers) or has_providers)
                 self._has_acted = True
                 try:
-                    return await _call(injector, tool, {**arguments, **injected})
+                    function = partial(_call, injector, tool, {**arguments, **injected})
+                    return await self._effect.watch(call, tool, arguments, function)
                 except PastLimit as error:  # the tool has not failed, so providers are not told
                     refusal = _Final(str(error), code=error.code)
                 except FormRequired:

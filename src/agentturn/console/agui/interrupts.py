@@ -12,7 +12,7 @@ from agentturn.contract.base import JsonObject, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.records import RequestRecord
-from agentturn.contract.requests import REMOVED
+from agentturn.contract.requests import REMOVED, UNDONE_SCHEMA
 
 _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
 
@@ -38,6 +38,8 @@ def _schema(request: RequestRecord) -> JsonObject | None:
         return {"type": "object", "properties": properties, "required": ["approved"]}
     if request.kind == "unknown_outcome":
         return {"type": "object", "properties": _APPROVED | {"result": {"title": "What happened"}}}
+    if request.kind == "undo_failed":
+        return {"type": "object", "properties": _APPROVED | UNDONE_SCHEMA["properties"]}
     return request.schema_
 
 
@@ -64,7 +66,8 @@ def choice_of(entry: ag.ResumeEntry, request: RequestRecord) -> Choice:
 
 
 def _verdict(payload: JsonObject, request: RequestRecord) -> Choice:
-    if request.kind == "unknown_outcome" and payload.keys() == {"result"}:
+    submitted = {"unknown_outcome": "result", "undo_failed": "note"}.get(request.kind)
+    if payload.keys() == {submitted}:
         return Choice(action="submit", values=payload)
     approved, reason = payload.get("approved"), payload.get("reason")
     # A misspelt edit must not approve the arguments that it meant to replace.

@@ -21,6 +21,10 @@ def step(run_id: str, number: int) -> str:
     return f"{_digest(run_id)[:20]}.{number}"
 
 
+def is_of_run(step_id: str, run_id: str) -> bool:
+    return step_id.startswith(f"{_digest(run_id)[:20]}.")
+
+
 def status_batch(run_id: str, number: int) -> str:
     return f"{_digest(run_id)[:20]}.n{number}"
 
@@ -64,6 +68,19 @@ def call_of(request_id: str) -> str:
 def remembered(key: str) -> str:
     """A `remember_as` key may hold a call's arguments, and no codec covers its column."""
     return _digest(key.encode(errors="backslashreplace").decode())
+
+
+def undo_key(call_id: str) -> str:
+    return f"{call_id}-undo"
+
+
+def undo_request(call_id: str, turn_key: int, number: int) -> str:
+    """A parent may ask about a call after its child has."""
+    return f"{call_id}-u{turn_key}.{number}"
+
+
+def undo_note(step_id: str, text: str) -> str:
+    return f"{step_id}.undone.{_digest(text)[:8]}"
 
 
 def question(head: str, number: int) -> str:

@@ -14,6 +14,8 @@ CLOSE = "agentturn.close"
 RECEIVE = "agentturn.receive"
 JOIN = "agentturn.join"
 READ = "agentturn.read"
+UNDO = "agentturn.undo"
+CANCEL_RUN = "agentturn.cancel_run"
 
 DELIVERY_WORKFLOW = "AgentTurnDelivery"
 LIST_LAYERS = "agentturn.list_layers"

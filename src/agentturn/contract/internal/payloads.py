@@ -26,6 +26,7 @@ from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Decision, DecisionOutcome, Request
 from agentturn.contract.steering import Send
 from agentturn.contract.turn import Plan, TurnResult, Usage
+from agentturn.contract.undo import UndoProgress
 
 # Fields that are stored under another name than they have in the code.
 _STORED_NAMES = {
@@ -231,6 +232,7 @@ class CallState(Internal):
     """Claims its start, so that it runs at most once."""
     repeatable: bool = False
     """Although guarded, it may run again under the same idempotency key."""
+    undoable: bool = False
     timeout: float = 600
     task_queue: str | None = None
 
@@ -391,10 +393,70 @@ class CloseInput(Internal):
     """How many of the messages that were sent to the turn its transcript has."""
 
 
+class NextUndo(Internal):
+    """The call that is being undone, and how far that has come."""
+
+    call_id: str
+    tool: str
+    timeout: float
+    task_queue: str | None = None
+
+    retries: int = 0
+    stalls: int = 0
+    asked: int = 0
+    """How many of its requests have been answered."""
+    answer: Answer | None = None
+    """A person has undone it by hand, or skipped it."""
+    given_up: str | None = None
+    """Why no worker could run the undo."""
+
+
+class Undoing(Internal):
+    """All that the workflow knows of a turn's undos, however many there are."""
+
+    progress: UndoProgress = UndoProgress()
+    next: NextUndo | None = None
+    waits_for: str | None = None
+    """A descendant that has yet to end."""
+    pending: PendingRequest | None = None
+
+    def take(self, answer: Answer | None) -> None:
+        """Go on from the open request. Without an answer, or with an approval, try again."""
+        if self.next and self.pending:
+            self.pending, due = None, self.next
+            due.retries, due.stalls, due.given_up = 0, 0, None
+            due.asked += answer is not None
+            due.answer = answer if answer and answer.status != "approved" else None
+
+
+class UndoInput(Internal):
+    turn_ref: str
+    call_id: str
+    progress: UndoProgress = UndoProgress()
+    retries: int = 0
+    asked: int = 0
+    answer: Answer | None = None
+    given_up: str | None = None
+
+
+class UndoResult(Internal):
+    """With neither `backoff` nor `pending`, the call has been dealt with."""
+
+    next: NextUndo | None = None
+    backoff: Backoff | None = None
+    pending: PendingRequest | None = None
+
+
+class CancelInput(Internal):
+    reason: str
+
+
 class Closed(Internal):
     result: TurnResult
     next_turn: str | None = None
     """The first turn in the conversation's queue."""
+    undoing: Undoing | None = None
+    """The turn has not ended. This comes first, and then it must be closed again."""
 
 
 class DescendantStatus(Internal):
@@ -406,6 +468,7 @@ class DescendantStatus(Internal):
     usage: Usage = Usage()
     result: TurnResult | None = None
     """Only of a cancelled turn, whose workflow cannot return one."""
+    is_undoing: bool = False
 
 
 class DeliveryInput(Internal):

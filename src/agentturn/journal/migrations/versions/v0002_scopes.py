@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_approvals()
     _add_messages()
     _add_deliveries()
+    _add_undos()
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",
@@ -37,6 +38,25 @@ def _add_messages() -> None:
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
     op.create_index("ix_agentturn_messages_id", "agentturn_messages", ["turn", "id"], unique=True)
+
+
+def _add_undos() -> None:
+    op.create_table(
+        "agentturn_undos",
+        sa.Column("key", Key, primary_key=True),
+        sa.Column("call_id", sa.Text, nullable=False, unique=True),
+        sa.Column("turn", Key, nullable=False, index=True),
+        sa.Column("root", Key, nullable=False),
+        sa.Column("path", sa.Text, nullable=False),
+        sa.Column("tool", sa.Text, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("result", sa.Text),
+        sa.Column("began_at", sa.Double),
+        sa.Column("finished_by", Key),
+        sa.Column("encoding", sa.Text, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    op.create_index("ix_agentturn_undos_root", "agentturn_undos", ["root", "state", "key"])
 
 
 def _add_scopes() -> None:

@@ -1,0 +1,1 @@
+"""Undoes the calls of a turn that is ending."""

@@ -1,0 +1,156 @@
+"""The undo activity: undo one call, or record what a person has decided about it."""
+
+import asyncio
+
+import structlog
+from temporalio import activity
+
+from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
+from agentturn.activities.runtime.values import delay
+from agentturn.activities.step.stream import Stream
+from agentturn.activities.undo.run import Failure, run_undo
+from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event, RetryScheduled, UndoEnded, UndoStarted
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import (
+    Answer,
+    Backoff,
+    CancelInput,
+    Internal,
+    PendingRequest,
+    UndoInput,
+    UndoResult,
+)
+from agentturn.contract.limits import SHOWN_BYTES
+from agentturn.contract.requests import UNDONE_SCHEMA, Request
+from agentturn.journal import entries, events, requests, turns, undos
+from agentturn.journal.outages import outlast
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+from agentturn.journal.undos import StoredUndo
+from agentturn.log import log
+
+
+async def undo_call(runtime: Runtime, params: UndoInput) -> UndoResult:
+    structlog.contextvars.bind_contextvars(call_id=params.call_id)
+    turn, run, write = await runtime.turn(params.turn_ref), current_run(), runtime.journal.write
+    if params.answer or params.given_up:
+        failure = Failure(params.given_up) if params.given_up else None
+        return await write(_record, turn, run, params, failure, [])
+    async with runtime.tools.place():
+        if (begun := await write(_begin, turn, run, params)) is None:
+            return await write(_record, turn, run, params, None, [])
+        undo, owner, state = begun
+        agent = await runtime.registry.get(owner.agent, owner.version, pinned=True)
+        stream = Stream(
+            HostedTurn(runtime, turn, agent), lambda tx: turns.run_state(tx, turn).is_open(run)
+        )
+        try:
+            failure = await run_undo(HostedTurn(runtime, owner, agent), undo, state, stream.add)
+            await asyncio.sleep(0)  # lets the last reports of progress reach the stream
+        finally:
+            progress = await stream.close()
+    if failure:
+        log.warning("undo failed", tool=undo.tool, error=preview(failure.reason, 500))
+    return await outlast(lambda: write(_record, turn, run, params, failure, progress))
+
+
+def _begin(
+    tx: Transaction, turn: StoredTurn, run: str, params: UndoInput
+) -> tuple[StoredUndo, StoredTurn, JsonObject] | None:
+    """The call, its turn and its `ctx.state`, unless it has been dealt with."""
+    turn.lock(tx)
+    if not turns.run_state(tx, turn).is_open(run):
+        raise AgentTurnError("The turn has ended.", code="turn_ended")
+    undo = undos.find(tx, params.call_id)
+    if undo is None or undo.state != undos.DUE:
+        return None
+    if undo.began_at is None:
+        undos.begin(tx, undo.call_id)
+    events.emit(
+        tx, turn, UndoStarted(call_id=undo.call_id, tool=undo.tool, **dict(params.progress))
+    )
+    return undo, turns.at(tx, undo.turn) or turn, entries.merged(tx, undo.call.patches)
+
+
+def _record(
+    tx: Transaction,
+    turn: StoredTurn,
+    run: str,
+    params: UndoInput,
+    failure: Failure | None,
+    progress: list[Event],
+) -> UndoResult:
+    turn.lock(tx)
+    undo, found = undos.find(tx, params.call_id), list(progress)
+    is_open = turns.run_state(tx, turn).is_open(run)
+    result = UndoResult()
+    if undo is None or undo.state != undos.DUE:
+        result.next = undos.newest_due(tx, turn)
+    elif failure is None:
+        answer = params.answer
+        outcome = undos.SKIPPED if answer and answer.status == "rejected" else undos.UNDONE
+        undos.finish(tx, turn, undo.call_id, outcome)
+        about: JsonObject = dict(params.progress) | {"done": params.progress.done + 1}
+        by = answer.by if answer else None
+        found.append(
+            UndoEnded(call_id=undo.call_id, tool=undo.tool, outcome=outcome, by=by, **about)
+        )
+        result.next = undos.newest_due(tx, turn)
+    elif params.retries < failure.retry.retries:
+        seconds = delay(failure.retry, params.retries)
+        reason = preview(f"Undoing {undo.tool}: {failure.reason}", 1000)
+        result.backoff = Backoff(seconds=seconds, reason=reason)
+        wait: JsonObject = {"delay_seconds": seconds, "reason": reason}
+        found.append(RetryScheduled(call_id=undo.call_id, retry=params.retries + 1, **wait))
+    else:
+        result.pending = _request(tx, turn, undo, params, failure)
+    if is_open:
+        events.emit(tx, turn, *found)
+        if not (result.backoff or result.pending):
+            _close_leftover_request(tx, turn, params, run)
+    return result
+
+
+def _request(
+    tx: Transaction, turn: StoredTurn, undo: StoredUndo, params: UndoInput, failure: Failure
+) -> PendingRequest:
+    request_id = ids.undo_request(undo.call_id, turn.key, params.asked)
+    arguments, large = entries.referenced(
+        ids.part(request_id, "arguments"), undo.call.arguments, SHOWN_BYTES
+    )
+    entries.add_missing(tx, turn, *large)
+    result = entries.find(tx, undo.result) if undo.result else None
+    shown = (
+        f" Its result was: {preview(result.message.text, 500)}" if result and result.message else ""
+    )
+    request = Request(
+        request_id=request_id,
+        kind="undo_failed",
+        turn_id=turn.id,
+        message=(
+            f"{undo.tool} could not be undone. {preview(failure.reason, 1000).rstrip('.')}. "
+            f"Try again, undo it by hand and say so, or skip it.{shown}"
+        ),
+        role=undo.call.role,
+        tool=undo.tool,
+        arguments=arguments,
+        schema=UNDONE_SCHEMA,
+    )
+    return PendingRequest(request=request)
+
+
+def _close_leftover_request(tx: Transaction, turn: StoredTurn, params: UndoInput, run: str) -> None:
+    """A run before a Temporal reset may have left one open."""
+    known = requests.find(tx, ids.undo_request(params.call_id, turn.key, params.asked))
+    if known and known.record.status == "open":
+        requests.close_request(tx, turn, known, Answer(status="cancelled"), None, run)
+
+
+async def cancel_run(runtime: Runtime, params: CancelInput) -> Internal:
+    """Temporal does not carry a cancel over to a new run, and a workflow cannot cancel itself."""
+    turn_id = activity.info().workflow_id or ""
+    handle = activity.client().get_workflow_handle(turn_id, run_id=current_run())
+    await handle.cancel(reason=params.reason)
+    return Internal()
