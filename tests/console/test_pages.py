@@ -74,9 +74,10 @@ async def test_sign_in_and_approve_by_keyboard(page, office, home):
     await expect(card_of(page, "Refund p2?")).to_contain_text("Only someone with the role director")
     await card.locator("summary").focus()
     await page.keyboard.press("Tab")
+    await expect(page.locator(":focus")).to_be_enabled()
     await page.keyboard.press("Enter")
 
-    await expect(card).to_have_count(0)
+    await expect(card).to_contain_text("Approved by maria")
     await office.ended(turn_id)
     assert refunds["p1"] == [100]
     await press(page, "Sign out")
@@ -108,6 +109,8 @@ async def test_an_edit_survives_the_live_list_and_sends_only_what_changed(page, 
     await press(other, "Reject")
     await other.get_by_label("Reason").fill("Too late.")
     await press(other, "Reject")
+    await expect(other).to_contain_text("Rejected by maria")
+    await press(page, "Clear decided")
     await expect(other).to_have_count(0)
     await page.get_by_label("Status").select_option("Rejected")
     await expect(other).to_contain_text("Rejected by maria")
@@ -251,7 +254,7 @@ async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, op
         await press(page, "Approve")
         await expect(card_of(page, "Refund p8?")).to_contain_text("maria chose to approve this")
         await site.host(*AGENTS)
-        await expect(page.get_by_role("heading", name="Nothing is waiting")).to_be_visible()
+        await expect(card_of(page, "Refund p8?")).to_contain_text("Approved by maria")
 
 
 async def test_the_reference_and_a_missing_turn(page):

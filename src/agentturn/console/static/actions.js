@@ -1,7 +1,7 @@
 // The buttons and forms with which a person decides a request.
 
 import { enc, newKey, send, session } from "./api.js";
-import { button, fill, h, notice, toast } from "./dom.js";
+import { button, carefulButton, fill, h, notice, toast } from "./dom.js";
 import { fields } from "./fields.js";
 
 const note = (name, title) => ({ properties: { [name]: { type: "string", title } } });
@@ -78,12 +78,7 @@ export function actions(request, onDecided) {
   let answers;
   function menu() {
     if (request.kind === "approval") {
-      // The second click of a double click would land on the card that took this one's place.
-      const approve = button(
-        "Approve",
-        (event) => event.detail > 1 || decide("approve"),
-        ".primary",
-      );
+      const approve = carefulButton("Approve", () => decide("approve"), ".primary");
       const canEdit = Object.keys(request.schema?.properties ?? request.arguments ?? {}).length > 0;
       show(h("div.buttons", approve, canEdit && button("Edit", edit), reject("Reject")));
     } else if (request.kind === "unknown_outcome") {

@@ -12,6 +12,7 @@ export const KINDS = {
   question: "Question",
   unknown_outcome: "Unknown outcome",
 };
+const FIELDS = "input, select, textarea";
 const TONES = {
   approval: "warn",
   unknown_outcome: "bad",
@@ -34,9 +35,9 @@ export function card(request, { onDecided, withContext }) {
   const isCall = request.kind === "approval" || isUnknown;
   const { decision } = request;
   const title = isUnknown ? `Did ${request.tool} go through?` : request.message;
-  return h(
+  const element = h(
     "article.card.request",
-    { tabindex: -1, "data-status": request.status },
+    { tabindex: -1, "data-status": request.status, "data-id": request.request_id },
     heading(request),
     h("h2", title),
     withContext && context(request),
@@ -48,6 +49,19 @@ export function card(request, { onDecided, withContext }) {
       : h("p.outcome", outcomeOf(request), " · ", when(request.closed_at)),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
   );
+  takeOver(element);
+  return element;
+}
+
+/** A card that is drawn again keeps its height and the focus, so that nothing around it moves. */
+function takeOver(element) {
+  const old = document.querySelector(`.request[data-id="${CSS.escape(element.dataset.id)}"]`);
+  if (!old) return;
+  element.style.minHeight = `${old.getBoundingClientRect().height}px`;
+  if (!old.contains(document.activeElement)) return;
+  const at = [...old.querySelectorAll(FIELDS)].indexOf(document.activeElement);
+  const next = element.querySelectorAll(FIELDS)[at] ?? element;
+  queueMicrotask(() => next.focus({ preventScroll: true }));
 }
 
 function heading({ kind, status, agent, opened_at, expires_at, role }) {

@@ -1,7 +1,8 @@
 // Talking to an agent.
 
 import { enc, get, newKey, poll, send } from "./api.js";
-import { arrange, button, fill, h, keeper, notice, select } from "./dom.js";
+import { arrange, button, carefulButton, fill, h, keeper, notice, select } from "./dom.js";
+import { keepText } from "./drafts.js";
 import { Thread } from "./thread.js";
 import { when } from "./words.js";
 
@@ -14,8 +15,9 @@ export function chat({ signal, id: given }) {
     placeholder: "Write a message",
     onkeydown,
   });
+  const saveDraft = keepText(input, `chat ${given}`);
   const submit = h("button.primary", "Send");
-  const stop = button("Stop", () =>
+  const stop = carefulButton("Stop", () =>
     send("POST", `turns/${enc(active.turn_id)}/cancel`).catch(report),
   );
   let agents = [];
@@ -69,6 +71,7 @@ export function chat({ signal, id: given }) {
       const { turn_id } = await send("POST", "turns", start, key);
       if (!signal.aborted) history.replaceState(null, "", `#/chat/${enc(id)}`);
       if (input.value === text) input.value = "";
+      saveDraft(`chat ${id}`);
       key = newKey();
       welcome.hidden = true;
       fill(alert);
@@ -117,7 +120,8 @@ function line({ conversation_id, agent, preview, updated_at }, current) {
 function stickToEnd(signal, element) {
   let [height, frame] = [0, 0];
   function scroll() {
-    if (element.scrollTop + element.clientHeight >= height - 40)
+    const isAimed = element.querySelector(".request[data-status=open]:hover");
+    if (!isAimed && element.scrollTop + element.clientHeight >= height - 40)
       element.scrollTop = element.scrollHeight;
     [height, frame] = [element.scrollHeight, 0];
   }

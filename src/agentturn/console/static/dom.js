@@ -1,5 +1,7 @@
 // Builds the page from elements and text nodes. Nothing here parses markup.
 
+import { careful, steadily } from "./careful.js";
+
 // Characters that draw nothing, or reorder their neighbours, could disguise what is approved.
 const UNSEEN =
   /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
@@ -35,15 +37,24 @@ export function button(label, onclick, style = "") {
   return h(`button${style}`, { type: "button", onclick }, label);
 }
 
+/** A button for what cannot be taken back. A double click on it is one click's worth. */
+export function carefulButton(label, work, style = "") {
+  return careful(h(`button${style}`, { type: "button" }, label), work);
+}
+
 /** Puts children in order without moving those in place, which would lose focus. */
 export function arrange(parent, elements) {
-  const wanted = new Set(elements);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  let next = parent.firstElementChild;
-  for (const element of elements) {
-    if (element === next) next = next.nextElementSibling;
-    else parent.insertBefore(element, next);
-  }
+  const now = [...parent.children];
+  if (now.length === elements.length && now.every((child, at) => child === elements[at])) return;
+  steadily(() => {
+    const wanted = new Set(elements);
+    for (const child of now) if (!wanted.has(child)) child.remove();
+    let next = parent.firstElementChild;
+    for (const element of elements) {
+      if (element === next) next = next.nextElementSibling;
+      else parent.insertBefore(element, next);
+    }
+  });
 }
 
 /** Keeps an element for each key, and draws it again only when its `state` changes. */

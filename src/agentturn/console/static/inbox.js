@@ -1,51 +1,66 @@
 // The inbox: what waits for a person, across all turns.
 
 import { enc, get, session } from "./api.js";
-import { card, KINDS, outcomeOf, stateOf } from "./card.js";
-import { empty, fill, h, toast } from "./dom.js";
+import { card, KINDS, stateOf } from "./card.js";
+import { button, empty, fill, h } from "./dom.js";
 import { agentFilter, filter, listing } from "./listing.js";
+
+const byId = (requests) => new Map(requests.map((request) => [request.request_id, request]));
 
 export function inbox(view) {
   const { query } = view;
   const isOpen = !query.status;
   const list = h("div.stack");
-  const summary = h("p.muted");
-  let shown = [];
-  let decided;
+  const summary = h("span");
+  const clear = button("Clear decided", sweep, ".sweep");
+  let shown = new Map();
+  clear.hidden = true;
+  document.addEventListener("visibilitychange", () => document.hidden && sweep(), {
+    signal: view.signal,
+  });
 
   function draw(items, keep, hasMore) {
-    const onDecided = (request) => () => ((decided = request.request_id), refresh());
-    const cards = items.map((request) => ({
-      id: request.request_id,
-      element: keep(request.request_id, stateOf(request), () =>
-        card(request, { withContext: true, onDecided: onDecided(request) }),
-      ),
-    }));
-    seeOff(cards);
-    shown = cards;
+    shown = isOpen ? withDecided(items) : withoutNew(items);
+    const cards = [...shown].map(([id, request]) =>
+      keep(id, stateOf(request), () => card(request, { withContext: true, onDecided: refresh })),
+    );
+    clear.hidden = !isOpen || [...shown.values()].every(({ status }) => status === "open");
     const amount = `${items.length}${hasMore ? "+" : ""}`;
     const isCounted = isOpen && items.length > 0 && !query.cursor;
     fill(summary, isCounted ? `${amount} waiting, oldest first` : "What agents ask of people");
     document.title = `${isCounted ? `(${amount}) ` : ""}Inbox · AgentTurn`;
-    return cards.length ? cards.map(({ element }) => element) : [keep("empty", 0, nothing)];
+    return cards.length ? cards : [keep("empty", 0, nothing)];
   }
 
-  /** When the card in hand leaves, say why, and leave the keyboard on the one after it. */
-  function seeOff(cards) {
-    const inHand = ({ id, element }) => id === decided || element.contains(document.activeElement);
-    const index = shown.findIndex(inHand);
-    if (index < 0 || cards.some(({ id }) => id === shown[index].id)) return;
-    if (shown[index].id !== decided) {
-      get(`requests/${enc(shown[index].id)}`).then(
-        (request) => toast(outcomeOf(request)),
-        () => {},
-      );
+  /** A decided card keeps its place, so that no other slides under the pointer. New ones go last. */
+  function withDecided(items) {
+    const listed = byId(items);
+    for (const [id, { status }] of shown) if (status === "open" && !listed.has(id)) lookUp(id);
+    return new Map([...shown, ...listed]);
+  }
+
+  async function lookUp(id) {
+    try {
+      const request = await get(`requests/${enc(id)}`);
+      if (request.status === "open") shown.delete(id);
+      else if (shown.has(id)) shown.set(id, request);
+    } catch (error) {
+      if (error.status !== 404) return; // the next refresh tries again
+      shown.delete(id);
     }
-    const next = (cards[index] ?? cards.at(-1))?.element;
-    queueMicrotask(
-      () => document.activeElement === document.body && next?.focus({ preventScroll: true }),
-    );
-    decided = undefined;
+    refresh();
+  }
+
+  /** The newest come first here, so they wait until the pointer and the focus have left. */
+  function withoutNew(items) {
+    if (!shown.size || !list.matches(":hover, :focus-within")) return byId(items);
+    const listed = byId(items);
+    return new Map([...shown].map(([id, request]) => [id, listed.get(id) ?? request]));
+  }
+
+  function sweep() {
+    if (isOpen) shown = byId([...shown.values()].filter(({ status }) => status === "open"));
+    refresh();
   }
 
   function nothing() {
@@ -79,5 +94,6 @@ export function inbox(view) {
         ["true", "Mine to decide"],
       ]),
   );
-  return h("div.page", h("header.title", h("div", h("h1", "Inbox"), summary), filters), elements);
+  const title = h("div", h("h1", "Inbox"), h("p.muted", summary));
+  return h("div.page", h("header.title", title, filters), elements, clear);
 }

@@ -2,7 +2,7 @@
 
 import { enc, follow, get, poll, send } from "./api.js";
 import { card, stateOf } from "./card.js";
-import { arrange, button, empty, h, keeper, notice, toast } from "./dom.js";
+import { arrange, carefulButton, empty, h, keeper, notice, toast } from "./dom.js";
 import { Timeline } from "./timeline.js";
 import { badge, between, count, when } from "./words.js";
 
@@ -89,7 +89,7 @@ export function turn({ signal, id }) {
   }
 
   function heading(record) {
-    const act = (label, name, style) => button(label, () => command(name), style);
+    const act = (label, name, style) => carefulButton(label, () => command(name), style);
     const isHeld = now.status === "paused" || (now.status === "ready" && record);
     const buttons = !now.result && [
       isHeld

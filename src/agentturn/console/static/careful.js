@@ -1,0 +1,44 @@
+// Keeps a click from landing on something that its maker has not seen.
+
+const REST_MS = 1000; // longer than the gap in a slow double click
+const timers = new WeakMap();
+
+/** Dims a button and ignores its clicks for a moment. Unlike a disabled one, it keeps the focus. */
+function rest(button) {
+  button.ariaDisabled = "true";
+  clearTimeout(timers.get(button));
+  const wake = () => button.classList.contains("pressed") || (button.ariaDisabled = null);
+  timers.set(button, setTimeout(wake, REST_MS));
+}
+
+/** Makes a button ignore clicks when it is new or has just moved, and during and after `work`. */
+export function careful(button, work) {
+  button.classList.add("careful");
+  button.addEventListener("click", async (event) => {
+    event.preventDefault();
+    if (button.ariaDisabled) return;
+    button.ariaDisabled = "true";
+    button.classList.add("pressed");
+    try {
+      await work();
+    } finally {
+      button.classList.remove("pressed");
+      rest(button);
+    }
+  });
+  rest(button);
+  return button;
+}
+
+/** Makes a change to the page, and scrolls so that the card under the pointer or focus stays put. */
+export function steadily(change) {
+  const held =
+    document.querySelector(".request:hover") ?? document.querySelector(".request:focus-within");
+  const buttons = [...document.querySelectorAll(".request .careful")];
+  const top = (element) => element.getBoundingClientRect().top;
+  const before = new Map([held, ...buttons].filter(Boolean).map((each) => [each, top(each)]));
+  const moved = (element) => Math.round(top(element) - before.get(element));
+  change();
+  if (held?.isConnected) (held.closest(".thread") ?? window).scrollBy(0, moved(held));
+  for (const button of buttons) if (button.isConnected && moved(button)) rest(button);
+}
