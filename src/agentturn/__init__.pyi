@@ -9,6 +9,7 @@ from .agents.context import TurnContext as TurnContext
 from .agents.control import Delegate as Delegate
 from .agents.control import StopTurn as StopTurn
 from .agents.control import TaskComplete as TaskComplete
+from .agents.deferred import Deferred as Deferred
 from .agents.definition import Profile as Profile
 from .agents.depends import Depends as Depends
 from .agents.failures import OutcomeUnknown as OutcomeUnknown

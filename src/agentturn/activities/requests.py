@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from agentturn.activities import completions
 from agentturn.activities.asking import Subject, approval
 from agentturn.activities.edits import rule_on_edit, successor
 from agentturn.activities.runtime.runtime import Runtime, current_run
@@ -60,6 +61,8 @@ async def look_up(runtime: Runtime, params: DecideInput) -> Verdict:
             return Verdict(owner=known.record.turn_id)
         return Verdict(refusal=refused("turn_ended", "The turn no longer waits for this request."))
     assert params.decision
+    if known is None and ids.split_deferred(params.request_id):
+        return await runtime.journal.read(completions.look_up, turn, params.decision)
     return requests.verdict_on(known, params.decision)
 
 

@@ -29,6 +29,8 @@ class Agent(Definition[Output]):
     """Forms that the model may ask a person to fill in."""
     ask_user: bool = False
     """Whether the model may ask a person a question, and wait for the answer."""
+    client_tools: bool = False
+    """Whether a turn's input may declare tools that its caller runs."""
     require_done: bool = False
     """Plain text does not end the turn: only a `final` tool or `TaskComplete` does."""
     planning: Planning | None = None
@@ -47,7 +49,7 @@ class Agent(Definition[Output]):
         self._keep("forms", Form, "a Form")
         if not isinstance(self.planning, Planning | None):
             raise DefinitionError(f"The planning of {self.name!r} must be a Planning, or None.")
-        if self.function and (self.model or self.tools or self.planning):
+        if self.function and (self.model or self.tools or self.client_tools or self.planning):
             raise DefinitionError(
                 f"{self.name!r} is a function, so it takes no model or tools, and cannot plan."
             )

@@ -1,7 +1,7 @@
 """What a user's code knows about the turn that it runs in."""
 
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 from agentturn.agents.forms import Form, FormRequired
 from agentturn.agents.shape import Invalid
 from agentturn.contract.base import JsonObject
+from agentturn.contract.client_tools import ClientTool
+from agentturn.contract.internal import ids
 from agentturn.contract.messages import Message
 from agentturn.contract.turn import Usage
 
@@ -38,6 +40,7 @@ class TurnContext:
     """Any objects, shared by the middleware and hooks of one step or tool call. It is not kept."""
     _progress_state: JsonObject = field(default_factory=dict, repr=False)
     """Stored with `state`, under `PROGRESS_KEY`, but out of reach of users' code."""
+    _client_tools: Sequence[ClientTool] = field(default=(), repr=False)
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
 
     async def history(self) -> list[Message]:
@@ -56,6 +59,11 @@ class ToolContext(TurnContext):
     _forms: Mapping[str, JsonObject] = field(repr=False)
     _cancelled: threading.Event = field(repr=False)
     _progress: Callable[[str, Any], None] = field(repr=False)
+
+    @property
+    def deferred_id(self) -> str:
+        """For the system that will give this call its result. It is stable, and no secret."""
+        return ids.deferred(self.idempotency_key)
 
     @property
     def cancelled(self) -> bool:

@@ -58,6 +58,10 @@ def run(
     on_busy: Annotated[
         Literal["reject", "queue", "steer"], Option(help="If its conversation has an active turn.")
     ] = "reject",
+    client_tools: Annotated[
+        str | None,
+        Option(metavar="JSON", help="Tools that you run: [{name, description, parameters}]."),
+    ] = None,
     directory: o.KeepIn = None,
     detach: Annotated[bool, Option("--detach", help="Only start it, and print its id.")] = False,
     ask: Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")] = True,
@@ -69,7 +73,7 @@ def run(
     from agentturn.cli import starting
 
     place = starting.Place.of(target, agent, directory, as_json)
-    start = starting.Start(text, turn_id, conversation, var or [], by, on_busy)
+    start = starting.Start(text, turn_id, conversation, var or [], by, on_busy, client_tools)
     _run(starting.run(place, start, detach=detach, ask=ask, by=by, as_json=as_json), as_json)
 
 
@@ -177,7 +181,7 @@ def resume(
 def inbox(
     agent: o.OfAgent = None,
     kind: Annotated[
-        str | None, Option(help="approval, form, question, unknown_outcome or undo_failed.")
+        str | None, Option(help="Such as approval, form, question or deferred.")
     ] = None,
     role: Annotated[str | None, Option(help="Only those for this role.")] = None,
     limit: o.Limit = 50,
@@ -240,6 +244,21 @@ def submit(
     from agentturn.cli import requests
 
     _run(requests.decide("submit", request, by, as_json, values or ()), as_json)
+
+
+@app.command(rich_help_panel=REQUESTS)
+def complete(
+    deferred_id: Annotated[str, Argument(help="The tool's ctx.deferred_id.")],
+    result: Annotated[str | None, Argument(help="JSON, or plain text.")] = None,
+    error: Annotated[str | None, Option(help="Why the call failed, in place of a result.")] = None,
+    by: o.By = None,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """Give a deferred call its result."""
+    from agentturn.cli import requests
+
+    _run(requests.complete(deferred_id, result, error, by, as_json), as_json)
 
 
 @app.command(rich_help_panel=REQUESTS)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, cast, get_args
@@ -75,6 +76,21 @@ async def send(turn_id: str, text: str, interrupt: bool, by: str | None, as_json
     return _report(outcome, "Sent.", as_json)
 
 
+async def complete(
+    deferred_id: str, result: str | None, error: str | None, by: str | None, as_json: bool
+) -> Exit:
+    if (result is None) == (error is None):
+        raise bad_input("Give either RESULT or --error.")
+    value: Any = ... if result is None else result
+    with suppress(ValueError, RecursionError):  # what is not JSON is text
+        value = json.loads(result or "")
+    async with connect() as turns:
+        outcome = await turns.complete(
+            deferred_id.strip(), result=value, error=error, by=by or user_name()
+        )
+    return _report(outcome, "Completed.", as_json)
+
+
 def _report(outcome: DecisionOutcome, done: str, as_json: bool) -> Exit:
     if as_json:
         print_json(outcome)
@@ -121,9 +137,13 @@ def _write(text: str) -> None:
 
 def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:
     """`NAME=VALUE` pairs, each typed by the request's schema, a JSON object, or a bare answer."""
-    only = {"question": "text", "unknown_outcome": "result", "undo_failed": "note"}.get(
-        request.kind
-    )
+    only = {
+        "question": "text",
+        "deferred": "result",
+        "client_tool": "result",
+        "unknown_outcome": "result",
+        "undo_failed": "note",
+    }.get(request.kind)
     if only and not words[0].startswith(("{", f"{only}=")):
         words = [f"{only}={' '.join(words)}"]
     fields = fields_of(request.schema_)

@@ -1,5 +1,6 @@
 """`run` and `chat`, on a deployment or straight from a file."""
 
+import json
 import sys
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -94,10 +95,15 @@ class Start:
     variables: Sequence[str]
     by: str | None
     on_busy: Literal["reject", "queue", "steer"]
+    client_tools: str | None = None
 
     async def on(self, turns: TurnClient, agent: str, *, streaming: bool) -> TurnHandle[Any]:
         if not all("=" in pair for pair in self.variables):
             raise bad_input("Write --var as NAME=VALUE.")
+        try:
+            client_tools = json.loads(self.client_tools or "[]")
+        except (ValueError, RecursionError) as error:
+            raise bad_input(f"--client-tools is not valid JSON: {error}.") from None
         try:
             return await turns.start(
                 agent,
@@ -108,6 +114,7 @@ class Start:
                 streaming=streaming,
                 started_by=self.by,
                 on_busy=self.on_busy,
+                client_tools=client_tools,
             )
         except AgentTurnError as error:
             if error.code != "turn_exists" or not self.turn_id:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
@@ -13,6 +13,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.shape import Shape
+from agentturn.client import completion
 from agentturn.client.confined import confined
 from agentturn.client.decisions import Decisions
 from agentturn.client.erasure import erase
@@ -186,6 +187,19 @@ class TurnClient:
         """
         body = {**fields, "request_id": request_id, "by": by}
         return await Decisions(self.temporal, self._records).send(None, action, body)
+
+    async def complete(
+        self,
+        deferred_id: str,
+        *,
+        result: Any = ...,
+        error: str | None = None,
+        by: str = "callback",
+        command_id: str | None = None,
+    ) -> DecisionOutcome:
+        """Give a deferred call its `result`, or an `error`. The first counts, however early."""
+        action, fields = completion.as_decision(deferred_id, result, error)
+        return await self.decide(deferred_id, action, by=by, command_id=command_id, **fields)
 
     async def forget(self, conversation_id: str, key: str) -> int:
         """Revoke the approvals that a conversation remembers under a key. Returns how many."""

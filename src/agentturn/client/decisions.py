@@ -20,13 +20,15 @@ from temporalio.client import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentturn.client import completion
 from agentturn.client.errors import explained
 from agentturn.client.records import Records
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
-from agentturn.journal import requests
+from agentturn.journal import completions, requests
 from agentturn.journal.approvers import is_among
 from agentturn.journal.requests import StoredRequest
 
@@ -52,6 +54,8 @@ class Decisions:
 
     async def _by_request(self, decision: Decision) -> DecisionOutcome:
         known = await self.records.read(requests.find, decision.request_id)
+        if known is None and ids.split_deferred(decision.request_id):
+            return await self._before_it_opens(decision)
         if known is None:
             raise AgentTurnError(f"There is no request {decision.request_id}.", code="not_found")
         owner = known.record.turn_id
@@ -64,6 +68,13 @@ class Decisions:
             elif outcome.code == "turn_ended":
                 await self.records.reconcile([owner])
         return outcome
+
+    async def _before_it_opens(self, decision: Decision) -> DecisionOutcome:
+        if (turn := await self.records.read(completions.owner, decision.request_id)) is None:
+            raise completion.unknown(decision.request_id)
+        if first := await self.records.read(completions.kept, decision.request_id):
+            return completions.verdict_on(first, decision).outcome
+        return await self._to_turn(turn.id, decision)
 
     async def _has_worker(self, turn_id: str) -> bool:
         with suppress(RPCError, WorkflowQueryFailedError):
@@ -108,7 +119,8 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     if repeated := requests.first_answer(request, decision):
         return repeated
     if request.expires_at and request.expires_at <= datetime.now(UTC):
-        return refused("expired", "The request has expired, so its call will be rejected.")
+        fate = "has an unknown outcome" if request.kind == "deferred" else "will be rejected"
+        return refused("expired", f"The request has expired, so its call {fate}.")
     if (first := request.queued) is None:
         return None
     reason = f"A decision by {first.by} to {first.action} is already waiting for a worker."

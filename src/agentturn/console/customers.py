@@ -50,14 +50,14 @@ FIELDS: dict[type[BaseModel], str] = {
     Session: "name roles authentication scope agents staff",
     Started: "turn_id",
 }
-START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming"}
+START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming", "client_tools"}
 CHOICE_FIELDS = {"action", "arguments", "comment", "reason", "values", "by"}
 KINDS_WITHOUT_ROLE = {"form", "question"}
 """The requests that a customer may answer when they name no role."""
 EXPLAINED = {
     "invalid_input", "invalid_command", "invalid_values", "invalid_arguments", "wrong_action",
     "key_reused", "turn_ended", "staff_only", "not_starter", "rate_limited", "own_request",
-    "already_approved",
+    "already_approved", "too_early",
 }  # fmt: skip
 """The codes whose reason speaks only of what the customer sent."""
 
@@ -87,7 +87,7 @@ def sees(user: User, value: object) -> bool:
         case Request():
             if roles := deciding_roles(value):
                 return any(role in user.roles for role in roles)
-            return value.kind in KINDS_WITHOUT_ROLE
+            return value.kind in KINDS_WITHOUT_ROLE or value.only_for == user.name
         case records.TurnRecord():
             return value.parent_id is None
         case records.MessageRecord():

@@ -11,9 +11,10 @@ from agentturn.console.customers import for_customers
 from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
 from agentturn.console.starting import digest
-from agentturn.console.visible import visible_request
+from agentturn.console.visible import check_not_early, visible_request
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.records import Page, RequestRecord
 from agentturn.contract.requests import Action, DecisionOutcome, Name, RequestStatus, deciding_roles
 
@@ -84,6 +85,8 @@ async def decide_request(
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> DecisionOutcome:
     """Approve, reject or submit, in the caller's name."""
+    if ids.split_deferred(request_id):
+        await check_not_early(console, request_id)
     request = await visible_request(console, request_id)
     check_role(console, user, request)
     outcome = await decide(console, user, request, choice, idempotency_key)
@@ -93,9 +96,20 @@ async def decide_request(
     return outcome
 
 
+def runs_tool(console: Console, user: User, request: RequestRecord) -> bool:
+    """Whether a client's tool is this user's to run."""
+    return console.access.mode == "open" or request.only_for == user.name
+
+
 def check_role(console: Console, user: User, request: RequestRecord) -> None:
     roles = console.access.roles(user)
     wanted = deciding_roles(request)
+    if request.kind == "deferred" and not wanted:
+        reason = "Only `turns.complete` may give this result. For the console, set Deferred(role=)."
+        raise AgentTurnError(reason, code="role_required")
+    if request.kind == "client_tool" and not runs_tool(console, user, request):
+        reason = "Only whoever started the turn may answer for its tools."
+        raise AgentTurnError(reason, code="not_starter")
     if wanted and roles is not None and not any(role in roles for role in wanted):
         reason = f"Only someone with the role {' or '.join(wanted)} may decide this request."
         raise AgentTurnError(reason, code="role_required")

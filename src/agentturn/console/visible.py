@@ -6,7 +6,8 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event, RequestClosed, RequestEscalated, RequestOpened
 from agentturn.contract.messages import Message
 from agentturn.contract.records import RequestRecord
-from agentturn.journal import entries, turns
+from agentturn.contract.turn import TERMINAL
+from agentturn.journal import completions, entries, requests, turns
 from agentturn.journal.transaction import Transaction
 
 
@@ -15,6 +16,20 @@ async def visible_request(console: Console, request_id: str) -> RequestRecord:
     if not customers.sees(console.user, request):
         raise AgentTurnError(f"There is no request {request_id}.", code="not_found")
     return request
+
+
+async def check_not_early(console: Console, request_id: str) -> None:
+    """Who may complete a deferred call is not known until its tool has returned."""
+    if await console.turns._records.read(_may_yet_open, request_id):
+        reason = "The call's tool has not returned Deferred yet. Send this again in a moment."
+        raise AgentTurnError(reason, code="too_early")
+
+
+def _may_yet_open(tx: Transaction, request_id: str) -> bool:
+    turn = completions.owner(tx, request_id)
+    if turn is None or requests.find(tx, request_id):
+        return False
+    return turns.run_state(tx, turn).status not in TERMINAL
 
 
 async def visible_message(console: Console, message_id: str) -> Message:

@@ -16,6 +16,7 @@ MAX_STATE_BYTES = 64 * KB
 MAX_LISTED_UNDOS = 1000  # in a result within Temporal's history
 MAX_NESTING = 64
 MAX_CALLS_PER_REPLY = 128
+MAX_CLIENT_TOOLS = 128
 MAX_REFUSALS_PER_MINUTE = 100
 LOCAL_SECONDS = 3  # then local work runs again as an ordinary activity
 MAX_UNREAD = 100  # messages that were sent to a turn

@@ -24,9 +24,13 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "approval": ("approve", "reject"),
     "form": ("submit", "reject"),
     "question": ("submit", "reject"),
+    "deferred": ("submit", "reject"),
+    "client_tool": ("submit", "reject"),
     "unknown_outcome": ("approve", "submit", "reject"),
     "undo_failed": ("approve", "submit", "reject"),
 }
+RUN_ELSEWHERE = ("deferred", "client_tool")
+"""The kinds whose call another system runs. With no answer, its outcome is unknown."""
 QUESTION_SCHEMA: JsonObject = {
     "type": "object",
     "properties": {"text": {"type": "string", "title": "Answer", "pattern": r"\S"}},
@@ -54,7 +58,9 @@ class Request(Received):
     """Something that a turn waits for a person to answer."""
 
     request_id: str
-    kind: OneOf[Literal["approval", "form", "question", "unknown_outcome", "undo_failed"]]
+    kind: OneOf[
+        Literal["approval", "form", "question", "unknown_outcome", "undo_failed", "deferred", "client_tool"]
+    ]
     turn_id: str
     message: str
     role: str | None = None
@@ -79,6 +85,8 @@ class Request(Received):
     """Whether `escalate_to` may decide it by now."""
     remember_as: str | None = None
     """If set, an approval may pass `remember`."""
+    only_for: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The only name that may answer. For a client's tool, it is the turn's starter."""
 
 
 def deciding_roles(request: Request) -> list[str]:

@@ -37,6 +37,8 @@ class StartOptions(TypedDict, total=False):
     metadata: Mapping[str, Any]
     policy: Policy | Mapping[str, Any]
     """Only the fields that it names override the agent's."""
+    client_tools: Sequence[Mapping[str, Any]]
+    """Tools that the caller runs, each as `{name, description, parameters}`."""
     priority: Priority | None
     """Temporal's priority and fairness key, which the turn's activities and children inherit."""
 
@@ -51,6 +53,8 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
     fields: JsonObject = {"agent": agent, "input": as_content(content), **options}
     if fields.get("started_by") is None:  # a worker of the first release would refuse the key
         fields.pop("started_by", None)
+    if fields.get("client_tools") in (None, [], ()):
+        fields.pop("client_tools", None)
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
         if "undo_on" in policy.model_fields_set:  # even as the default, it overrides the agent's

@@ -7,6 +7,7 @@ from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
 from agentturn.contract.endings import Ended
+from agentturn.contract.client_tools import ClientTools
 from agentturn.contract.messages import Content, Message, says_something, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
@@ -37,6 +38,7 @@ class TurnInput(Sent):
     metadata: JsonObject = Field(default_factory=dict)
     policy: JsonObject = Field(default_factory=dict)
     """Fields of `Policy` that differ for this turn."""
+    client_tools: ClientTools = Field(default_factory=list)
 
     @model_validator(mode="before")
     @classmethod

@@ -40,6 +40,8 @@ def refusal_of(
         return refused(
             "own_request", f"{by} started or steered this turn, so someone else must decide."
         )
+    if request.only_for and by != request.only_for:
+        return refused("not_starter", "Only whoever started the turn may answer for its tools.")
     so_far = [*request.approved_earlier, *request.approved_by]
     if decision.action == "approve" and is_among(by, so_far):
         return refused("already_approved", f"{by} has approved this call. Someone else must too.")

@@ -13,6 +13,7 @@ from agentturn.contract.internal.payloads import (
 )
 from agentturn.contract.limits import MAX_LISTED_UNDOS
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
+from agentturn.contract.requests import RUN_ELSEWHERE
 from agentturn.contract.turn import STEERED, TERMINAL, TurnResult, Usage
 from agentturn.journal import (
     claims,
@@ -154,7 +155,7 @@ def _close_call(
     found = entries.many(tx, own)
     if done := next((i for i in own if i in found and found[i].message), None):
         return done
-    if claims.started(tx, call_id):
+    if claims.started(tx, call_id) or _runs_elsewhere(tx, call_id, call):
         text = "The turn ended after this call had started. Whether it took effect is unknown."
     elif call.guarded or not call.counted:
         text = "The turn ended before this call ran."
@@ -170,6 +171,13 @@ def _close_call(
     if call.guarded and (call.pending is None or params.ending.status == "terminated"):
         claims.close(tx, turn, call_id, closing.id)
     return closing.id
+
+
+def _runs_elsewhere(tx: Transaction, call_id: str, call: CallState) -> bool:
+    """A terminated turn's calls are as its step planned them, so its requests are read too."""
+    own = [ids.deferred(call_id), *call.answers, *(ids.request(call_id, n) for n in (0, 1))]
+    asked = [known.pending for known in requests.many(tx, own).values()]
+    return any(p and p.request.kind in RUN_ELSEWHERE for p in (call.pending, *asked))
 
 
 def _is_hidden(tx: Transaction, params: CloseInput) -> bool:

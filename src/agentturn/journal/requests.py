@@ -24,7 +24,7 @@ from agentturn.contract.internal.payloads import (
     Verdict,
 )
 from agentturn.contract.records import AuditRecord, DecisionRecord, Page, RequestRecord
-from agentturn.contract.requests import Decision, DecisionOutcome, RequestChange, refused
+from agentturn.contract.requests import RUN_ELSEWHERE, Decision, DecisionOutcome, RequestChange, refused
 from agentturn.journal import deliveries, entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page
@@ -34,6 +34,7 @@ from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import StoredTurn
 
 _AUDIT_BATCH = 100
+_IS_FOR_ANYONE = requests.c.role.is_(None) & (requests.c.kind != "deferred")
 
 
 class _Queued(Internal):
@@ -267,6 +268,11 @@ def verdict_on(known: StoredRequest | None, decision: Decision) -> Verdict:
     if answer.by:
         reason = f"The request was already {answer.status} by {answer.by}."
         return Verdict(answer=answer, refusal=refused("already_decided", reason, answer.by))
+    if known.record.kind in RUN_ELSEWHERE:
+        code = "expired" if answer.status == "expired" else "turn_ended"
+        what = "The request has expired" if code == "expired" else "The turn has ended"
+        reason = f"{what}, and the call's outcome is recorded as unknown."
+        return Verdict(answer=answer, refusal=refused(code, reason))
     reason = {
         "expired": "The request has expired, so its call was rejected.",
         "settled": "The call's own result has arrived, so there is nothing to decide.",
@@ -307,7 +313,7 @@ def listing(
     if wanted.get("root_id") is None:
         query = query.where(by_index(requests, tx.scope, tx.postgres))
     if roles is not None:
-        query = query.where(or_(requests.c.role.is_(None), _is_for(roles)))
+        query = query.where(or_(_IS_FOR_ANYONE, _is_for(roles)))
     newest_first = wanted.get("status") != "open"
     rows, more = page(tx, query, [requests.c.key], cursor, limit, newest_first=newest_first)
     return Page(items=[_stored(tx, row).record for row in rows], next=more)

@@ -8,6 +8,7 @@ from pydantic import Field
 from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
 
 from agentturn.contract.base import JsonObject
+from agentturn.contract.client_tools import ClientTool
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Internal
@@ -52,6 +53,7 @@ class Setup(Internal):
     steers: bool = False
     """Its input may join the conversation's active turn."""
     audience: Audience | None = None
+    client_tools: list[ClientTool] = Field(default_factory=list)
     result: TurnResult | None = None
 
 

@@ -124,11 +124,17 @@ class _Follower:
         if callable(self._on_request):
             await self._on_request(request)
             return None
+        if request.kind == "deferred":  # another system answers, so nobody is asked
+            say((f"  To give its result: agentturn complete {request.request_id} RESULT", "dim"))
+            if self._on_request in ("ask", "wait"):
+                return None
+            result = await self._turn.wait()
+            return result if result.pending else None
         if self._on_request == "ask":
             with suppress(EOFError):
                 await self._ask(request, reading)
                 return None
-        how = "submit" if request.kind in ("form", "question") else "approve"
+        how = "submit" if request.kind in ("form", "question", "client_tool") else "approve"
         say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
         if self._on_request == "wait":
             return None

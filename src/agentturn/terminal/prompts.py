@@ -18,6 +18,7 @@ _TITLES = {"approval": "Approval", "form": "Form", "question": "Question"}
 _MENDABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
 _CHOICES = {
     "approval": {"y": "yes", "n": "no", "e": "edit"},
+    "client_tool": {"w": "write its result", "n": "no (it failed)"},
     "form": {"f": "fill in", "d": "decline"},
     "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no (it failed)"},
     "undo_failed": {"a": "again", "h": "hand (it was undone by hand)", "s": "skip"},

@@ -77,6 +77,8 @@ def _apply(turn: RunningTurn, index: int, outcome: CallOutcome) -> None:
     state, call = turn.state, turn.state.calls[index]
     state.usage += outcome.usage
     call.result, call.pending = outcome.result, outcome.pending
+    if outcome.pending:
+        call.overruled = False
     if outcome.child:
         call.child, call.overruled = outcome.child, False
     if outcome.patch:

@@ -25,7 +25,7 @@ from agentturn.contract.requests import (
     malformed,
     refused,
 )
-from agentturn.workflows import approvals, status
+from agentturn.workflows import approvals, deferred, status
 from agentturn.workflows.dispatch import ActivityCall, Stalled, dispatch
 from agentturn.workflows.parsing import Malformed, read_object
 from agentturn.workflows.publisher import Publisher, signal
@@ -33,7 +33,8 @@ from agentturn.workflows.state import EDITS, MAIN, UNDOING
 from agentturn.workflows.turn import RunningTurn
 
 _MAX_QUESTIONS = 10
-_RECALL, _ESCALATION = "recall", "escalation"
+_RECALL, _ESCALATION, _KEPT = "recall", "escalation", "kept"
+_GIVE_RESULTS = ("unknown_outcome", "deferred")
 _ENDING = refused("turn_ended", "The turn is ending, and its requests are closed.")
 
 
@@ -74,6 +75,12 @@ class Commands:
 
     async def _judge(self, decision: Decision) -> Verdict:
         wanted = decision.request_id
+        if self._find(wanted) is None and deferred.is_awaited(self._state, wanted):
+            async with self.lock:
+                if self._turn.ending:
+                    return Verdict(refusal=_ENDING)
+                if deferred.is_awaited(self._state, wanted):
+                    return await deferred.keep(self._turn, decision)
         if self._find(wanted) is None:
             for request in status.descendants_requests(self._turn):
                 if request.request_id == wanted:
@@ -168,7 +175,7 @@ class Commands:
             call = state.calls[key]
             call.answers.append(request.request_id)
             call.pending = answer.follow_up
-            filled_in = answer.status == "submitted" and request.kind != "unknown_outcome"
+            filled_in = answer.status == "submitted" and request.kind not in _GIVE_RESULTS
             call.overruled = not (answer.status in ("approved", "superseded") or filled_in)
         self._turn.mark_changed()
 
@@ -206,6 +213,8 @@ class Commands:
                 continue
             if due == _ESCALATION:
                 await approvals.escalate(self._turn, pending)
+            elif due == _KEPT:
+                self._apply(key, pending.request, await deferred.hand_over(self._turn, pending))
             elif due != _RECALL:
                 await self._close(key, due)
             elif answer := await approvals.recall(self._turn, pending):
@@ -216,6 +225,8 @@ class Commands:
         state, request = self._state, pending.request
         if approvals.needs_recall(pending) and not (self._turn.ending or state.final):
             return _RECALL
+        if deferred.has_result(state, pending) and not self._turn.ending:
+            return _KEPT
         if request.request_id not in state.published or self._turn.ending:
             return None
         if key != MAIN and state.drops(state.calls[key]):

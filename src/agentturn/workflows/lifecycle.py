@@ -9,7 +9,7 @@ from agentturn.contract.events import CancelRequested
 from agentturn.contract.internal.names import CLOSE, JOIN_SIGNAL, OPEN, UNKNOWN_AGENT, WAKE_SIGNAL
 from agentturn.contract.internal.payloads import Closed, CloseInput, Ending, Opened, OpenInput
 from agentturn.contract.turn import TurnResult
-from agentturn.workflows import status
+from agentturn.workflows import deferred, status
 from agentturn.workflows.dispatch import ActivityCall, Stalled
 from agentturn.workflows.publisher import Publisher, signal
 from agentturn.workflows.state import MAIN, carry
@@ -96,6 +96,7 @@ async def close_turn(
     state.timers.clear()
     if not state.turn_ref:
         return TurnResult(**dict(ending))
+    await deferred.record_accepted(turn)
     return await record_ending(turn, ending)
 
 

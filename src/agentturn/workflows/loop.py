@@ -31,7 +31,7 @@ async def run_loop(
         turn.stop(timers.run_out())
         if state.calls and all(call.result for call in state.calls) and not turn.busy:
             state.head += [call.result for call in state.calls if call.result]
-            state.calls, state.late = [], []
+            state.calls, state.late, state.kept = [], [], []
             turn.name_step()
         await commands.update_requests()
         await renew_if_long(turn, publisher)

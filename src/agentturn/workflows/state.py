@@ -115,6 +115,8 @@ class State(Internal):
     """The open requests that the journal has."""
     late: list[str] = Field(default_factory=list)
     """Calls whose result came after it had been put to a person as an unknown outcome."""
+    kept: list[str] = Field(default_factory=list)
+    """Calls whose result the journal keeps, because it came before their request was open."""
     shown: tuple[str, str | None] = ("ready", None)
     """The status and reason that the journal has."""
 

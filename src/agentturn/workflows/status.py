@@ -15,6 +15,11 @@ from agentturn.contract.turn import Snapshot, Usage
 from agentturn.workflows.turn import RunningTurn
 
 _SNAPSHOT_BYTES = 768 * KB
+_EXAMPLE_VALUES = {
+    "question": {"text": "..."},
+    "deferred": {"result": "..."},
+    "client_tool": {"result": "..."},
+}
 
 
 def own_requests(turn: RunningTurn) -> list[Request]:
@@ -115,7 +120,7 @@ def show_details(turn: RunningTurn) -> None:
         signals = " or ".join(f"`{action}`" for action in ACTIONS[request.kind])
         body: dict[str, object] = {"request_id": request.request_id, "by": "YOUR NAME"}
         if "approve" not in ACTIONS[request.kind]:
-            body["values"] = {"text": "..."} if request.kind == "question" else {}
+            body["values"] = _EXAMPLE_VALUES.get(request.kind, {})
         lines.append(
             f"- {request.kind} {_literal(request.message)}: "
             f"signal {signals} with `{json.dumps(body)}`"

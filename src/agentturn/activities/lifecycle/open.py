@@ -11,6 +11,8 @@ from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, 
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.activities.steering import is_steerable
 from agentturn.agents.middleware import DELIVERED, overrides
+from agentturn.agents import client_tools
+from agentturn.agents.agent import Agent
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
@@ -36,6 +38,8 @@ class _Busy(Exception):
 class _Joined(Exception):
     def __init__(self, result: TurnResult) -> None:
         self.ending = Ending(status=result.status, reason=result.reason, into=result.into)
+class _Invalid(AgentTurnError):
+    pass
 
 
 class _Taken(Exception):
@@ -55,6 +59,8 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
             return Opened(ending=Ending(code="turn_exists", reason=reason))
         except _Joined as joined:
             return Opened(ending=joined.ending)
+        except _Invalid as error:
+            return Opened(ending=Ending(code=error.code, reason=preview(str(error), 2000)))
         except _Busy as busy:
             if await end_if_abandoned(runtime.journal, activity.client(), busy.active):
                 continue
@@ -115,6 +121,7 @@ async def _admit(
     else:
         start = TurnInput.model_validate(params.start)
         agent = await runtime.registry.get(start.agent, start.version)
+        _check_client_tools(start, agent)
     parent = await runtime.turn(params.lineage.parent) if params.lineage else None
     audience = parent.setup.audience if parent else _audience(runtime, agent)
 
@@ -138,6 +145,16 @@ def _audience(runtime: Runtime, agent: AnyAgent) -> Audience | None:
     layers = [*runtime.middleware, *agent.middleware]
     methods = [name for name in DELIVERED if any(overrides(layer, name) for layer in layers)]
     return Audience(methods=methods, task_queue=activity.info().task_queue) if methods else None
+def _check_client_tools(start: TurnInput, agent: AnyAgent) -> None:
+    if not start.client_tools:
+        return
+    if not (isinstance(agent, Agent) and agent.client_tools):
+        fault = f"{agent.name!r} takes no client_tools. Define it with Agent(client_tools=True)."
+        raise _Invalid(fault, code="invalid_input")
+    try:
+        client_tools.as_tools(start.client_tools, agent._tools)
+    except AgentTurnError as error:
+        raise _Invalid(str(error), code=error.code) from None
 
 
 async def _enter_with_memory(hosted: HostedTurn) -> str | None:
@@ -185,6 +202,7 @@ def _create(
         own_history=start.history is not None,
         steers=start.on_busy == "steer" and not start.policy and start.history is None,
         audience=audience,
+        client_tools=start.client_tools,
         **inherited,
     )
     turn = turns.create(

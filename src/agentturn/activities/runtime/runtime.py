@@ -176,6 +176,7 @@ class HostedTurn:
             usage=usage,
             state={name: value for name, value in state.items() if name != PROGRESS_KEY},
             _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
+            _client_tools=turn.setup.client_tools,
             _history=history,
         )
 

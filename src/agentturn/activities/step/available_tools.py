@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from agentturn.activities.step.context import Step
+from agentturn.agents import client_tools
 from agentturn.agents.agent import Agent, by_name
 from agentturn.agents.context import TurnContext
 from agentturn.agents.control import StopTurn, TaskComplete
@@ -35,7 +36,8 @@ async def offer(step: Step, agent: Agent) -> Offer:
             texts.append(render(group.instructions, ctx.variables))
             for item in group.tools:
                 tools += [item] if isinstance(item, Tool) else await _supplied(item, ctx)
-    by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
+    own = by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
+    tools += client_tools.as_tools(ctx._client_tools, own)
     if agent.require_done and step.output_shape and not agent._output_shape:
         wanted = json.dumps(step.output_shape.schema)
         texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
@@ -48,6 +50,8 @@ async def find_tool(agent: Definition, name: str, ctx: TurnContext) -> Tool:
     if isinstance(agent, Agent):
         if name in agent._tools:
             return agent._tools[name]
+        if declared := next((tool for tool in ctx._client_tools if tool.name == name), None):
+            return client_tools.as_tool(declared)
         failures: list[ModelError] = []
         # Nothing records which groups showed, so only one of their tools may have this name.
         for is_topical in (False, True):

@@ -3,11 +3,13 @@
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.runtime.values import as_text
 from agentturn.activities.tools import effects
+from agentturn.activities.tools import deferred
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, Ending
 from agentturn.contract.messages import ToolMessage
+from agentturn.contract.requests import RUN_ELSEWHERE
 from agentturn.contract.turn import TurnResult, Usage
 from agentturn.journal import claims, closing, entries, events, turns, undo_notes
 from agentturn.journal.entries import Entry
@@ -25,10 +27,15 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
     call, entry_id = RecordedCall.read(tx, params), ids.part(params.result_id, "settled")
     if first := entries.find(tx, entry_id):
         return CallOutcome.model_validate(first.outcome)
+    last = call.answers[-1] if call.answers else None
     if params.child and params.child_result:
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
     elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
         return own  # the call's own late result replaces a person's answer
+    elif own and own.pending and last and last.record.status == "settled" and not params.skipped:
+        return own  # the tool has returned after all, and deferred its result
+    elif last and last.record.kind in RUN_ELSEWHERE:
+        entry, outcome = deferred.result_of(turn, call, entry_id, last)
     elif params.interrupted and (params.skipped or call.answers[-1].record.status == "cancelled"):
         text = "This call was dropped, because a message from the user interrupted the step."
         entry, outcome = call.result(entry_id, text, is_error=True)

@@ -28,12 +28,15 @@ from agentturn.activities.runtime.values import (
 from agentturn.activities.step.answers import as_output
 from agentturn.activities.step.available_tools import find_tool
 from agentturn.activities.step.stream import Stream
+from agentturn.activities.tools import deferred
 from agentturn.activities.tools.claim import is_called_off
 from agentturn.activities.tools.effects import Effect
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.agents.approval import Deny
+from agentturn.agents.client_tools import ClientMustRun
 from agentturn.agents.context import Call, ToolContext
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
+from agentturn.agents.deferred import Deferred
 from agentturn.agents.depends import Depends, Injector
 from agentturn.agents.failures import OutcomeUnknown, ToolError
 from agentturn.agents.forms import FormRequired
@@ -45,7 +48,7 @@ from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event, ToolProgress
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome, Ending
+from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome, Ending, Terms
 from agentturn.contract.limits import INLINE_BYTES, SHOWN_BYTES
 from agentturn.journal.entries import Entry
 from agentturn.journal.outages import outlast
@@ -231,6 +234,12 @@ class ToolRun:
             text = f"The call was denied{note}. {value.reason}"
             entry, outcome = call.result(result_id, as_content(text, what), is_error=True)
             return ToolOutput(outcome, entry)
+        if isinstance(value, Deferred):
+            # The entry keeps the claim, so an approved call does not start its job twice.
+            pending, large = deferred.request_for(self._hosted.turn, call, self._tool, value)
+            return ToolOutput(
+                CallOutcome(pending=pending), Entry(id=result_id, kind="value"), large
+            )
         if isinstance(value, Delegate):
             child, spec = child_of(self._hosted.turn, ids.part(result_id, "child"), value)
             child.final = final
@@ -265,6 +274,8 @@ class ToolRun:
         if self.at_most_once and self._has_acted:
             fault = "The tool ran. A form was then asked for, which would have run it again."
             return await self._failed(call, _Final(fault, code="middleware_error"))
+        for_client = needed if isinstance(needed, ClientMustRun) else None
+        arguments = _plain(for_client.arguments) if for_client else call.arguments
         pending, large = new_request(
             call.next_request_id,
             SHOWN_BYTES,
@@ -273,10 +284,13 @@ class ToolRun:
             message=str(needed),
             role=needed.form.role,
             tool=call.asked.name,
-            arguments=None if call.planned.free else call.arguments,
+            arguments=None if call.planned.free else arguments,
             schema=needed.form.shape.schema,
         )
         pending.form = needed.form.name
+        if for_client:
+            pending.update(only_for=self._hosted.turn.started_by)
+            pending.terms = Terms()  # the first release would not check the name
         pending.expires_in = seconds_in(needed.form.expires_in)
         return ToolOutput(CallOutcome(pending=pending), entries=large)
 

@@ -1,7 +1,8 @@
 """Starts or resumes a run. What can be refused is refused before the stream begins."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from ag_ui import core as ag
@@ -11,21 +12,25 @@ from pydantic import TypeAdapter, ValidationError
 
 from agentturn.console import customers
 from agentturn.console.access import User
+from agentturn.console.agui import client_tools
 from agentturn.console.agui.inputs import content_of, history_of
 from agentturn.console.agui.interrupts import choice_of, place_of
 from agentturn.console.agui.run import Run
 from agentturn.console.customers import for_customers
-from agentturn.console.inbox import check_role, decide
+from agentturn.console.inbox import Choice, check_role, decide
 from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, api_router
 from agentturn.console.starting import check_agent, start_once, turn_id_for
 from agentturn.console.visible import visible_request
 from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import Name
 
 router = api_router("AG-UI")
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
+# Each answer is under its request's id and the cursor to go on from.
+_Answers = Mapping[tuple[str, int], Callable[[RequestRecord], Choice]]
 
 
 async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput) -> Run:
@@ -35,7 +40,10 @@ async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput
         raise AgentTurnError(f"threadId: {explain(error)}", code="invalid_input") from None
     check_agent(console, agent)
     if given.resume:
-        return await _resume(console, user, thread, given)
+        answers = {place_of(entry): partial(choice_of, entry) for entry in given.resume}
+        return await _resume(console, user, thread, given, answers)
+    if results := client_tools.results(given.messages):
+        return await _resume(console, user, thread, given, results)
     latest = (await console.turns.turns(conversation_id=thread, limit=1)).items
     last = given.messages[-1] if given.messages else None
     if not isinstance(last, ag.UserMessage):
@@ -50,22 +58,25 @@ async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput
             options["variables"] = given.forwarded_props["variables"]
         if not latest and (history := history_of(given.messages[:-1])):
             options["history"] = history
+        if tools := await client_tools.declared(console, agent, given):
+            options["client_tools"] = tools
         if not user.staff:  # front ends send these unasked, so they are not refused
             options = {name: options[name] for name in options.keys() & customers.START_OPTIONS}
         await start_once(console, turn_id, agent, content_of(last), options)
     return Run(console, given, turn_id)
 
 
-async def _resume(console: Console, user: User, thread: str, given: ag.RunAgentInput) -> Run:
-    turns, entries = console.turns, given.resume or []
-    places = [place_of(entry) for entry in entries]
+async def _resume(
+    console: Console, user: User, thread: str, given: ag.RunAgentInput, answers: _Answers
+) -> Run:
+    turns, places = console.turns, list(answers)
     requests = [await visible_request(console, request_id) for request_id, _ in places]
     root = (await turns.tree(requests[0].root_id))[0]
     if root.conversation_id != thread or any(r.root_id != root.turn_id for r in requests):
         raise AgentTurnError("This thread has no such interrupt.", code="not_found")
     # One that was decided elsewhere, such as in the inbox, needs no answer and so no role.
-    waiting = [(r, e) for r, e in zip(requests, entries, strict=True) if r.status == "open"]
-    choices = [(request, choice_of(entry, request)) for request, entry in waiting]
+    pairs = zip(requests, answers.values(), strict=True)
+    choices = [(request, choose(request)) for request, choose in pairs if request.status == "open"]
     for request, _ in choices:
         check_role(console, user, request)
     outcomes = await asyncio.gather(

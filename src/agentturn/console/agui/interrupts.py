@@ -14,6 +14,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import REMOVED, UNDONE_SCHEMA
 
+PLACE = re.compile(r"([!-~]{1,255})@([0-9]{1,18})")
 _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
 
 
@@ -45,7 +46,7 @@ def _schema(request: RequestRecord) -> JsonObject | None:
 
 def place_of(entry: ag.ResumeEntry) -> tuple[str, int]:
     """The request's id and the cursor."""
-    if found := re.fullmatch(r"([!-~]{1,255})@([0-9]{1,18})", entry.interrupt_id):
+    if found := PLACE.fullmatch(entry.interrupt_id):
         return found[1], int(found[2])
     raise AgentTurnError("interruptId must be the id of an interrupt.", code="invalid_input")
 

@@ -57,6 +57,10 @@ class MessageEvents:
         streaming, self._streaming, self._chunks = self._streaming, None, []
         return [ag.TextMessageEndEvent(message_id=streaming)] if streaming else []
 
+    def reply_id(self, otherwise: str) -> str:
+        """The message that a call belongs to, if this run has seen the model's reply."""
+        return self._reply.id or otherwise
+
     def conclude(self, turn_id: str, output: object) -> list[ag.BaseEvent]:
         """A team's answer, or one given through a tool, was never a reply's text."""
         if not isinstance(output, str) or output.strip() in (

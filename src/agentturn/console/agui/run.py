@@ -9,10 +9,14 @@ from ag_ui import core as ag
 from agentturn import events
 from agentturn.client.client import TurnClient
 from agentturn.console import customers
+from agentturn.console.agui import client_tools
 from agentturn.console.agui.interrupts import interrupt
 from agentturn.console.agui.messages import MessageEvents
+from agentturn.console.inbox import runs_tool
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
+from agentturn.contract.requests import RUN_ELSEWHERE
 from agentturn.journal.paging import MAX_PAGE
 
 _WORKING = {"ready", "running", "retry_scheduled"}
@@ -29,6 +33,7 @@ class Run:
     _statuses: dict[str, str] = field(default_factory=dict)
     _open: set[str] = field(default_factory=set)
     _calls: set[str] = field(default_factory=set)
+    _client_tools: set[str] = field(default_factory=set)
 
     @property
     def turns(self) -> TurnClient:
@@ -40,13 +45,16 @@ class Run:
         try:
             async with aclosing(self.turns.get(self.turn_id).events()) as stream:
                 async for event in stream:
+                    if isinstance(event, events.TurnStarted) and event.turn_id == self.turn_id:
+                        self._client_tools = await client_tools.names_in(self.console, self.turn_id)
                     self._note(event)
                     if event.cursor <= self.after:
                         continue
                     for said in await messages.translate(event) if self._is_shown(event) else ():
                         yield said
-                    if outcome := await self._interruption(event):
-                        yield self._finished(outcome=outcome)
+                    if last := await self._interruption(event, messages):
+                        for said in last:
+                            yield said
                         return
             for said in [*messages.end_text(), *await self._ending(messages)]:
                 yield said
@@ -54,6 +62,9 @@ class Run:
             yield self._failed(error.code, str(error))
 
     def _is_shown(self, event: events.Event) -> bool:
+        is_of_call = isinstance(event, events.ToolCalled | events.ToolResult)
+        if is_of_call and getattr(event, "tool", None) in self._client_tools:
+            return False  # the front end is sent the call when it may run it
         return event.turn_id == self.turn_id and customers.sees(self.console.user, event)
 
     def _note(self, event: events.Event) -> None:
@@ -73,17 +84,28 @@ class Run:
             case events.ToolCalled() if self._is_shown(event):
                 self._calls.add(event.call_id)
 
-    async def _interruption(self, event: events.Event) -> ag.RunFinishedInterruptOutcome | None:
+    async def _interruption(
+        self, event: events.Event, messages: MessageEvents
+    ) -> list[ag.BaseEvent]:
+        """The run's last events, if the turn now waits for this user or their front end."""
         if not self._open or self._open & self.answered or _WORKING & {*self._statuses.values()}:
-            return None
+            return []
         pending = (await self.turns.inbox(root_id=self.turn_id, limit=MAX_PAGE)).items
         if len(pending) < MAX_PAGE and {r.request_id for r in pending} != self._open:
-            return None  # the stream is behind the journal, so more events are coming
+            return []  # the stream is behind the journal, so more events are coming
         user = self.console.user
         own = [request for request in pending if customers.sees(user, request)]
-        interrupts = [interrupt(user, request, event.cursor, self._calls) for request in own]
-        # While only staff can answer, a customer's run stays open.
-        return ag.RunFinishedInterruptOutcome(interrupts=interrupts) if interrupts else None
+        if asked := [request for request in own if request.kind not in RUN_ELSEWHERE]:
+            interrupts = [interrupt(user, request, event.cursor, self._calls) for request in asked]
+            return [self._finished(ag.RunFinishedInterruptOutcome(interrupts=interrupts))]
+        to_run = [r for r in own if r.kind == "client_tool" and runs_tool(self.console, user, r)]
+        if not to_run:
+            return []  # while only others can answer, the run stays open
+        to_run.sort(key=lambda request: ids.split_call(ids.call_of(request.request_id)))
+        parent = messages.reply_id(f"{self.turn_id}:{event.cursor}")
+        calls, call_ids = client_tools.calls(to_run, event.cursor, parent, self.given.messages)
+        outcome = ag.RunFinishedSuccessOutcome(pending_tool_call_ids=call_ids)
+        return [*calls, self._finished(outcome)]
 
     async def _ending(self, messages: MessageEvents) -> list[ag.BaseEvent]:
         result = await self.turns.get(self.turn_id).result()

@@ -6,11 +6,12 @@ write under it wins. They are stored, so no form may change.
 
 import hashlib
 import json
+import re
 from typing import Literal, NewType
 
 Part = Literal[
     "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
-    "left", "settled", "shared", "state",
+    "kept", "left", "settled", "shared", "state",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
 _AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
@@ -63,6 +64,17 @@ def next_request(request_id: str) -> str:
 
 def call_of(request_id: str) -> str:
     return request_id.rpartition("-")[0]
+
+
+def deferred(call_id: str) -> str:
+    """The id under which a call's result may come later. It is also that request's id."""
+    return f"{call_id}-later"
+
+
+def split_deferred(text: str) -> tuple[str, int] | None:
+    """The reply and the index of the call, if `text` has the form of a deferred id."""
+    found = re.fullmatch(r"([0-9a-f]{20}\.[0-9]{1,18})-(0|[1-9][0-9]{0,5})-later", text)
+    return (found[1], int(found[2])) if found else None
 
 
 def remembered(key: str) -> str:

@@ -154,6 +154,9 @@ class PendingRequest(Internal):
     expires_in: float | None = None
     form: str | None = None
     terms: Terms | None = None
+    final: bool = False
+    """Of a deferred call, as its tool has it. So is `ephemeral`."""
+    ephemeral: int | None = None
 
     def update(self, **fields: Any) -> None:
         self.request = self.request.model_copy(update=fields)

@@ -1,0 +1,59 @@
+"""A call that another system finishes: the request that it opens, and the result that it gets."""
+
+from agentturn.activities.asking import new_request, seconds_in
+from agentturn.activities.runtime.values import as_text
+from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.agents.deferred import Deferred
+from agentturn.agents.tool import Tool
+from agentturn.contract.base import preview
+from agentturn.contract.internal import ids
+from agentturn.contract.internal.payloads import CallOutcome, Ending, PendingRequest, Terms
+from agentturn.contract.limits import INLINE_BYTES
+from agentturn.contract.requests import OUTCOME_SCHEMA
+from agentturn.journal.entries import Entry
+from agentturn.journal.requests import StoredRequest
+from agentturn.journal.turns import StoredTurn
+
+
+def request_for(
+    turn: StoredTurn, call: RecordedCall, tool: Tool | None, deferred: Deferred
+) -> tuple[PendingRequest, list[Entry]]:
+    pending, large = new_request(
+        ids.deferred(call.params.call_id),
+        INLINE_BYTES,
+        kind="deferred",
+        turn_id=turn.id,
+        message=f"Waiting for the result of {call.asked.name}.",
+        role=deferred.role,
+        tool=call.asked.name,
+        arguments=call.arguments,
+        schema=OUTCOME_SCHEMA,
+    )
+    pending.expires_in = seconds_in(deferred.expires_in)
+    pending.terms = Terms()  # so that the first release leaves the turn to a newer worker
+    if tool:
+        pending.final, pending.ephemeral = tool.final, tool.ephemeral
+    return pending, large
+
+
+def result_of(
+    turn: StoredTurn, call: RecordedCall, entry_id: str, answer: StoredRequest
+) -> tuple[Entry, CallOutcome]:
+    """From a closed request of kind `deferred` or `client_tool`."""
+    decision = answer.record.decision
+    if decision is None:
+        why = "in time" if answer.record.status == "expired" else "before the turn ended"
+        text = f"The call started, but no result came {why}. Whether it took effect is unknown."
+        return call.result(entry_id, text, is_error=True)
+    if decision.values is None:
+        text = f"The call failed. {decision.reason or decision.comment or ''}".strip()
+        entry, outcome = call.result(entry_id, text, is_error=True)
+        if turn.setup.policy.on_tool_error == "fail_turn":
+            reason = preview(f"The tool {call.asked.name} gave an error. {text}", 2000)
+            outcome.ending = Ending(code="tool_error", reason=reason)
+        return entry, outcome
+    entry, outcome = call.result(entry_id, as_text(decision.values["result"]), is_error=False)
+    entry.ephemeral = answer.pending.ephemeral
+    if answer.pending.final:
+        entry.value, outcome.final = decision.values["result"], True
+    return entry, outcome

@@ -1,0 +1,84 @@
+"""A front end's tools. A call ends the run, and a tool message in the next run answers it."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import takewhile
+
+from ag_ui import core as ag
+
+from agentturn.console.agui.interrupts import PLACE
+from agentturn.console.inbox import Choice
+from agentturn.console.routing import Console
+from agentturn.contract.base import JsonObject
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.records import RequestRecord
+from agentturn.journal import turns
+
+
+async def declared(console: Console, agent: str, given: ag.RunAgentInput) -> list[JsonObject]:
+    """The run's tools, if the agent takes them."""
+    known = await console.turns.agents() if given.tools else []
+    if not any(record.name == agent and record.client_tools for record in known):
+        return []
+    return [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters or {}}
+        for tool in given.tools or ()
+    ]
+
+
+async def names_in(console: Console, turn_id: str) -> set[str]:
+    turn = await console.turns._records.read(turns.get, turn_id)
+    return {tool.name for tool in turn.setup.client_tools}
+
+
+def calls(
+    requests: Sequence[RequestRecord], cursor: int, parent: str, seen: Sequence[ag.Message]
+) -> tuple[list[ag.BaseEvent], list[str]]:
+    """The events and ids of the calls that the front end does not have yet.
+
+    A front end runs every call that it is sent, so one is sent only once its request is open.
+    As with an interrupt, its id carries the cursor that the next run goes on from.
+    """
+    replies = (message for message in seen if isinstance(message, ag.AssistantMessage))
+    known = {call.id.partition("@")[0] for reply in replies for call in reply.tool_calls or ()}
+    new = {f"{r.request_id}@{cursor}": r for r in requests if r.request_id not in known}
+    found: list[ag.BaseEvent] = []
+    for call_id, request in new.items():
+        found += [
+            ag.ToolCallStartEvent(
+                tool_call_id=call_id, tool_call_name=request.tool or "", parent_message_id=parent
+            ),
+            ag.ToolCallArgsEvent(tool_call_id=call_id, delta=json.dumps(request.arguments or {})),
+            ag.ToolCallEndEvent(tool_call_id=call_id),
+        ]
+    return found, list(new)
+
+
+def results(
+    messages: Sequence[ag.Message],
+) -> dict[tuple[str, int], Callable[[RequestRecord], Choice]]:
+    """From the tool messages at the end, by the request's id and the cursor."""
+    last = takewhile(lambda message: isinstance(message, ag.ToolMessage), reversed(messages))
+    return {
+        (place[1], int(place[2])): partial(_choice, message)
+        for message in last
+        if isinstance(message, ag.ToolMessage) and (place := PLACE.fullmatch(message.tool_call_id))
+    }
+
+
+def _choice(message: ag.ToolMessage, request: RequestRecord) -> Choice:
+    if request.kind != "client_tool":
+        raise AgentTurnError(
+            "Answer an interrupt with `resume`, not with a tool message.", code="invalid_input"
+        )
+    parts = (
+        [ag.TextPart(text=message.content)] if isinstance(message.content, str) else message.content
+    )
+    texts = [part.text for part in parts if isinstance(part, ag.TextPart)]
+    if len(texts) < len(parts):
+        reason = "A tool message's content must be text. Give a file by its URL."
+        raise AgentTurnError(reason, code="invalid_input")
+    if message.error:
+        return Choice(action="reject", reason="\n".join(filter(None, [message.error, *texts])))
+    return Choice(action="submit", values={"result": "\n".join(texts)})
