@@ -211,9 +211,12 @@ async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> As
 
 
 def _record(agent: AnyAgent) -> AgentRecord:
-    tools = list(getattr(agent, "_tools", ()))
     return AgentRecord(
-        name=agent.name, version=agent.version, description=agent.description, tools=tools
+        name=agent.name,
+        version=agent.version,
+        description=agent.description,
+        tools=list(getattr(agent, "_tools", ())),
+        client_tools=getattr(agent, "client_tools", False),
     )
 
 

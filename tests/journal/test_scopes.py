@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from agentturn import Agent, AgentTurnError, ToolContext, TurnClient, TurnHandle, tool
+from agentturn.contract.internal import ids
 from agentturn.journal import tables
 from agentturn.testing import call
 from tests.children.cast import above, following
@@ -39,6 +40,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnClient.get": lambda: turns.get(turn).snapshot(),
         "TurnClient.inbox": lambda: turns.inbox(status=None, root_id=turn),
         "TurnClient.request": lambda: turns.request(request),
+        "TurnClient.complete": lambda: turns.complete(ids.deferred(ids.call_of(request)), result=1),
         "TurnClient.decide": lambda: turns.decide(request, "approve", by="eve"),
         "TurnClient.turns": lambda: turns.turns(conversation_id=conversation),
         "TurnClient.tree": lambda: turns.tree(turn),

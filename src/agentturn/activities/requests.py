@@ -188,7 +188,8 @@ def _accept(
 ) -> Verdict:
     pending, approves = known.pending, decision.action == "approve"
     answer = Answer(status=_STATUS[decision.action], by=decision.by, message=checked.message)
-    remaining, large = pending.outstanding - 1 if approves and pending.terms else None, []
+    remaining = pending.outstanding - 1 if approves and pending.terms else None
+    large: list[Entry] = []
     if checked.edit:
         answer.follow_up, large = successor(tx, turn, pending.request, decision.by, *checked.edit)
         if answer.follow_up:

@@ -60,7 +60,7 @@ def run(
     ] = "reject",
     client_tools: Annotated[
         str | None,
-        Option(metavar="JSON", help="Tools that you run: [{name, description, parameters}]."),
+        Option(metavar="JSON", help="A list of tools that you run yourself."),
     ] = None,
     directory: o.KeepIn = None,
     detach: Annotated[bool, Option("--detach", help="Only start it, and print its id.")] = False,

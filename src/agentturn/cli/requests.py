@@ -19,6 +19,13 @@ from agentturn.terminal.program import Exit
 from agentturn.terminal.prompts import show_request, user_name
 from agentturn.terminal.screen import local_time, one_line, out, say
 
+_ONLY_FIELD = {
+    "question": "text",
+    "deferred": "result",
+    "client_tool": "result",
+    "unknown_outcome": "result",
+    "undo_failed": "note",
+}
 _DONE = {"approve": "Approved.", "reject": "Rejected.", "submit": "Submitted."}
 
 
@@ -137,13 +144,7 @@ def _write(text: str) -> None:
 
 def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:
     """`NAME=VALUE` pairs, each typed by the request's schema, a JSON object, or a bare answer."""
-    only = {
-        "question": "text",
-        "deferred": "result",
-        "client_tool": "result",
-        "unknown_outcome": "result",
-        "undo_failed": "note",
-    }.get(request.kind)
+    only = _ONLY_FIELD.get(request.kind)
     if only and not words[0].startswith(("{", f"{only}=")):
         words = [f"{only}={' '.join(words)}"]
     fields = fields_of(request.schema_)

@@ -140,6 +140,8 @@ class AgentRecord(Received):
     version: str
     description: str
     tools: list[str] = Field(default_factory=list)
+    client_tools: bool = False
+    """Whether it takes tools that its caller runs."""
 
 
 class Erased(Received):

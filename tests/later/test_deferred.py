@@ -1,0 +1,134 @@
+"""A callback that comes on time, early, twice, late, or with no worker up."""
+
+import asyncio
+import uuid
+
+import pytest
+
+from agentturn import AgentTurnError, Deferred, DefinitionError
+from tests.cli.running import Shell
+from tests.later.jobs import AGENTS, calls, gates, started
+from tests.support.site import events_of, messages_of, pending, until
+
+
+async def begin(turns, tool="job", agent="jobs", **arguments):
+    """A turn whose tool has started, the job's name and its deferred id."""
+    name = uuid.uuid4().hex
+    text = calls((tool, {"name": name} | arguments))
+    handle = await turns.start(agent, calls(("jobs", {"input": text})) if agent == "boss" else text)
+    if tool == "guarded_job":
+        [approval] = await pending(handle)
+        early = await turns.complete(approval.request_id[:-1] + "later", result="Unapproved.")
+        assert early.code == "unknown_request"
+        await handle.approve(approval, by="maria")
+    return handle, name, (await until(lambda: started[name]))[0]
+
+
+async def output(handle):
+    return (await handle.result()).output
+
+
+@pytest.mark.parametrize("tool", ["job", "local_job", "guarded_job"])
+async def test_the_first_result_counts(turns, tool):
+    handle, name, deferred_id = await begin(turns, tool)
+    [request] = await pending(handle)
+    assert (request.kind, request.request_id, request.tool) == ("deferred", deferred_id, tool)
+    assert (await handle.approve(request, by="maria")).code == "wrong_action"
+    assert (await handle.submit(request, {"other": 1}, by="maria")).code == "invalid_values"
+
+    outcomes = await asyncio.gather(
+        *(turns.complete(deferred_id, result=f"r{n}", command_id=f"c{n}") for n in range(3))
+    )
+    [first] = [n for n, outcome in enumerate(outcomes) if outcome.outcome == "accepted"]
+    assert [o.code for o in outcomes if o.code] == ["already_decided"] * 2
+    assert await output(handle) == f"r{first}"
+    assert await turns.complete(deferred_id, result="", command_id=f"c{first}") == outcomes[first]
+    assert (await turns.complete(deferred_id, error="No.")).code == "already_decided"
+    assert started[name] == [deferred_id]
+    kinds = [e.type for e in await events_of(handle) if e.type.startswith(("tool", "request"))]
+    assert kinds[-3:] == ["request_opened", "request_closed", "tool_result"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "expected"),
+    [
+        ("job", {"result": None}, "null"),
+        ("job", {"error": "Sold out."}, "!The call failed. Sold out."),
+        ("last_job", {"result": {"seats": 2}}, {"seats": 2}),
+    ],
+)
+async def test_what_the_call_gets(turns, tool, given, expected):
+    handle, _, deferred_id = await begin(turns, tool)
+    await pending(handle)
+    await turns.complete(deferred_id, **given)
+    assert await output(handle) == expected
+
+
+@pytest.mark.parametrize(
+    ("tool", "agent", "then"),
+    [
+        ("job", "jobs", "defer"),
+        ("local_job", "jobs", "defer"),
+        ("job", "boss", "defer"),
+        ("guarded_job", "jobs", "lose"),
+    ],
+)
+async def test_a_result_that_comes_before_the_tool_returns_is_kept(turns, tool, agent, then):
+    handle, name, deferred_id = await begin(turns, tool, agent, then=then)
+    assert (await turns.complete(deferred_id, result="Early.")).outcome == "accepted"
+    assert (await turns.complete(deferred_id, result="Again.")).code == "already_decided"
+    gates[name].set()
+    assert (await output(handle)).endswith("Early.")
+
+
+async def test_a_result_settles_an_unknown_outcome(turns):
+    handle, name, deferred_id = await begin(turns, "guarded_job", then="lose")
+    gates[name].set()
+    assert (await pending(handle))[0].kind == "unknown_outcome"
+    assert (await turns.complete(deferred_id, result="It went.")).outcome == "accepted"
+    assert (await output(handle)).endswith("It went.")
+
+
+async def test_after_expiry_the_outcome_is_unknown(turns):
+    handle, _, deferred_id = await begin(turns, seconds=1)
+    assert "Whether it took effect is unknown" in await output(handle)
+    assert (await turns.complete(deferred_id, result="Late.")).code == "expired"
+
+
+async def test_after_the_turns_end_the_outcome_is_unknown(turns):
+    handle, _, deferred_id = await begin(turns)
+    await pending(handle)
+    await handle.cancel()
+    await handle.result()
+    assert (await turns.complete(deferred_id, result="Late.")).code == "turn_ended"
+    [result] = await messages_of(turns, handle.id, "tool")
+    assert "Whether it took effect is unknown" in result.text
+
+
+async def test_a_result_waits_for_a_worker(site):
+    async with site.worker(*AGENTS):
+        handle, _, deferred_id = await begin(site.turns)
+        await pending(handle)
+    assert (await site.turns.complete(deferred_id, result="First.")).outcome == "queued"
+    assert (await site.turns.complete(deferred_id, result="Second.")).code == "already_queued"
+    await site.host(*AGENTS)
+    assert await output(handle) == "First."
+
+
+async def test_bad_input_loses_nothing_and_the_command_line_completes(shared):
+    handle, _, deferred_id = await begin(turns := shared.turns)
+    await pending(handle)
+    for wrong in ("nonsense", None, deferred_id.replace("-0-", "-1-"), f"{'0' * 20}.1-0-later"):
+        with pytest.raises(AgentTurnError, match=r"ctx\.deferred_id") as raised:
+            await turns.complete(wrong, result=1)
+        assert raised.value.code == "not_found"
+    for given in ({}, {"result": 1, "error": "x"}, {"result": object()}, {"result": "x" * 10**6}):
+        with pytest.raises(AgentTurnError) as raised:
+            await turns.complete(deferred_id, **given)
+        assert raised.value.code == "invalid_input"
+    with pytest.raises(DefinitionError, match="expires_in"):
+        Deferred(expires_in=5)
+
+    async with Shell(shared.directory, shared.env) as shell:
+        assert (await shell.run("complete", deferred_id, "Seat 4A")).code == 0
+    assert await output(handle) == "Seat 4A"
