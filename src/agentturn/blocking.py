@@ -131,6 +131,7 @@ class SyncTurnClient:
 
     inbox = _blocking(TurnClient.inbox)
     decide = _blocking(TurnClient.decide)
+    complete = _blocking(TurnClient.complete)
 
     def close(self) -> None:
         """Close its connections and end its thread. Calls that are still waiting raise."""

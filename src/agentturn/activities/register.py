@@ -4,8 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentturn.activities import deliveries, requests, steering
-from agentturn.activities import completions, requests
+from agentturn.activities import completions, deliveries, requests, steering
 from agentturn.activities.delegation.choose import choose_action
 from agentturn.activities.deliveries import then_deliver
 from agentturn.activities.lifecycle.backlog import Backlog

@@ -24,7 +24,13 @@ from agentturn.contract.internal.payloads import (
     Verdict,
 )
 from agentturn.contract.records import AuditRecord, DecisionRecord, Page, RequestRecord
-from agentturn.contract.requests import RUN_ELSEWHERE, Decision, DecisionOutcome, RequestChange, refused
+from agentturn.contract.requests import (
+    RUN_ELSEWHERE,
+    Decision,
+    DecisionOutcome,
+    RequestChange,
+    refused,
+)
 from agentturn.journal import deliveries, entries, events, tables, turns
 from agentturn.journal.entries import Entry
 from agentturn.journal.paging import page

@@ -10,9 +10,9 @@ from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.activities.steering import is_steerable
-from agentturn.agents.middleware import DELIVERED, overrides
 from agentturn.agents import client_tools
 from agentturn.agents.agent import Agent
+from agentturn.agents.middleware import DELIVERED, overrides
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
@@ -38,6 +38,8 @@ class _Busy(Exception):
 class _Joined(Exception):
     def __init__(self, result: TurnResult) -> None:
         self.ending = Ending(status=result.status, reason=result.reason, into=result.into)
+
+
 class _Invalid(AgentTurnError):
     pass
 
@@ -145,6 +147,8 @@ def _audience(runtime: Runtime, agent: AnyAgent) -> Audience | None:
     layers = [*runtime.middleware, *agent.middleware]
     methods = [name for name in DELIVERED if any(overrides(layer, name) for layer in layers)]
     return Audience(methods=methods, task_queue=activity.info().task_queue) if methods else None
+
+
 def _check_client_tools(start: TurnInput, agent: AnyAgent) -> None:
     if not start.client_tools:
         return
