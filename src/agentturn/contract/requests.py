@@ -59,7 +59,15 @@ class Request(Received):
 
     request_id: str
     kind: OneOf[
-        Literal["approval", "form", "question", "unknown_outcome", "undo_failed", "deferred", "client_tool"]
+        Literal[
+            "approval",
+            "form",
+            "question",
+            "unknown_outcome",
+            "undo_failed",
+            "deferred",
+            "client_tool",
+        ]
     ]
     turn_id: str
     message: str

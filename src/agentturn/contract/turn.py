@@ -6,8 +6,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from typing_extensions import TypeVar
 
 from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
-from agentturn.contract.endings import Ended
 from agentturn.contract.client_tools import ClientTools
+from agentturn.contract.endings import Ended
 from agentturn.contract.messages import Content, Message, says_something, without_system_messages
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request

@@ -11,11 +11,13 @@ from agentturn.activities.runtime.values import as_plain_data, checked_json
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.agents.approval import Deny
 from agentturn.agents.control import Delegate, TaskComplete
+from agentturn.agents.deferred import Deferred
 from agentturn.agents.failures import OutcomeUnknown
 from agentturn.agents.tool import Tool
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import CallOutcome
+from agentturn.contract.requests import Decision
 from agentturn.journal import undos
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
@@ -53,7 +55,8 @@ class Effect:
             is_failure = isinstance(error, Exception)
             self.is_unknown |= not is_failure or isinstance(error, OutcomeUnknown | TimeoutError)
             raise
-        if isinstance(value, Delegate | Deny):
+        self.is_unknown |= isinstance(value, Deferred)  # until its result comes
+        if isinstance(value, Deferred | Delegate | Deny):
             return value
         return self._keep(value, changed)
 
@@ -97,6 +100,19 @@ def note_outside_result(
     """A person or a child turn says that the call succeeded."""
     if call.planned.undoable:
         note_success(tx, turn, call, Returned(value=value), outcome)
+
+
+def note_decision(
+    tx: Transaction,
+    turn: StoredTurn,
+    call: RecordedCall,
+    decision: Decision | None,
+    outcome: CallOutcome,
+) -> None:
+    if decision and decision.values is not None:
+        note_outside_result(tx, turn, call, decision.values["result"], outcome)
+    elif decision:
+        note_failure(tx, call)
 
 
 def note_failure(tx: Transaction, call: RecordedCall) -> None:

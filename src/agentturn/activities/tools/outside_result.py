@@ -2,8 +2,7 @@
 
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.runtime.values import as_text
-from agentturn.activities.tools import effects
-from agentturn.activities.tools import deferred
+from agentturn.activities.tools import deferred, effects
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
@@ -36,6 +35,7 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
         return own  # the tool has returned after all, and deferred its result
     elif last and last.record.kind in RUN_ELSEWHERE:
         entry, outcome = deferred.result_of(turn, call, entry_id, last)
+        effects.note_decision(tx, turn, call, last.record.decision, outcome)
     elif params.interrupted and (params.skipped or call.answers[-1].record.status == "cancelled"):
         text = "This call was dropped, because a message from the user interrupted the step."
         entry, outcome = call.result(entry_id, text, is_error=True)
@@ -47,10 +47,7 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
     else:
         text, is_error = _from_answer(call.answers[-1])
         entry, outcome = call.result(entry_id, text, is_error=is_error)
-        if (decision := call.answers[-1].record.decision) and decision.values is not None:
-            effects.note_outside_result(tx, turn, call, decision.values["result"], outcome)
-        elif decision:
-            effects.note_failure(tx, call)
+        effects.note_decision(tx, turn, call, call.answers[-1].record.decision, outcome)
     entry.outcome = outcome.dump()
     entries.add(tx, turn, entry)
     if claims.started(tx, params.call_id):  # so that no attempt, and no reset, can run it now
