@@ -54,6 +54,7 @@ from .contract.records import MessageRecord as MessageRecord
 from .contract.records import Page as Page
 from .contract.records import RequestRecord as RequestRecord
 from .contract.records import TurnRecord as TurnRecord
+from .contract.records import UsageRecord as UsageRecord
 from .contract.requests import DecisionOutcome as DecisionOutcome
 from .contract.requests import Request as Request
 from .contract.requests import RequestChange as RequestChange
@@ -67,6 +68,7 @@ from .contract.undo import Undo as Undo
 from .contract.undo import UndoProgress as UndoProgress
 from .embedded.local import ask as ask
 from .embedded.local import local as local
+from .models.prices import Price as Price
 from .plugin import AgentTurnPlugin as AgentTurnPlugin
 from .steps import run_agent as run_agent
 from .teams.team import Team as Team

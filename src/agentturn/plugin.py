@@ -32,6 +32,7 @@ from agentturn.contract.records import AgentRecord
 from agentturn.journal import abandoned, catalogue
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
+from agentturn.models.prices import Price, Prices
 from agentturn.settings import Settings
 from agentturn.workflows.delivery import Delivery
 from agentturn.workflows.versioning import UPGRADING
@@ -48,6 +49,7 @@ class PluginOptions(TypedDict, total=False):
     middleware: Sequence[Middleware]
     listeners: Sequence[Listener]
     overrides: Mapping[Provider, Provider] | None
+    prices: Mapping[str, Price] | None
     max_model_calls: int | None
     max_tool_calls: int | None
     telemetry: bool
@@ -67,6 +69,7 @@ class AgentTurnPlugin(SimplePlugin):
         middleware: For all agents. At equal priority it is outside an agent's own.
         listeners: Functions that get each event that this worker writes.
         overrides: Providers to use in place of those that tools name in `Depends`.
+        prices: By a model's name. They add to those of genai-prices, or override them.
         max_model_calls: How many steps this worker takes at once.
         max_tool_calls: How many tools it runs at once.
         telemetry: Make OpenTelemetry spans and metrics, for the process's global providers.
@@ -85,6 +88,7 @@ class AgentTurnPlugin(SimplePlugin):
         middleware: Sequence[Middleware] = (),
         listeners: Sequence[Listener] = (),
         overrides: Mapping[Provider, Provider] | None = None,
+        prices: Mapping[str, Price] | None = None,
         max_model_calls: int | None = None,
         max_tool_calls: int | None = None,
         telemetry: bool = False,
@@ -105,7 +109,7 @@ class AgentTurnPlugin(SimplePlugin):
             raise DefinitionError("transcript_cache_mb must be 0 or more.")
         if telemetry:
             import_module("agentturn.otel")  # says what to install, if anything is missing
-        registry = Registry(agents, loader)
+        registry, price_list = Registry(agents, loader), Prices(prices)
         url = database_url or Settings().database_url
 
         def build(
@@ -127,6 +131,7 @@ class AgentTurnPlugin(SimplePlugin):
                 registry=registry,
                 middleware=layers,
                 overrides=overrides or {},
+                prices=price_list,
                 tuning=Tuning(
                     heartbeat_seconds=heartbeat_timeout.total_seconds(),
                     history_events=max_history_events,

@@ -15,7 +15,7 @@ from tests.models.provider import DONE, ask
     ("variables", "name"),
     [
         ({"OPENAI_API_KEY": "k", "ANTHROPIC_API_KEY": "k"}, "openai:gpt-6.2-sol"),
-        ({"OPENAI_API_KEY": " ", "ANTHROPIC_API_KEY": "k"}, "anthropic:claude-opus-5-6"),
+        ({"OPENAI_API_KEY": " ", "ANTHROPIC_API_KEY": "k"}, "anthropic:claude-opus-5-5"),
         ({"GEMINI_API_KEY": "k"}, "google:gemini-4-hydrogen"),
         ({"OPENAI_BASE_URL": "http://127.0.0.1:1"}, "openai-chat:gpt-6.2-sol"),
         ({"OPENAI_API_KEY": "k", "AGENTTURN_MODEL": " OpenAI-chat: a:7b\n"}, "openai-chat:a:7b"),

@@ -9,6 +9,7 @@ from agentturn.cli.scope import connect
 from agentturn.client.client import TurnClient
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.messages import AssistantMessage, Message, Text, ToolMessage
+from agentturn.contract.money import written
 from agentturn.contract.records import MessageRecord, TimelineItem, TurnRecord
 from agentturn.journal.paging import MAX_PAGE
 from agentturn.terminal import follow
@@ -78,7 +79,9 @@ def _show_heading(turn: TurnRecord) -> None:
         "Parent": turn.parent_id,
     }
     if result := turn.result:
-        facts["Usage"] = ", ".join(f"{count:,} {words(name)}" for name, count in result.usage)
+        counts = result.usage.model_dump(exclude={"cost"})
+        facts["Usage"] = ", ".join(f"{n:,} {words(name)}" for name, n in counts.items())
+        facts["Cost"] = written(result.usage.cost) if result.usage.cost else None
         facts["Output"] = None if result.output is None else as_text(result.output)
     for label, text in facts.items():
         if text:

@@ -4,7 +4,7 @@ import copy
 import time
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Self, Unpack
 
 from temporalio.client import Client
@@ -20,6 +20,7 @@ from agentturn.client.erasure import erase
 from agentturn.client.errors import explained
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
+from agentturn.client.usage import usage_report
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
@@ -31,10 +32,12 @@ from agentturn.contract.records import (
     AuditRecord,
     ConversationRecord,
     Erased,
+    GroupBy,
     Page,
     RequestRecord,
     TimelineItem,
     TurnRecord,
+    UsageRecord,
 )
 from agentturn.contract.requests import DecisionFields, DecisionOutcome
 from agentturn.contract.scopes import narrowed
@@ -318,6 +321,20 @@ class TurnClient:
             raise AgentTurnError(fault, code="invalid_input")
         key = None if conversation_id is None else self._conversation(conversation_id)
         return await erase(self._whole_temporal, self._records, key)
+
+    async def usage(
+        self,
+        group_by: GroupBy = "scope",
+        *,
+        since: date | None = None,
+        until: date | None = None,
+        agents: Collection[str] | None = None,
+    ) -> list[UsageRecord]:
+        """What model calls have used and cost, from the UTC day `since` to the one before `until`.
+
+        A child's calls count under its own agent. With `agents`, only theirs count.
+        """
+        return await usage_report(self._records, group_by, since, until, agents)
 
     async def agents(self) -> list[AgentRecord]:
         """The agents that workers have announced."""

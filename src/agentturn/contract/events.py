@@ -103,6 +103,8 @@ class ModelCompleted(_Event):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cost: float | None = None
+    """In US dollars. `None` if a model that answered has no price."""
     model: str | None = None
     """The one that answered, which middleware or a fallback may have chosen."""
 

@@ -43,6 +43,8 @@ class Policy(Sent):
     max_input_tokens: NonNegativeInt | None = None
     max_output_tokens: NonNegativeInt | None = None
     max_total_tokens: NonNegativeInt | None = None
+    max_cost: float | None = Field(default=None, ge=0, le=1e12)
+    """In US dollars. Every model that the turn asks then needs a price."""
     max_tool_calls: NonNegativeInt | None = None
     max_working_seconds: float | None = Field(default=None, ge=0)
     """Time spent working. Waiting for a person does not count."""

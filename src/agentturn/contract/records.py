@@ -1,7 +1,7 @@
 """What a caller reads from the journal."""
 
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, Literal, TypeVar
 
 from pydantic import Field
 
@@ -12,6 +12,7 @@ from agentturn.contract.turn import Status, TurnResult
 from agentturn.contract.undo import UndoProgress
 
 Item = TypeVar("Item")
+GroupBy = Literal["scope", "agent", "model", "day"]
 
 
 class Page(Received, Generic[Item]):
@@ -131,6 +132,19 @@ class ConversationRecord(Received):
     """The start of the latest turn's input."""
     active_turn_id: str | None
     updated_at: datetime
+
+
+class UsageRecord(Received):
+    """What the model calls of one scope, agent, model or UTC day have used."""
+
+    group: str
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    cost: float
+    """In US dollars, without the `unpriced_calls`."""
+    unpriced_calls: int
 
 
 class AgentRecord(Received):

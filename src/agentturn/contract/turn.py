@@ -1,5 +1,7 @@
 """A turn's input, snapshot and result."""
 
+from collections.abc import Callable
+from operator import add, not_
 from typing import Any, Generic, Literal, Self, get_args
 
 from pydantic import Field, ValidationError, field_validator, model_validator
@@ -9,6 +11,7 @@ from agentturn.contract.base import JsonObject, OneOf, Received, Sent, explain
 from agentturn.contract.client_tools import ClientTools
 from agentturn.contract.endings import Ended
 from agentturn.contract.messages import Content, Message, says_something, without_system_messages
+from agentturn.contract.money import in_dollars, in_picos
 from agentturn.contract.policy import Policy
 from agentturn.contract.requests import Name, Request
 from agentturn.contract.scopes import Scope
@@ -79,13 +82,26 @@ class Usage(Received):
     output_tokens: int = 0
     model_calls: int = 0
     tool_calls: int = 0
+    # Left out of JSON at zero, so that a turn of the first release ends with the same payload.
+    cached_tokens: int = Field(default=0, exclude_if=not_)
+    """The part of `input_tokens` that was read from the provider's cache."""
+    cost: float = Field(default=0, exclude_if=not_)
+    """In US dollars, without the `unpriced_calls`."""
+    unpriced_calls: int = Field(default=0, exclude_if=not_)
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> Self:
-        return type(self)(**{name: count + getattr(other, name) for name, count in self})
+        return self._combined(other, add)
+
+    def _beyond(self, other: "Usage") -> Self:
+        return self._combined(other, lambda mine, theirs: max(mine - theirs, 0))
+
+    def _combined(self, other: "Usage", how: Callable[[int, int], int]) -> Self:
+        counts = {name: how(count, getattr(other, name)) for name, count in self if name != "cost"}
+        return type(self)(**counts, cost=in_dollars(how(in_picos(self.cost), in_picos(other.cost))))
 
 
 class TurnResult(Received, Generic[Output]):

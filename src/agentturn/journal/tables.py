@@ -110,6 +110,35 @@ turns = Table(
     sqlite_autoincrement=True,  # workers cache turns by key, so no key may come back
 )
 
+# Ahead of `entries`, so that it is emptied after them, once nothing can be counted from them.
+usage = Table(
+    "agentturn_usage",
+    metadata,
+    Column("turn", Key, primary_key=True, autoincrement=False),
+    Column("day", Integer, primary_key=True, autoincrement=False),  # since 1970, in UTC
+    Column("model", Text, primary_key=True),
+    _scope(),
+    Column("agent", Text, nullable=False),
+    Column("model_calls", BigInteger, nullable=False),
+    Column("unpriced_calls", BigInteger, nullable=False),
+    Column("input_tokens", BigInteger, nullable=False),
+    Column("output_tokens", BigInteger, nullable=False),
+    Column("cached_tokens", BigInteger, nullable=False),
+    Column("picos", BigInteger, nullable=False),  # the cost, in trillionths of a dollar
+    sqlite_with_rowid=False,
+)
+
+# For each fork, the conversations that its copy has messages of. Erasing one erases the fork.
+forks = Table(
+    "agentturn_forks",
+    metadata,
+    Column("turn", Key, primary_key=True, autoincrement=False),
+    Column("conversation", Text, primary_key=True, index=True),
+)
+
+# The steps that the first release recorded, until `usage` has their calls.
+UNCOUNTED = text("counted IS NULL AND kind = 'link'")
+
 entries = Table(
     "agentturn_entries",
     metadata,
@@ -120,7 +149,11 @@ entries = Table(
     Column("listed", Boolean, nullable=False),
     Column("at", Double, nullable=False),
     *_content(),
+    Column("counted", Boolean),
     Index("ix_agentturn_entries_turn", "turn", "key"),
+    Index(
+        "ix_agentturn_entries_uncounted", "key", sqlite_where=UNCOUNTED, postgresql_where=UNCOUNTED
+    ),
 )
 
 events = Table(

@@ -193,6 +193,7 @@ class _Reader:
         draft.input_tokens += usage["input_tokens"] + usage["cache_creation_input_tokens"] + cached
         draft.output_tokens += usage["output_tokens"]
         draft.cached_tokens += cached
+        draft.cache_write_tokens += usage["cache_creation_input_tokens"]
         return self._reason
 
     def _open(self, index: int, block: JsonObject) -> None:

@@ -52,6 +52,10 @@ class ModelReply:
     """The calls of a reply that is truncated or blocked never run."""
     model: str = ""
     """The name of the model that answered. Left empty, it is the one that was asked."""
+    cache_write_tokens: int = 0
+    """The part of `input_tokens` that was written to the provider's cache."""
+    cost: float | None = None
+    """In US dollars, if the model has a price. The runtime sets it before middleware sees it."""
 
 
 class ModelError(AgentTurnError):

@@ -186,6 +186,7 @@ class ChatReader:
             self._draft.input_tokens = usage.get("prompt_tokens") or 0
             self._draft.output_tokens = usage.get("completion_tokens") or 0
             self._draft.cached_tokens = next(filter(None, cached), 0)
+            self._draft.cache_write_tokens = details.get("cache_write_tokens") or 0
 
 
 def _text_key(detail: JsonObject) -> str | None:

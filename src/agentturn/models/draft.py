@@ -56,7 +56,7 @@ class Draft:
         self.finish: Finish | None = None
         self.prefix: str | None = None
         """Set when the provider takes the pieces back only after this same prefix."""
-        self.input_tokens = self.output_tokens = self.cached_tokens = 0
+        self.input_tokens = self.output_tokens = self.cached_tokens = self.cache_write_tokens = 0
         self._on_delta = on_delta
         self._calls = self._bytes = 0
         self._citations: dict[Citation, None] = {}
@@ -114,7 +114,12 @@ class Draft:
             native = Native(provider=provider, model=model, data=data)
             message = message.model_copy(update={"native": native})
         return ModelReply(
-            message, self.input_tokens, self.output_tokens, self.cached_tokens, self.finish
+            message,
+            self.input_tokens,
+            self.output_tokens,
+            self.cached_tokens,
+            self.finish,
+            cache_write_tokens=self.cache_write_tokens,
         )
 
     def _grow(self, size: int) -> None:

@@ -19,7 +19,7 @@ class Fallback(Model):
 
     def __init__(self, primary: str | Model, *others: str | Model) -> None:
         self._models = (primary, *others)
-        self.name = " or ".join(map(name_of, self._models))
+        self.name = " or ".join(map(name_of, self._models))  # `Prices` splits it again
 
     async def reply(self, request: ModelRequest) -> ModelReply:
         race = _Race(request)

@@ -190,7 +190,9 @@ class _Reader:
         usage = body.get("usage") or {}
         draft.input_tokens = usage.get("input_tokens") or 0
         draft.output_tokens = usage.get("output_tokens") or 0
-        draft.cached_tokens = (usage.get("input_tokens_details") or {}).get("cached_tokens") or 0
+        details = usage.get("input_tokens_details") or {}
+        draft.cached_tokens = details.get("cached_tokens") or 0
+        draft.cache_write_tokens = details.get("cache_write_tokens") or 0
         draft.finish = finish
 
     def _set_commentary_aside(self, items: dict[int, JsonObject]) -> None:

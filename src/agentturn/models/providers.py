@@ -86,7 +86,7 @@ ANTHROPIC = Provider(
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
     "ANTHROPIC_BASE_URL",
     "https://api.anthropic.com",
-    "claude-opus-5-6",
+    "claude-opus-5-5",
 )
 GOOGLE = Provider(
     ("GOOGLE_API_KEY", "GEMINI_API_KEY"),

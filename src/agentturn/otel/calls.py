@@ -56,11 +56,15 @@ class CallTelemetry(Middleware):
                     "gen_ai.usage.input_tokens": reply.input_tokens,
                     "gen_ai.usage.output_tokens": reply.output_tokens,
                     "gen_ai.usage.cache_read.input_tokens": reply.cached_tokens,
+                    "gen_ai.usage.cache_creation.input_tokens": reply.cache_write_tokens,
+                    **spans.present({"agentturn.cost": reply.cost}),
                     "gen_ai.response.finish_reasons": [_FINISHES.get(reply.finish, finish)],
                 }
             )
         meters.tokens.record(reply.input_tokens, labels | {"gen_ai.token.type": "input"})
         meters.tokens.record(reply.output_tokens, labels | {"gen_ai.token.type": "output"})
+        if reply.cost is not None:
+            meters.cost.add(reply.cost, labels)
         return reply
 
     async def around_tool(self, ctx: ToolContext, call: Call, call_next: NextTool) -> Any:

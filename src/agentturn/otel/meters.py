@@ -26,6 +26,7 @@ tokens = _meter.create_histogram(
     "Input and output tokens of each reply.",
     explicit_bucket_boundaries_advisory=_TOKENS,
 )
+cost = _meter.create_counter("agentturn.cost", "USD", "What the replies with a price have cost.")
 tool_seconds = _meter.create_histogram(
     "agentturn.tool.duration",
     "s",

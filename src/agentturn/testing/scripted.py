@@ -39,6 +39,7 @@ def reply(
     input_tokens: int = 10,
     output_tokens: int = 5,
     cached_tokens: int = 0,
+    cache_write_tokens: int = 0,
     chunks: Sequence[str] | None = None,
     finish: Literal["stop", "truncated", "blocked"] = "stop",
     error: BaseException | None = None,
@@ -49,7 +50,14 @@ def reply(
     elif text and text != "".join(chunks):
         raise ValueError("The chunks do not add up to the text. Give one or the other.")
     message = AssistantMessage(content="".join(chunks), reasoning=reasoning, tool_calls=list(calls))
-    result = ModelReply(message, input_tokens, output_tokens, cached_tokens, finish)
+    result = ModelReply(
+        message,
+        input_tokens,
+        output_tokens,
+        cached_tokens,
+        finish,
+        cache_write_tokens=cache_write_tokens,
+    )
     return Reply(result, chunks, error)
 
 

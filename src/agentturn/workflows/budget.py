@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from agentturn.contract.base import JsonObject
-from agentturn.contract.internal.budget import TOKENS, tokens_exceeded
+from agentturn.contract.internal.budget import TOKENS, spending_exceeded
 from agentturn.contract.internal.payloads import Ending
+from agentturn.contract.money import in_dollars, in_picos
 from agentturn.workflows.state import State
 
 
@@ -12,8 +13,8 @@ def exceeded(code: str, reason: str) -> Ending:
     return Ending(status="budget_exceeded", code=code, reason=reason)
 
 
-def out_of_tokens(state: State, *, needs_more: bool) -> Ending | None:
-    return tokens_exceeded(state.usage, state.policy, needs_more=needs_more)
+def out_of_budget(state: State, *, needs_more: bool) -> Ending | None:
+    return spending_exceeded(state.usage, state.policy, needs_more=needs_more)
 
 
 def out_of_tool_calls(state: State) -> Ending | None:
@@ -28,7 +29,7 @@ def out_of_steps(state: State) -> Ending | None:
         if used >= (limit := getattr(state.policy, name)):
             reason = f"The turn had no answer when it reached policy.{name} ({limit})."
             return Ending(status=f"{name}_reached", code=name, reason=reason)
-    return out_of_tokens(state, needs_more=True)
+    return out_of_budget(state, needs_more=True)
 
 
 def allowance(state: State, granted: Iterable[JsonObject], shares: int) -> JsonObject:
@@ -39,6 +40,10 @@ def allowance(state: State, granted: Iterable[JsonObject], shares: int) -> JsonO
         if (limit := getattr(state.policy, cap := f"max_{name}")) is not None:
             left = limit - getattr(state.usage, name) - sum(other[cap] for other in granted)
             caps[cap] = max(left, 0) // shares
+    if state.policy.max_cost is not None:
+        taken = [state.usage.cost, *(other["max_cost"] for other in granted)]
+        left = in_picos(state.policy.max_cost) - sum(map(in_picos, taken))
+        caps["max_cost"] = in_dollars(max(left, 0) // shares)
     if state.policy.max_working_seconds is not None:
         caps["max_working_seconds"] = max(state.policy.max_working_seconds - state.worked, 0)
     return caps

@@ -28,7 +28,7 @@ def start_calls(turn: RunningTurn) -> None:
         if call.child:
             shares = sum(not (c.child and c.child.turn_id in turn.children) for _, c in front)
             children.launch(turn, index, call.child, shares)
-        elif ending := budget.out_of_tokens(state, needs_more=False) or (
+        elif ending := budget.out_of_budget(state, needs_more=False) or (
             budget.out_of_tool_calls(state) if call.is_chargeable else None
         ):
             turn.stop(ending)

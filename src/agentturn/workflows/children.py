@@ -23,7 +23,7 @@ def launch(turn: RunningTurn, index: int, child: Child, shares: int) -> None:
     elif launched >= state.policy.max_children:
         reason = f"One step may start {state.policy.max_children} children (policy.max_children)."
         _refuse(turn, call, "max_children", reason)
-    elif ending := budget.out_of_tokens(state, needs_more=True):
+    elif ending := budget.out_of_budget(state, needs_more=True):
         turn.stop(ending)
     else:
         turn.children[child.turn_id] = budget.allowance(state, turn.children.values(), shares)

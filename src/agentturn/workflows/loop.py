@@ -95,6 +95,6 @@ async def take_step(turn: RunningTurn, steering: Steering) -> None:
         state.repairs = state.repairs + 1 if outcome.repair else 0
     turn.stop(outcome.ending)
     if state.calls:
-        turn.stop(budget.out_of_tokens(state, needs_more=False))
+        turn.stop(budget.out_of_budget(state, needs_more=False))
     else:
         turn.name_step()

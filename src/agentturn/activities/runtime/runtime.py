@@ -26,6 +26,7 @@ from agentturn.journal import transcripts, turns
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.journal.turns import StoredTurn
+from agentturn.models.prices import Prices
 
 T = TypeVar("T")
 ACTIVITY_SLOTS = 2000  # a call that waits costs little but memory
@@ -78,6 +79,7 @@ class Runtime:
     middleware: Sequence[Middleware]
     overrides: Mapping[Provider, Provider]
     tuning: Tuning
+    prices: Prices
     steps: ConcurrencyLimit
     tools: ConcurrencyLimit
     transcripts: TranscriptCache

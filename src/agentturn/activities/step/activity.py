@@ -11,7 +11,7 @@ from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_ru
 from agentturn.activities.runtime.signals import signal_under_way
 from agentturn.activities.runtime.values import checked_state, delay
 from agentturn.activities.step import actions
-from agentturn.activities.step.context import OutOfTokens, Step, StepAction, model_name
+from agentturn.activities.step.context import OverBudget, Step, StepAction, model_name
 from agentturn.activities.step.record import assemble, events_of
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.step.undo_note import with_undo_note
@@ -24,7 +24,7 @@ from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
 from agentturn.contract.internal.payloads import Backoff, Ending, StepInput, StepOutcome
-from agentturn.journal import entries, events, transcripts, turns
+from agentturn.journal import entries, events, transcripts, turns, usage
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.outages import outlast
@@ -142,6 +142,7 @@ class _Attempt:
         self._turn.lock(tx)
         if self._is_streaming_attempt(tx):
             turns.change(tx, self._turn, streaming_attempt=None)
+            usage.add(tx, self._turn, step.by_model, tx.now)
             retry = event.RetryScheduled(
                 retry=self._params.retries + 1, delay_seconds=backoff.seconds, reason=backoff.reason
             )
@@ -162,6 +163,7 @@ class _Attempt:
         earlier = self._streaming_attempt(tx)
         outcome, link, others = assemble(step, action, state)
         entries.add(tx, turn, *action.before, link, *others)
+        usage.add(tx, turn, step.by_model, tx.now)
         turns.change(tx, turn, streaming_attempt=None)
         intact = earlier == self._name and not step.stream.has_gaps
         events.emit(tx, turn, *events_of(step, action, unsent if intact else None))
@@ -193,7 +195,7 @@ async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
         return action
     except JournalDown:
         raise
-    except OutOfTokens as error:
+    except OverBudget as error:
         ending = error.ending
     except ModelError as error:
         retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries

@@ -18,7 +18,7 @@ from agentturn.agents.shape import Shape
 from agentturn.agents.transient import with_retries
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Delta, Event, Retracted, TextDelta
-from agentturn.contract.internal.budget import tokens_exceeded
+from agentturn.contract.internal.budget import spending_exceeded
 from agentturn.contract.internal.payloads import CallState, Ending, StepInput
 from agentturn.contract.limits import MAX_REPLY_BYTES
 from agentturn.contract.messages import AssistantMessage
@@ -35,7 +35,7 @@ def model_name(agent: AnyAgent) -> str:
     return agent.model.name if isinstance(agent.model, Model) else agent.model or "default"
 
 
-class OutOfTokens(StopTurn):
+class OverBudget(StopTurn):
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.reason or "")
         self.ending = ending
@@ -77,13 +77,17 @@ class Step:
     question: Entry
     """The turn's input."""
     stream: Stream
-    spent: Usage = field(default_factory=Usage)
-    cached_tokens: int = 0
+    by_model: dict[str, Usage] = field(default_factory=dict)
+    """What this attempt's calls have used, by the model that answered."""
     answered_by: str | None = None
     streamed: list[str] = field(default_factory=list)
     """The text that viewers have been sent."""
     has_streamed: bool = False
     _streamed_bytes: int = 0
+
+    @property
+    def spent(self) -> Usage:
+        return sum(self.by_model.values(), Usage())
 
     @cached_property
     def output_shape(self) -> Shape | None:
@@ -113,18 +117,15 @@ class Step:
                 if earlier == request:
                     return reusable.pop(index)[1]
             usage, policy = self.params.usage + self.spent, self.hosted.turn.setup.policy
-            if ending := tokens_exceeded(usage, policy, needs_more=True):
-                raise OutOfTokens(ending)
+            if ending := spending_exceeded(usage, policy, needs_more=True):
+                raise OverBudget(ending)
             is_changed = request.model not in (planned, "")
             asked = await (
                 switch_model(chosen, request.model) if is_changed else load_model(chosen)
             )
-            reply = await self._call(asked, request)
-            self.answered_by = reply.model or asked.name
-            reply = replace(reply, model=self.answered_by)
-            self.cached_tokens += reply.cached_tokens
-            tokens = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
-            self.spent += Usage(model_calls=1, **tokens)
+            if policy.max_cost is not None:
+                await self._require_prices(asked)
+            reply = await self._counted(asked, await self._call(asked, request))
             bought.append((request, reply))
             return reply
 
@@ -145,6 +146,28 @@ class Step:
         except PydanticSerializationError as error:  # a retry would only pay for it again
             raise ModelError(f"The model's reply cannot be stored. {describe(error)}") from None
         return reply
+
+    async def _require_prices(self, model: Model) -> None:
+        if unknown := await self.hosted.runtime.prices.unknown(model.name):
+            reason = (
+                f"policy.max_cost is set, but no price is known for {', '.join(unknown)}. Give the "
+                f"worker prices={{{unknown[0]!r}: Price(input=..., output=...)}}."
+            )
+            raise OverBudget(Ending(code="unknown_price", reason=reason))
+
+    async def _counted(self, asked: Model, reply: ModelReply) -> ModelReply:
+        name = self.answered_by = reply.model or asked.name
+        reply = replace(reply, model=name)
+        cost = await self.hosted.runtime.prices.cost(asked.name, reply)
+        self.by_model[name] = self.by_model.get(name, Usage()) + Usage(
+            model_calls=1,
+            input_tokens=reply.input_tokens,
+            output_tokens=reply.output_tokens,
+            cached_tokens=reply.cached_tokens,
+            cost=cost or 0,
+            unpriced_calls=int(cost is None),
+        )
+        return replace(reply, cost=cost)
 
     async def _call(self, model: Model, request: ModelRequest) -> ModelReply:
         seconds = self.hosted.turn.setup.policy.model_timeout_seconds

@@ -71,7 +71,8 @@ def events_of(step: Step, action: StepAction, unsent: list[Event] | None) -> lis
         tokens: JsonObject = {
             "input_tokens": spent.input_tokens,
             "output_tokens": spent.output_tokens,
-            "cached_tokens": step.cached_tokens,
+            "cached_tokens": spent.cached_tokens,
+            "cost": None if spent.unpriced_calls else spent.cost,
         }
         found.append(events.ModelCompleted(message_id=step_id, model=step.answered_by, **tokens))
     found += action.events

@@ -9,7 +9,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, Ending
 from agentturn.contract.messages import ToolMessage
 from agentturn.contract.requests import RUN_ELSEWHERE
-from agentturn.contract.turn import TurnResult, Usage
+from agentturn.contract.turn import TurnResult
 from agentturn.journal import claims, closing, entries, events, turns, undo_notes
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
@@ -96,7 +96,7 @@ def _from_child(
         effects.note_outside_result(tx, turn, call, output, outcome)
     else:
         effects.note_failure(tx, call)
-    outcome.usage = Usage(**{n: max(c - getattr(seen.usage, n), 0) for n, c in result.usage})
+    outcome.usage = result.usage._beyond(seen.usage)
     if call.hidden_from_model:
         ran = record and record.ended_at and record.ended_at - record.started_at
         entry.value = result.model_dump(exclude={"output", "undos"}) | {

@@ -16,6 +16,8 @@ def upgrade() -> None:
     _add_messages()
     _add_deliveries()
     _add_undos()
+    _add_usage()
+    _add_forks()
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",
@@ -57,6 +59,35 @@ def _add_undos() -> None:
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
     op.create_index("ix_agentturn_undos_root", "agentturn_undos", ["root", "state", "key"])
+def _add_usage() -> None:
+    counts = ("model_calls", "unpriced_calls", "input_tokens", "output_tokens", "cached_tokens")
+    op.create_table(
+        "agentturn_usage",
+        sa.Column("turn", Key, primary_key=True, autoincrement=False),
+        sa.Column("day", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("model", sa.Text, primary_key=True),
+        sa.Column("scope", Scope, nullable=False, server_default=""),
+        sa.Column("agent", sa.Text, nullable=False),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in (*counts, "picos")),
+        sqlite_with_rowid=False,
+    )
+    op.add_column("agentturn_entries", sa.Column("counted", sa.Boolean))
+    uncounted = sa.text("counted IS NULL AND kind = 'link'")
+    op.create_index(
+        "ix_agentturn_entries_uncounted",
+        "agentturn_entries",
+        ["key"],
+        sqlite_where=uncounted,
+        postgresql_where=uncounted,
+    )
+
+
+def _add_forks() -> None:
+    op.create_table(
+        "agentturn_forks",
+        sa.Column("turn", Key, primary_key=True, autoincrement=False),
+        sa.Column("conversation", sa.Text, primary_key=True, index=True),
+    )
 
 
 def _add_scopes() -> None:

@@ -1,0 +1,89 @@
+"""What model calls have used: one row for each turn, UTC day and model, and the report on them."""
+
+from collections.abc import Collection, Mapping
+from datetime import date, timedelta
+
+from sqlalchemy import bindparam, func, literal_column, select, update
+
+from agentturn.contract.internal.payloads import StepOutcome
+from agentturn.contract.money import in_dollars, in_picos
+from agentturn.contract.records import GroupBy, UsageRecord
+from agentturn.contract.turn import Usage
+from agentturn.journal import entries, tables, turns
+from agentturn.journal.prepared import Prepared, inserting
+from agentturn.journal.tables import usage
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import StoredTurn
+
+UNKNOWN_MODEL = "unknown"
+EPOCH = date(1970, 1, 1)
+DAY_SECONDS = 86_400
+_BATCH = 500
+_COUNTS = ("model_calls", "unpriced_calls", "input_tokens", "output_tokens", "cached_tokens")
+_TOTALS = (*_COUNTS, "picos")
+# A provider that reports absurd counts must not overflow a row, or the sums of everyone's report.
+_MOST = dict.fromkeys(_COUNTS, 10**12) | {"picos": 2**63 - 1}
+_SPLIT = 10**6
+
+_THIS = [usage.c[name] == bindparam(f"its_{name}") for name in ("turn", "day", "model")]
+_FIND = Prepared(select(usage).where(*_THIS))
+_UPDATE = Prepared(update(usage).where(*_THIS).values({n: bindparam(f"new_{n}") for n in _TOTALS}))
+_INSERT = inserting(usage, "turn", "day", "model", "scope", "agent", *_TOTALS)
+
+
+def add(tx: Transaction, turn: StoredTurn, by_model: Mapping[str, Usage], at: float) -> None:
+    """Call it in the transaction that records the calls, so that each counts once."""
+    for model, used in by_model.items():
+        key = {"turn": turn.key, "day": int(at // DAY_SECONDS), "model": model}
+        this = {f"its_{name}": value for name, value in key.items()}
+        row = tx.first(_FIND, **this)
+        more = {name: getattr(used, name) for name in _COUNTS} | {"picos": in_picos(used.cost)}
+        totals = {n: min(getattr(row, n, 0) + max(more[n], 0), _MOST[n]) for n in _TOTALS}
+        if row:
+            tx.apply(_UPDATE, this | {f"new_{name}": value for name, value in totals.items()})
+        else:
+            tx.apply(_INSERT, key | totals | {"scope": turn.scope, "agent": turn.agent})
+
+
+def has_uncounted(tx: Transaction) -> bool:
+    query = select(tables.entries.c.key).where(tables.UNCOUNTED).limit(1)
+    return tx.execute(query).first() is not None
+
+
+def count_earlier(tx: Transaction) -> None:
+    """Add some of the steps that the first release recorded, as unpriced calls.
+
+    The migration cannot: it has no payload codec, and that release's workers may still be running.
+    """
+    tx.lock("usage")
+    columns = tables.entries.c
+    rows = tx.execute(select(tables.entries).where(tables.UNCOUNTED).limit(_BATCH)).all()
+    links = {row.key: (entries.parse(tx, row), row.at) for row in rows}
+    owners = {key: turns.at(tx, key) for key in {row.turn for row in rows}}
+    marking = update(tables.entries).where(columns.key.in_(links)).values(counted=True)
+    for key in tx.execute(marking.returning(columns.key)).scalars().all():
+        link, at = links[key]
+        used = StepOutcome.model_validate(link.outcome or {}).usage
+        if used.model_calls and (turn := owners[link.turn]):
+            unpriced = used + Usage(unpriced_calls=used.model_calls)
+            add(tx, turn, {UNKNOWN_MODEL: unpriced}, at)
+
+
+def report(
+    tx: Transaction, group_by: GroupBy, days: range, agents: Collection[str] | None
+) -> list[UsageRecord]:
+    group, split = usage.c[group_by], literal_column(str(_SPLIT), usage.c.picos.type)
+    # The cost is added in two parts, since its whole could overflow SQLite's integers.
+    summed = [*(usage.c[name] for name in _COUNTS), usage.c.picos // split, usage.c.picos % split]
+    query = select(group, *map(func.sum, summed)).group_by(group)
+    query = query.where(usage.c.day >= days.start, usage.c.day < days.stop)
+    if agents is not None:
+        query = query.where(usage.c.agent.in_(list(agents)))
+    return [
+        UsageRecord(
+            group=str(EPOCH + timedelta(days=name)) if group_by == "day" else name,
+            cost=in_dollars(int(high) * _SPLIT + int(low)),
+            **dict(zip(_COUNTS, map(int, counts), strict=True)),
+        )
+        for name, *counts, high, low in sorted(tx.execute(query).all())
+    ]
