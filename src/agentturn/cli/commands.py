@@ -358,6 +358,20 @@ def server(
 
 
 @app.command(rich_help_panel=UPKEEP)
+def usage(
+    group_by: Annotated[str, Option(help="scope, agent, model or day.")] = "scope",
+    since: Annotated[str | None, Option(metavar="DAY", help="The first day, in UTC.")] = None,
+    until: Annotated[str | None, Option(metavar="DAY", help="The day after the last.")] = None,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """Report what model calls have used and cost."""
+    from agentturn.cli.usage import report
+
+    _run(report(group_by, since, until, as_json), as_json)
+
+
+@app.command(rich_help_panel=UPKEEP)
 def prune(
     older_than: Annotated[str, Option(metavar="AGE", help="Such as 90d, 12h or 30m.")],
     as_json: o.Json = False,

@@ -1,0 +1,128 @@
+"""The price of one reply."""
+
+import json
+from dataclasses import replace
+from decimal import Decimal
+
+import genai_prices
+import pytest
+
+from agentturn import AgentTurnPlugin, AssistantMessage, DefinitionError, Policy, Price, Usage
+from agentturn.models import ModelReply, providers
+from agentturn.models.prices import Prices
+from tests.models.provider import DONE, ask
+from tests.models.test_recordings import RECORDINGS, play
+
+# For each wire format: a model, and how genai-prices reads its responses.
+FORMATS = {
+    "openai-responses": ("openai:gpt-6.2-sol", "openai", "responses"),
+    "openai-chat": ("openai-chat:gpt-6.2-sol", "openai", "chat"),
+    "anthropic": ("anthropic:claude-opus-5-5", "anthropic", "default"),
+    "gemini": ("google:gemini-4-hydrogen", "google", "default"),
+}
+CACHE = {"cached_tokens": 600, "cache_write_tokens": 300}
+WITH_CACHE = {
+    "openai-responses": {"input_tokens": 1000, "output_tokens": 7, "input_tokens_details": CACHE},
+    "openai-chat": {"prompt_tokens": 1000, "completion_tokens": 7, "prompt_tokens_details": CACHE},
+    "anthropic": {"input_tokens": 100, "output_tokens": 7}
+    | {"cache_read_input_tokens": 600, "cache_creation_input_tokens": 300},
+    "gemini": {"promptTokenCount": 1000, "candidatesTokenCount": 7, "cachedContentTokenCount": 600},
+}
+REPLY = ModelReply(AssistantMessage(), input_tokens=1000, output_tokens=10, **CACHE)
+
+
+def usage_key(api):
+    return "usageMetadata" if api == "gemini" else "usage"
+
+
+def usage_in(recording):
+    """The provider's own counts. A stream's later ones replace its earlier ones."""
+    lines = [line[5:] for line in recording["body"].splitlines() if line.startswith("data:")]
+    found = {}
+    for text in lines if recording["stream"] else [recording["body"]]:
+        body = {} if text.strip() == "[DONE]" else json.loads(text)
+        for part in (body, *(body.get(key) for key in ("message", "response", "x_groq"))):
+            found |= (part or {}).get(usage_key(recording["api"])) or {}
+    return found
+
+
+async def both_costs(api, reply, usage):
+    name, provider_id, flavor = FORMATS[api]
+    model = name.partition(":")[2]
+    body = {usage_key(api): usage, "model": model, "modelVersion": model}
+    theirs = genai_prices.extract_usage(body, provider_id=provider_id, api_flavor=flavor)
+    ours = await Prices().cost(name, replace(reply, model=name))
+    return ours, float(theirs.calc_price().total_price)
+
+
+@pytest.mark.parametrize("name", [n for n, r in RECORDINGS.items() if "error" not in r["expect"]])
+async def test_a_recording_costs_what_genai_prices_makes_of_it(provider, name):
+    recording, reply = RECORDINGS[name], await play(provider, name, [])
+
+    ours, theirs = await both_costs(recording["api"], reply, usage_in(recording))
+
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("api", FORMATS)
+async def test_cache_reads_and_writes_are_priced_in_each_format(provider, api):
+    provider.answer(DONE[api] | {usage_key(api): WITH_CACHE[api]})
+    reply = await ask(provider.model(api))
+
+    ours, theirs = await both_costs(api, reply, WITH_CACHE[api])
+
+    assert ours == theirs > 0
+    assert (reply.cached_tokens, reply.cache_write_tokens) == (600, 0 if api == "gemini" else 300)
+
+
+async def test_the_default_models_and_the_clouds_have_prices():
+    names = [
+        f"openai:{providers.OPENAI.default_model}",
+        f"openai-chat:{providers.OPENAI.default_model}",
+        f"anthropic:{providers.ANTHROPIC.default_model}",
+        f"google:{providers.GOOGLE.default_model}",
+        "azure-chat:gpt-5",
+        "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "vertex:claude-sonnet-4-5@20250929",
+        "openai-chat:deepseek-chat",
+        "openai-chat:homemade",
+    ]
+
+    assert await Prices().unknown(" or ".join(names)) == ["openai-chat:homemade"]
+
+
+@pytest.mark.parametrize(
+    ("price", "cost"),
+    [
+        (Price(input=1, output=10), 0.0011),
+        (Price(input=1, output=10, cached_input=0, cache_write=Decimal("1.25")), 0.000575),
+        (Price(input=0, output=0), 0),
+    ],
+)
+async def test_an_own_price_overrides_the_list(price, cost):
+    reply = replace(REPLY, model="openai:gpt-5")
+
+    assert await Prices({"openai:gpt-5": price}).cost("openai:gpt-5", reply) == cost
+    assert await Prices({"mine": price}).cost("mine", reply) == cost
+
+
+async def test_a_fallback_without_a_price_is_not_priced_as_its_primary():
+    assert await Prices().cost("openai:gpt-5 or mine", replace(REPLY, model="mine")) is None
+
+
+@pytest.mark.parametrize("bad", [-1, float("nan"), float("inf"), "3", None, True])
+def test_a_bad_price_is_refused(bad):
+    with pytest.raises(DefinitionError, match=r"output is .* from 0"):
+        Price(input=1, output=bad)
+
+
+def test_other_bad_amounts_are_refused():
+    with pytest.raises(DefinitionError, match="Write prices as"):
+        AgentTurnPlugin(prices={"mine": 3})
+    with pytest.raises(ValueError, match="max_cost"):
+        Policy(max_cost=-1)
+
+
+def test_sums_do_not_drift():
+    assert sum([Usage(cost=0.1)] * 10_000, Usage()).cost == 1000
+    assert (Usage(cost=0.1) + Usage(cost=0.2)).cost == 0.3
