@@ -71,6 +71,7 @@ def every_sweep(turns):
         "TurnClient.inbox": lambda: turns.inbox(status=None),
         "TurnClient.turns": turns.turns,
         "TurnClient.audit": lambda: anext(turns.audit(), None),
+        "TurnClient.usage": turns.usage,
         "TurnClient.conversations": turns.conversations,
         "TurnClient.erase": turns.erase,
         "TurnClient.prune": lambda: turns.prune(timedelta(0)),

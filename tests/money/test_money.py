@@ -43,7 +43,7 @@ def look() -> str:
     return "Nothing."
 
 
-@tool(parallel=True)
+@tool(read_only=True)
 def hand_over() -> Delegate:
     return Delegate("helper", "Help.")
 

@@ -65,7 +65,7 @@ def count_earlier(tx: Transaction) -> None:
         link, at = links[key]
         used = StepOutcome.model_validate(link.outcome or {}).usage
         if used.model_calls and (turn := owners[link.turn]):
-            unpriced = used + Usage(unpriced_calls=used.model_calls)
+            unpriced = used.model_copy(update={"cost": 0, "unpriced_calls": used.model_calls})
             add(tx, turn, {UNKNOWN_MODEL: unpriced}, at)
 
 

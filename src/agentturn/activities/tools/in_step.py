@@ -12,7 +12,7 @@ from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.tools.activity import run_tool
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.internal.budget import tokens_exceeded
+from agentturn.contract.internal.budget import spending_exceeded
 from agentturn.contract.internal.payloads import CallInput, CallState, StepInput, StepOutcome
 from agentturn.contract.limits import LOCAL_SECONDS
 from agentturn.contract.policy import Policy
@@ -61,4 +61,4 @@ def _only_local_call(outcome: StepOutcome) -> CallState | None:
 def _within_budget(usage: Usage, policy: Policy) -> bool:
     if policy.max_tool_calls is not None and usage.tool_calls > policy.max_tool_calls:
         return False
-    return not tokens_exceeded(usage, policy, needs_more=False)
+    return not spending_exceeded(usage, policy, needs_more=False)
