@@ -59,6 +59,8 @@ def _add_undos() -> None:
         sa.Column("body", sa.LargeBinary, nullable=False),
     )
     op.create_index("ix_agentturn_undos_root", "agentturn_undos", ["root", "state", "key"])
+
+
 def _add_usage() -> None:
     counts = ("model_calls", "unpriced_calls", "input_tokens", "output_tokens", "cached_tokens")
     op.create_table(
