@@ -109,14 +109,14 @@ class Stamp(Middleware):
         return await call_next(replace(request, instructions=str(began)))
 
 
-_SHARED = {
+SHARED = {
     "middleware": [Stamp()],
     "policy": Policy(model_retry=Retry(retries=20, initial_seconds=0.1, max_seconds=1)),
 }
-helper = Agent(name="helper", model="openai-chat:chaos", tools=[pay, look, ship], **_SHARED)
+helper = Agent(name="helper", model="openai-chat:chaos", tools=[pay, look, ship], **SHARED)
 clerk = Agent(
     name="clerk",
     model="openai:chaos",
     tools=[pay, look, ship, helper.as_tool(), pay_late, crash, hang, block],
-    **_SHARED,
+    **SHARED,
 )

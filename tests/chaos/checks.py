@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tests.chaos.provider import Provider, label
+from tests.chaos.shop_checks import SHOP_CHECKS
 from tests.chaos.visit import Visit
 
 
@@ -16,6 +17,8 @@ class Evidence:
     """The ledger's lines, by their `ref`."""
     runs: list
     """When and where its deadly and blocking tools began."""
+    notices: list
+    undos: list
     outages: list
     events: list
     """As a viewer reads them afterwards."""
@@ -76,14 +79,8 @@ def runs_as_approved(found):
     for ref, lines in found.payments.items():
         allowed = found.approvals("approval", ref)
         for line in lines:
-            if not any(
-                sent.at < line["at"] and _amount(sent) == line["amount"] for sent in allowed
-            ):
+            if not any(sent.at < line["at"] and sent.amount == line["amount"] for sent in allowed):
                 yield f"{ref} paid {line['amount']}, which nobody had approved."
-
-
-def _amount(sent):
-    return (sent.request.arguments | sent.fields.get("arguments", {}))["amount"]
 
 
 def decisions_hold(found):
@@ -93,7 +90,8 @@ def decisions_hold(found):
             yield f"{sent.by} was told that a losing {sent.action} was accepted: {sent.request}"
         if "refused" in sent.told and sent in winners and not found.visit.is_cancelled:
             yield f"{sent.by} was told that a winning {sent.action} was refused: {sent.request}"
-    for sent in winners if result and result.status == "completed" else ():
+    is_whole = result and result.status == "completed" and not found.visit.is_interrupted
+    for sent in winners if is_whole else ():
         is_payment = sent.action == "approve" and sent.request.tool == "pay"
         if is_payment and sent.request.arguments["ref"] not in found.payments:
             yield f"{sent.request.arguments['ref']} was approved, and never paid."
@@ -197,4 +195,4 @@ CHECKS = {
     "No recorded reply was asked for again": asks_once,
     "Every transcript is valid": transcripts_are_valid,
     "No viewer saw a gap, a repeat or wrong text": streams_are_whole,
-}
+} | SHOP_CHECKS

@@ -23,6 +23,7 @@ FAULTS = [
     "PostgreSQL killed",
     "PostgreSQL silent",
 ]
+_FIRST_RELEASE = {"CHAOS_FIRST_RELEASE": "1", "CHAOS_WITHOUT": "", "PYTHONPATH": ""}
 
 
 class Cluster:
@@ -72,7 +73,7 @@ class Cluster:
                 worker = self._workers[number] = await start_process(
                     *(self._old_python if is_old else sys.executable, "-m", "tests.chaos.worker"),
                     cwd=ROOT,
-                    env=env | {"CHAOS_WITHOUT": "", "PYTHONPATH": ""} if is_old else env,
+                    env=env | _FIRST_RELEASE if is_old else env,
                     stdin=asyncio.subprocess.PIPE,
                     stdout=log,
                     stderr=log,

@@ -12,14 +12,14 @@ from agentturn.models.base import ModelError
 from agentturn.testing import call, reply
 
 
-def script(name, rng, *, child=False):
+def script(name, rng, more=(), *, child=False):
     """What each of a turn's replies calls. A nested script is a child turn's."""
-    tools = ["pay", "pay", "look", "look", "ship"] + ([] if child else ["helper"])
+    tools = ["pay", "pay", "look", "look", "ship", *more] + ([] if child else ["helper"])
     steps = [rng.choices(tools, k=rng.choice([1, 1, 2, 3])) for _ in range(rng.randint(1, 2))]
     for step, calls in enumerate(steps):
         for index, tool in enumerate(calls):
             if tool == "helper":
-                calls[index] = script(f"{name}.{step}.{index}", rng, child=True)
+                calls[index] = script(f"{name}.{step}.{index}", rng, more, child=True)
     return {"name": name, "steps": steps}
 
 
@@ -32,6 +32,8 @@ TRAPS = {
     "edited": {"steps": [["pay"]], "people": "edit"},
     "raced": {"steps": [["pay"], ["pay"]], "people": "race"},
     "dropped": {"steps": [["pay"]], "people": "cancel"},
+    "signed": {"steps": [["wire"]], "people": "one", "steers_at": 1, "shop": True},
+    "undone": {"steps": [["book", "book"], ["pay"]], "people": "cancel", "shop": True},
 }
 """Scripts that put one fault where chance would seldom put it."""
 
@@ -47,11 +49,17 @@ class Provider:
         self._serials = itertools.count()
         self.asked = defaultdict(list)  # by label, when each attempt that asked had begun
         self.shown = defaultdict(set)  # by label, the replies that later requests carried
+        self.notes = defaultdict(list)  # by script, the steered messages in its fullest request
+        self.scopes = defaultdict(set)  # by script, the scopes of all scripts in its requests
         self.faults = Counter()
 
     async def answer(self, request):
-        start = max(n for n, message in enumerate(request.messages) if message.role == "user")
-        wanted = json.loads(request.messages[start].text)
+        said = {n: m.text for n, m in enumerate(request.messages) if m.role == "user"}
+        scripts = {n: json.loads(text) for n, text in said.items() if text.startswith("{")}
+        start, wanted = max(scripts.items())
+        notes = [text for text in said.values() if text.startswith(f"Note {wanted['name']}-")]
+        self.notes[wanted["name"]] = max(self.notes[wanted["name"]], notes, key=len)
+        self.scopes[wanted["name"]] |= {other.get("scope", "") for other in scripts.values()}
         earlier = [m.text for m in request.messages[start:] if m.role == "assistant"]
         for text in earlier:
             self.shown[label(text)].add(text)
@@ -73,7 +81,7 @@ class Provider:
             await asyncio.sleep(0.03)
         if fate:
             return ModelError("The stream broke.", retryable=True)
-        tools = [*wanted["steps"], []][len(earlier)]
+        [tools] = wanted["steps"][len(earlier) : len(earlier) + 1] or [[]]
         whole = reply("".join(words), calls=[_call(t, f"{ref}-{n}") for n, t in enumerate(tools)])
         return replace(whole, chunks=[])  # they have been sent
 
@@ -84,6 +92,6 @@ def _call(tool, ref):
             return call("helper", input=json.dumps(tool))
         case "pay" | "fatal pay":
             return call("pay", ref=ref.replace("/", "_"), amount=100, fatal=tool != "pay")
-        case "pay_late":
+        case "pay_late" | "wire":
             return call(tool, ref=ref.replace("/", "_"), amount=100)
     return call(tool, ref=ref.replace("/", "_"))

@@ -16,11 +16,14 @@ from tests.chaos.checks import CHECKS, Evidence, ends
 from tests.chaos.cluster import FAULTS, WORKERS, Cluster
 from tests.chaos.guards import GUARDS
 from tests.chaos.provider import TRAPS, Provider, script
+from tests.chaos.shop_checks import missing_notices, notices_arrive
+from tests.chaos.shop_visit import ShopVisit
 from tests.chaos.visit import Visit
 from tests.support.postgres import postgres_server
 from tests.support.site import Site, until
 
 TRAP_EVERY = 100
+LEDGERS = ("ledger", "runs", "notices", "undos")
 BAD_TOOLS = ("deadly", "hung", "blocking", "late")
 
 
@@ -57,12 +60,17 @@ async def play(directory, *, turns, seed, faults=0, traps=None, upgrade=True, **
             with serve(model) as served:
                 env = site.env | served.env | {"CHAOS_WITHOUT": " ".join(options.without)}
                 await cluster.start_workers(env, old=upgrade)
-                visits = [_visit(site, seed, number, traps.get(number)) for number in range(turns)]
+                visits = [
+                    _visit(site, seed, number, traps.get(number), upgraded=number > turns // 10)
+                    for number in range(turns)
+                ]
                 await _run(visits, cluster, faults, random.Random(seed), options)
-            ledger, runs = _by_script(directory, "ledger"), _by_script(directory, "runs")
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(_all_told(directory, visits), options.patience)
+            ledgers = {name: _by_script(directory, name) for name in LEDGERS}
             for visit in visits:
-                name = visit.script["name"]
-                found = await _evidence(site, visit, provider, ledger[name], runs[name], cluster)
+                lines = {name: ledgers[name][visit.script["name"]] for name in LEDGERS}
+                found = await _evidence(site, visit, provider, cluster, **lines)
                 await _judge(site, found, report, options.keep)
     report.faults += cluster.faults + provider.faults
     report.faults.update(f"{trap} turn" for trap in traps.values() if trap in BAD_TOOLS)
@@ -73,19 +81,24 @@ async def play(directory, *, turns, seed, faults=0, traps=None, upgrade=True, **
 
 def _spread(turns):
     """One of each in a hundred turns, after the first tenth, which the first release shares."""
-    first = {turns // 10 + 1 + 12 * index: trap for index, trap in enumerate(TRAPS)}
+    first = {turns // 10 + 1 + 9 * index: trap for index, trap in enumerate(TRAPS)}
     return {n: trap for start, trap in first.items() for n in range(start, turns, TRAP_EVERY)}
 
 
-def _visit(site, seed, number, trap):
+def _visit(site, seed, number, trap, *, upgraded):
     rng, name = random.Random(f"{seed} {number}"), f"t{number}"
     if trap:
         wanted = {"name": name} | TRAPS[trap]
-        return Visit(site, f"{name}-{trap}", wanted, {"streaming": True}, rng, trap=trap)
+        kind = ShopVisit if wanted.get("shop") else Visit
+        return kind(site, f"{name}-{trap}", wanted, {"streaming": True}, rng, trap=trap)
     options = {"streaming": rng.random() < 0.7}
     if rng.random() < 0.2:
         options |= {"conversation_id": f"c{number // 15}", "on_busy": "queue"}
     cancel_at = rng.randint(2, 30) if rng.random() < 0.1 else None
+    if upgraded and rng.random() < 0.3:
+        wanted = script(name, rng, ("wire", "book", "book"))
+        cancel_at = rng.choice([None, None, rng.randint(10, 40)])
+        return ShopVisit(site, name, wanted, options, rng, cancel_at)
     return Visit(site, name, script(name, rng), options, rng, cancel_at)
 
 
@@ -128,6 +141,15 @@ async def _any_waits(visits):
     return False
 
 
+async def _all_told(directory, visits):
+    """Notices may come after their turn has ended."""
+    while True:
+        notices = _by_script(directory, "notices")
+        if not any(missing_notices(visit, notices[visit.script["name"]]) for visit in visits):
+            return
+        await asyncio.sleep(0.5)
+
+
 def _by_script(directory, name):
     found = defaultdict(list)
     for line in read_ledger(directory, name):
@@ -135,7 +157,7 @@ def _by_script(directory, name):
     return found
 
 
-async def _evidence(site, visit, provider, ledger, runs, cluster):
+async def _evidence(site, visit, provider, cluster, *, ledger, runs, notices, undos):
     records, events, transcripts, payments = [], [], {}, defaultdict(list)
     if visit.seen:
         records = await site.turns.tree(visit.turn_id)
@@ -153,7 +175,18 @@ async def _evidence(site, visit, provider, ledger, runs, cluster):
         }
     for line in ledger:
         payments[line["ref"]].append(line)
-    return Evidence(visit, provider, payments, runs, cluster.outages, events, records, transcripts)
+    return Evidence(
+        visit,
+        provider,
+        payments,
+        runs,
+        notices,
+        undos,
+        cluster.outages,
+        events,
+        records,
+        transcripts,
+    )
 
 
 async def _judge(site, found, report, keep):
@@ -164,6 +197,9 @@ async def _judge(site, found, report, keep):
     report.work["model replies"] += len(found.replies())
     report.work["approved calls run"] += len(found.payments)
     report.work.update(f"{e.request.kind} requests" for e in found.of_type("request_opened"))
+    report.work["turns in a scope"] += bool(visit.scope)
+    report.work["notices"] += len({line["what"] for line in found.notices})
+    report.work["calls undone"] += len({line["ref"] for line in found.undos})
     report.work["events"] += len(found.events)
     wrong = {name: list(check(found)) for name, check in CHECKS.items()}
     for name, faults in wrong.items():
@@ -179,6 +215,6 @@ async def _judge(site, found, report, keep):
 async def play_without(directory, *guards):
     """Plays the traps that suit these guards, on workers that lack them."""
     traps = dict(enumerate(dict.fromkeys(GUARDS[name].trap for name in guards)))
-    stuck = any(GUARDS[name].check is ends for name in guards)
+    stuck = any(GUARDS[name].check in (ends, notices_arrive) for name in guards)
     options = {"upgrade": "versioning" in guards, "patience": 45 if stuck else 200}
     return await play(directory, turns=len(traps), seed=1, traps=traps, without=guards, **options)

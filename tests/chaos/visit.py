@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections import Counter
 from contextlib import aclosing
@@ -23,6 +24,15 @@ class Sent:
     fields: dict
     at: float
     told: list
+    left_at: float = math.inf
+
+    @property
+    def ref(self):
+        return (self.request.arguments or {}).get("ref")
+
+    @property
+    def amount(self):
+        return (self.request.arguments | self.fields.get("arguments", {}))["amount"]
 
 
 async def insist(attempt):
@@ -39,13 +49,17 @@ async def insist(attempt):
 
 
 class Visit:
+    agent, scope = "clerk", ""
+
     def __init__(self, site, turn_id, script, options, rng, cancel_at=None, trap=None):
         self.turn_id, self.script, self.cancel_at = turn_id, script, cancel_at
-        self.trap, self.is_cancelled = trap, False
+        self.trap, self.is_cancelled, self.is_interrupted = trap, False, False
         self._site, self._options, self._rng = site, options, rng
-        self.handle = site.turns.get(turn_id)
+        self._turns, self.handle = site.turns, site.turns.get(turn_id)
         self.seen = []  # (when, event)
         self.sent = []
+        self.steered = {}  # by message, what its sender was told
+        self.leaks = []  # what another scope could do
         self.faults = Counter()
         self.result = None
         self.trouble = None
@@ -62,8 +76,8 @@ class Visit:
 
     async def _start(self):
         try:
-            await self._site.turns.start(
-                "clerk", json.dumps(self.script), turn_id=self.turn_id, **self._options
+            await self._turns.start(
+                self.agent, json.dumps(self.script), turn_id=self.turn_id, **self._options
             )
         except AgentTurnError as error:
             if error.code != "turn_exists":  # an earlier try had got through
@@ -75,17 +89,20 @@ class Visit:
         async with aclosing(self.handle.events(after)) as events:
             async for event in events:
                 self.seen.append((time.time(), event))
-                is_asked = event.type == "request_opened"
-                gives_up = is_asked and self.script.get("people") == "cancel"
-                if is_asked and not gives_up:
-                    self._answer(event.request)
-                if gives_up or event.cursor == self.cancel_at:
-                    self.is_cancelled = True
-                    self.faults["turn cancelled"] += 1
-                    self._people.create_task(insist(self.handle.cancel))
+                self._on_event(event)
                 if event.type != "turn_ended" and self._rng.random() < 0.03:
                     return False
         return True
+
+    def _on_event(self, event):
+        is_asked = event.type == "request_opened"
+        gives_up = is_asked and self.script.get("people") == "cancel"
+        if is_asked and not gives_up:
+            self._answer(event.request)
+        if gives_up or event.cursor == self.cancel_at:
+            self.is_cancelled = True
+            self.faults["turn cancelled"] += 1
+            self._people.create_task(insist(self.handle.cancel))
 
     def _answer(self, request):
         rng, is_race = self._rng, self.script.get("people") == "race"
@@ -115,12 +132,13 @@ class Visit:
 
     async def _later(self, seconds, send, sent):
         await asyncio.sleep(seconds)
+        sent.left_at = min(sent.left_at, time.time())
         await insist(lambda: send(sent, f"{sent.by}-{sent.request.request_id}"))
 
     async def _update(self, sent, command_id):
         decide = getattr(self.handle, sent.action)
         outcome = await decide(sent.request, by=sent.by, command_id=command_id, **sent.fields)
-        sent.told.append(outcome.outcome)
+        sent.told.append("counted" if outcome.remaining else outcome.outcome)
 
     async def _signal(self, sent, command_id):
         """To the root, as any Temporal client could."""

@@ -44,13 +44,16 @@ def end_with_the_round():
 async def main():
     for guard in os.environ.get("CHAOS_WITHOUT", "").split():
         import_module("tests.chaos.guards").GUARDS[guard].remove()
+    agents = [clerk]
+    if not os.environ.get("CHAOS_FIRST_RELEASE"):
+        agents.append(import_module("tests.chaos.shop_cast").teller)
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with Worker(
         await Client.connect(os.environ["TEMPORAL_ADDRESS"]),
         task_queue=os.environ["AGENTTURN_TASK_QUEUE"],
         # Short histories, so that many turns continue as new.
-        plugins=[AgentTurnPlugin([clerk], heartbeat_timeout=HEARTBEAT, max_history_events=60)],
+        plugins=[AgentTurnPlugin(agents, heartbeat_timeout=HEARTBEAT, max_history_events=60)],
         max_heartbeat_throttle_interval=HEARTBEAT / 4,
         interceptors=[Traps()],
         sticky_queue_schedule_to_start_timeout=STICKY,
