@@ -175,18 +175,8 @@ async def _evidence(site, visit, provider, cluster, *, ledger, runs, notices, un
         }
     for line in ledger:
         payments[line["ref"]].append(line)
-    return Evidence(
-        visit,
-        provider,
-        payments,
-        runs,
-        notices,
-        undos,
-        cluster.outages,
-        events,
-        records,
-        transcripts,
-    )
+    lines = payments, runs, notices, undos
+    return Evidence(visit, provider, *lines, cluster.outages, events, records, transcripts)
 
 
 async def _judge(site, found, report, keep):
