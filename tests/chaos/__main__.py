@@ -18,10 +18,11 @@ def table(heading, unit, counts):
     return "\n".join([f"| {heading} | {unit} |", "|---|---:|", *rows, ""])
 
 
-def prove():
+def prove(names):
     """Shows that each check can fail."""
     missed = []
-    for name, guard in GUARDS.items():
+    for name in names or GUARDS:
+        guard = GUARDS[name]
         [check] = [title for title, function in CHECKS.items() if function is guard.check]
         with tempfile.TemporaryDirectory() as directory:
             found = asyncio.run(play_without(Path(directory), name)).violations[check]
@@ -44,7 +45,7 @@ def main():
     options = parser.parse_args()
     configure_logs("text", "error")  # the clients' warnings are about the faults
     if vars(options).pop("prove"):
-        prove()
+        prove(options.without)
     if options.faults is None:
         options.faults = max(options.turns // 20, 6)
     directory = Path(tempfile.mkdtemp(prefix="agentturn-chaos-"))

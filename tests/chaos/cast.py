@@ -78,6 +78,13 @@ def pay_late(ref: str, amount: int, _: Annotated[None, Depends(busy_pool)]) -> s
     return f"Paid {amount}."
 
 
+@tool(read_only=True)
+async def linger(ref: str) -> str:
+    """Keep the turn open until the pool is free, so that a late payment would be seen."""
+    await asyncio.sleep(3)
+    return "Done."
+
+
 @tool
 def crash(ref: str) -> str:
     """Kill the worker. It stops after eight times, so that a round without the guard ends."""
@@ -117,6 +124,6 @@ helper = Agent(name="helper", model="openai-chat:chaos", tools=[pay, look, ship]
 clerk = Agent(
     name="clerk",
     model="openai:chaos",
-    tools=[pay, look, ship, helper.as_tool(), pay_late, crash, hang, block],
+    tools=[pay, look, ship, helper.as_tool(), pay_late, linger, crash, hang, block],
     **SHARED,
 )

@@ -1,21 +1,33 @@
 """Faults to put into a round's workers, each by removing one guard. A check must notice each."""
 
 import asyncio
+import secrets
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 from temporalio import workflow
 
 from agentturn.activities.runtime import heartbeats
+from agentturn.activities.runtime.runtime import HostedTurn
 from agentturn.activities.step.activity import _Attempt
 from agentturn.activities.tools import deaths
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.activities.tools.run import ToolRun
 from agentturn.agents import invoke
 from agentturn.contract.internal.payloads import Verdict
-from agentturn.journal import claims, closing, events, requests
+from agentturn.journal import (
+    approvers,
+    claims,
+    closing,
+    delivery_workflows,
+    events,
+    mailboxes,
+    requests,
+    undos,
+)
 from agentturn.workflows import loop
-from tests.chaos import checks
+from tests.chaos import checks, shop_checks
 
 
 def without_claims():
@@ -84,6 +96,29 @@ def without_versioning():
     loop.take_step = changed
 
 
+def without_scopes():
+    context = HostedTurn.context
+    HostedTurn.context = lambda *args: replace(context(*args), scope="")
+
+
+def without_distinct_names():
+    approvers.is_among = lambda name, names: name in names
+
+
+def without_deliveries():
+    delivery_workflows._unstarted = lambda *_: []
+
+
+def without_undos():
+    undos.still_to_do = lambda *_: None
+
+
+def without_message_ids():
+    add = mailboxes.add
+    mailboxes.has = lambda *_: False
+    mailboxes.add = lambda tx, turn, key, *rest: add(tx, turn, secrets.token_hex(), *rest)
+
+
 class Guard(NamedTuple):
     remove: object
     trap: str
@@ -102,4 +137,9 @@ GUARDS = {
     "heartbeat-thread": Guard(without_heartbeat_thread, "blocking", checks.blocking_only_delays),
     "spare-threads": Guard(without_spare_threads, "hung", checks.ends),
     "versioning": Guard(without_versioning, "edited", checks.ends),
+    "scopes": Guard(without_scopes, "undone", shop_checks.scopes_hold),
+    "distinct-names": Guard(without_distinct_names, "signed", shop_checks.quorums_hold),
+    "deliveries": Guard(without_deliveries, "undone", shop_checks.notices_arrive),
+    "undos": Guard(without_undos, "undone", shop_checks.undos_are_whole),
+    "message-ids": Guard(without_message_ids, "signed", shop_checks.messages_come_once),
 }

@@ -28,7 +28,7 @@ TRAPS = {
     "deadly": {"steps": [["crash"]]},
     "hung": {"steps": [["hang"] * 20, ["look"]]},
     "blocking": {"steps": [["block"]]},
-    "late": {"steps": [["pay_late"]], "people": "approve"},
+    "late": {"steps": [["pay_late"], ["linger"]], "people": "approve"},
     "edited": {"steps": [["pay"]], "people": "edit"},
     "raced": {"steps": [["pay"], ["pay"]], "people": "race"},
     "dropped": {"steps": [["pay"]], "people": "cancel"},

@@ -18,19 +18,18 @@ def is_synced(tx):
     return tx.execute(text(query)).scalar() in ("on", 2)
 
 
-async def test_deltas_share_a_commit_and_other_writes_stay_synced(url):
+async def test_deltas_share_a_synced_commit(url):
     def write(tx, turn):
         events.emit(tx, turn, TextDelta(text=turn.id))
         return tx, is_synced(tx)
 
     async with opened(url) as journal:
         turns = [await journal.write(new_turn, f"t{n}") for n in range(10)]
-        share = journal.unsynced_writes.run
+        share = journal.shared_writes.run
 
         results = await asyncio.gather(*(share(partial(write, turn=turn)) for turn in turns))
 
-        assert set(results) == {(results[0][0], False)}
-        assert all([await journal.write(is_synced) for _ in range(10)])
+        assert set(results) == {(results[0][0], True)}
         bad, _ = await asyncio.gather(
             share(lambda tx: 1 / 0), share(partial(write, turn=turns[0])), return_exceptions=True
         )

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -51,8 +50,7 @@ class Journal:
         self.watcher = Watcher(self._url)
         most = 200 if self._sqlite else 16  # on PostgreSQL, each statement is a round trip
         self.shared_reads = Sharing(self.read, most)
-        self.unsynced_writes = Sharing(partial(self._run, writes=True, synced=False), most)
-        """For what may be lost in a power cut. The next synced commit takes these to disk too."""
+        self.shared_writes = Sharing(self.write, most)
 
     async def open(self, *, migrate: bool) -> None:
         if self._sqlite and not (file := Path(str(self._url.database))).exists():
@@ -95,9 +93,7 @@ class Journal:
     def _note_silence(self) -> None:
         self._silences += 1
 
-    async def _run(
-        self, work: Callable[[Transaction], T], *, writes: bool, synced: bool = True
-    ) -> T:
+    async def _run(self, work: Callable[[Transaction], T], *, writes: bool) -> T:
         loop, silences, now = asyncio.get_running_loop(), self._silences, 0.0
         coding = Coding(self.codec, self._recent if writes else None) if self.codec else None
 
@@ -109,7 +105,7 @@ class Journal:
             try:
                 with self._engine.begin() as connection:
                     tx = Transaction(connection, coding, now)
-                    tx.begin(writes=writes, synced=synced)
+                    tx.begin(writes=writes)
                     result = work(tx)
                     if coding:
                         coding.check_complete()

@@ -39,11 +39,9 @@ class Connection(psycopg.Connection[Any]):
         connection.commit()
         return connection
 
-    def begin(self, *, synced: bool) -> None:
+    def begin(self) -> None:
         if self.is_pooled:
             self.execute(f"SET LOCAL {_IDLE_LIMIT}")
-        if not synced:
-            self.execute("SET LOCAL synchronous_commit = off")
 
     @contextmanager
     def unhurried(self) -> Iterator[None]:

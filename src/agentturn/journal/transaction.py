@@ -52,14 +52,11 @@ class Transaction:
         self._coding = coding
         self._held: set[str] = set()
 
-    def begin(self, *, writes: bool, synced: bool) -> None:
+    def begin(self, *, writes: bool) -> None:
         if self.postgres:
-            self.driver.begin(synced=synced)
-            return
-        if writes and self.connection.info.get("synced", True) != synced:
-            self.cursor.execute(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
-            self.connection.info["synced"] = synced
-        self.cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            self.driver.begin()
+        else:
+            self.cursor.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
 
     def execute(self, statement: Executable, values: Any = None) -> CursorResult[*tuple[Any, ...]]:
         if self.scope:

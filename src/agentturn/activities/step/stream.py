@@ -56,7 +56,7 @@ class Stream:
         ]
 
     async def _write_batches(self) -> None:
-        writes = self._hosted.runtime.journal.unsynced_writes
+        writes = self._hosted.runtime.journal.shared_writes
         while self._waiting:
             if self._has_begun:
                 await self._until_next_batch()
