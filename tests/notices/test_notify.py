@@ -1,6 +1,7 @@
 import asyncio
 import email
 import email.policy
+from datetime import timedelta
 
 import pytest
 from aiosmtpd.smtp import SMTP
@@ -8,9 +9,12 @@ from aiosmtpd.smtp import SMTP
 from agentturn import Agent, Ask, DefinitionError, tool
 from agentturn.notify import Notify, Webhook
 from agentturn.testing import ScriptedModel, call
+from tests.approvals.bank import bank
+from tests.notices.cast import Recorder
 from tests.support.receiver import SECRET, receiving
-from tests.support.site import pending, until
+from tests.support.site import pending, snapshot_where, until
 
+SOON = timedelta(milliseconds=500)
 HOSTILE = "x\r\nBcc: eve@example.com\r\n\r\n<b>Hi</b> @everyone <!channel> [here](//example.com)"
 
 
@@ -65,6 +69,43 @@ async def test_mail_and_chat_get_a_link_and_plain_text_and_only_failures_repeat(
     assert link in message["text"].replace("\\", "") and "everyone" in message["text"]
     assert not any(markup in message["text"] for markup in ("@everyone", "<!channel", "]("))
     assert "did not take the notice" in caplog.text and "a-private-token" not in caplog.text
+
+
+async def test_an_escalation_reaches_the_new_role_also_after_an_edit(site):
+    late = Ask(role="manager", approvals=2, escalate_to="director", escalate_after=SOON)
+    with receiving(secret=None) as managers, receiving(secret=None) as directors:
+        ports = {"manager": managers.server_port, "director": directors.server_port}
+        notify = Notify(lambda scope, role: f"json://127.0.0.1:{ports[role]}")
+        managers.status = directors.status = 200
+        turns = await site.host(bank("late", late), middleware=[notify])
+        turn = await turns.start("late", "100")
+        await until(lambda: managers.taken and directors.taken)
+        [request] = (await snapshot_where(turn, lambda now: now.pending[0].escalated)).pending
+        edit = await turn.approve(request, by="maria", arguments={"amount": 90})
+        await until(lambda: len(managers.taken) == len(directors.taken) == 2)
+
+    def got(chat):
+        return [(sent["title"], sent["message"].split()[1]) for sent in chat.taken]
+
+    again = ("late: a request waits", edit.next_request_id)
+    assert got(managers) == [("late: a request waits", request.request_id), again]
+    assert got(directors) == [("late: a request was escalated", request.request_id), again]
+
+
+async def test_a_remembered_approval_is_told_as_closed_and_calls_nobody(site):
+    told, called = Recorder(), []
+    notify = Notify(lambda scope, role: called.append(role))
+    turns = await site.host(bank("again", Ask(remember_as="small")), middleware=[told, notify])
+    first = await turns.start("again", "1", conversation_id="c")
+    [request] = await pending(first)
+    await first.approve(request, by="maria", remember=True)
+    await first.result()
+    second = await turns.start("again", "2", conversation_id="c")
+    await until(lambda: told.ended(second) and len(told.requests) >= 3 and called)
+
+    assert (told.changes(second), called) == (["closed approved"], [None])
+    [record] = [r for ctx, r, _ in told.requests.values() if ctx.turn_id == second.id]
+    assert record.decisions[0].remembered_from == request.request_id
 
 
 @pytest.mark.parametrize(

@@ -51,9 +51,13 @@ class Notify(Middleware):
     ) -> None:
         if change == "closed":
             return
-        role = request.role
-        found = await invoke(self._recipients, request.scope, role) or ()
-        urls = dict.fromkeys([found] if isinstance(found, str) else found)
+        roles = [request.role] if change == "opened" else []
+        if request.escalated:  # an edit's new request can open so
+            roles.append(request.escalate_to)
+        urls: dict[str, None] = {}
+        for role in roles:
+            found = await invoke(self._recipients, request.scope, role) or ()
+            urls |= dict.fromkeys([found] if isinstance(found, str) else found)
         # Users and models have no say in the title, which becomes a mail's header.
         title = f"{request.agent}: a request {'waits' if change == 'opened' else 'was escalated'}"
         faults = await asyncio.gather(
