@@ -118,7 +118,8 @@ async def show(turns: TurnClient, ready: asyncio.Event, at_terminal: bool) -> Ru
         UNFINISHED.unlink()
         if at_terminal and result.status == "completed":
             tell('\nThat was the demo. Look around the console, or try "I want a refund".')
-            await chat(turns, "support")
+            tell('"Refund order 1043" needs two managers: one here, and one in the console.')
+            await chat(turns, "support", by="terminal")  # the console uses the login name
     return result
 
 

@@ -25,7 +25,7 @@ from typing import Literal
 import httpx2
 from pydantic import BaseModel
 
-from agentturn import Agent, Form, tool
+from agentturn import Agent, Ask, Form, ToolContext, tool
 from agentturn.testing import ScriptedModel, call, reply
 
 SHOP = os.environ["SITE"]
@@ -41,6 +41,11 @@ class Address(BaseModel):
 @tool(approval=True)
 def refund(order: str, amount: float) -> str:
     return f"Refunded {amount:g} of {order}."
+
+
+@tool(approval=lambda ctx, call: Ask(**call.arguments["terms"]))
+def sign(terms: dict, ctx: ToolContext) -> str:
+    return f"Signed by {'+'.join(ctx.approved_by)}."
 
 
 @tool
@@ -67,7 +72,7 @@ def answer(request):
 desk = also_desk = Agent(
     name="desk",
     model=ScriptedModel.answering(answer),
-    tools=[refund, work, fail],
+    tools=[refund, sign, work, fail],
     forms=[Form("address", Address)],
     ask_user=True,
 )

@@ -96,6 +96,41 @@ async def test_a_chat_at_a_terminal_edits_fills_in_and_yields_to_another_decider
     assert await chat.ended() == 0
 
 
+def signing(**terms):
+    return json.dumps({"sign": {"terms": terms}})
+
+
+async def test_a_terminal_says_who_else_must_approve(hosted):
+    shell, turns = hosted
+    chat = await shell.start("chat", "desk", "--by", "sam")
+    await chat.answer("> ", signing(approvals=2))
+    await chat.answer("needs 2 more of 2(?s:.*)edit: ", "y")
+    request = (await chat.expect(r"Someone else must answer: agentturn approve (\S+)\n"))[1]
+    await chat.expect("Approved by sam. Waiting for 1 more.")
+    assert (await shell.run("approve", request, "--by", "omar")).out == "Approved.\n"
+
+    await chat.answer(r"Signed by sam\+omar(?s:.*)\n> ", signing(allow_starter=False))
+    await chat.answer("not for sam(?s:.*)edit: ", "y")
+    request = (await chat.expect(r"Someone else must answer: agentturn approve (\S+)\n"))[1]
+    await turns.decide(request, "approve", by="omar")
+    await chat.expect("Signed by omar(?s:.*)\n> ")
+
+
+async def test_an_approval_is_remembered_and_forgotten(hosted):
+    shell, turns = hosted
+
+    def ask():
+        return turns.run("desk", signing(remember_as="small"), conversation_id="often")
+
+    [request] = (asked := await ask()).pending
+    assert (await shell.run("approve", request.request_id, "--remember", "--by", "omar")).code == 0
+    await turns.get(asked.turn_id).result()
+    assert "Signed by omar." in (await ask()).output
+    assert (await shell.run("forget", "often", "small")).out == "Approvals forgotten: 1.\n"
+    [request] = (await ask()).pending
+    await turns.decide(request.request_id, "reject", by="omar")
+
+
 async def test_typing_or_send_steers_a_run(hosted):
     shell, _ = hosted
     work = json.dumps({"work": {"until": "steered"}})

@@ -133,6 +133,7 @@ class _Follower:
         if self._on_request == "ask":
             with suppress(EOFError):
                 await self._ask(request, reading)
+                await self._say_who_is_missing(request.request_id)
                 return None
         how = "submit" if request.kind in ("form", "question", "client_tool") else "approve"
         say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
@@ -140,6 +141,12 @@ class _Follower:
             return None
         result = await self._turn.wait()
         return result if result.pending else None
+
+    async def _say_who_is_missing(self, request_id: str) -> None:
+        """An approval may have been one of several, or refused as the starter's own."""
+        request = await self._turns.request(request_id)
+        if request.status == "open" and request.kind == "approval" and not request.queued:
+            say((f"  Someone else must answer: agentturn approve {request_id}", "dim"))
 
     async def _ask(self, request: Request, reading: asyncio.Task[None]) -> None:
         asking = asyncio.create_task(Dialogue(self._turns, request, self._by).run())
