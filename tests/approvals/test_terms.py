@@ -13,6 +13,7 @@ from agentturn import Agent, Ask, DefinitionError, Form
 from agentturn.console import User, create_app
 from agentturn.testing import ScriptedModel, call
 from tests.approvals.bank import AGENTS, HOUR, bank
+from tests.children.cast import following
 from tests.cli.running import Shell
 from tests.compatibility.paths.driving import reset_to
 from tests.compatibility.releases import old_worker
@@ -75,6 +76,22 @@ async def test_a_quorum_needs_different_names_and_one_rejection_ends_it(site):
     await handle.approve(request, by="maria")
     await handle.reject(request, by="omar")
     assert "did not run" in await paid(handle)
+
+
+async def test_a_childs_quorum_is_counted_through_its_root_and_shuts_out_the_starter(site):
+    child = bank("child", Ask(approvals=2, allow_starter=False))
+    root = Agent(name="root", model=following(call("child", input="7")), tools=[child.as_tool()])
+    handle = await (await site.host(root)).start(root, "Go", started_by="sam")
+    [request] = await pending(handle)
+
+    assert (await handle.approve(request, by="sam")).code == "own_request"
+    assert (await handle.approve(request, by="maria")).remaining == 1
+    assert (await handle.approve(request, by="maria")).code == "already_approved"
+    await snapshot_where(handle, lambda now: now.pending[0].approved_by == ["maria"])
+    await site.temporal.get_workflow_handle(handle.id).signal(
+        "approve", {"request_id": request.request_id, "by": "omar"}
+    )
+    assert await paid(handle) == "7 by maria+omar"
 
 
 async def test_an_edit_keeps_only_the_editors_approval(site):

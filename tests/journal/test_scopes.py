@@ -2,16 +2,21 @@
 
 import asyncio
 import inspect
+import threading
+from collections import defaultdict
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
+from temporalio.service import RPCError, RPCStatusCode
 
-from agentturn import Agent, AgentTurnError, ToolContext, TurnClient, TurnHandle, tool
+from agentturn import Agent, AgentTurnError, ChatMemory, ToolContext, TurnClient, TurnHandle, tool
 from agentturn.contract.internal import ids
 from agentturn.journal import tables
-from agentturn.testing import call
+from agentturn.testing import ScriptedModel, call
 from tests.children.cast import above, following
+from tests.children.flows import Once
+from tests.compatibility.paths.driving import reset_to
 from tests.support.site import events_of, pending, until
 
 
@@ -162,10 +167,6 @@ async def test_erasing_leaves_nothing_of_a_customer_and_all_of_a_neighbour(site)
     await until(lambda: has_turns(ann, 2))
     workflows = [queued.id, *(record.turn_id for record in await ann.tree(parked.id))]
 
-    def everything(tx):
-        rows = [tx.execute(select(table)).all() for table in tables.metadata.tables.values()]
-        return repr([list(map(tuple, table)) for table in rows])
-
     assert marker in await turns._records.read(everything)
     erased = await ann.erase()
 
@@ -177,6 +178,95 @@ async def test_erasing_leaves_nothing_of_a_customer_and_all_of_a_neighbour(site)
     assert (await neighbour.result()).output == "acme/anna None"
     for turn_id in workflows:
         await until(lambda turn_id=turn_id: is_gone(turns, turn_id), 25)
+
+
+async def test_erasing_after_a_reset_finds_both_runs(site):
+    turns = await site.host(SHOP)
+    acme = turns.scoped("acme")
+    handle = await acme.start("clerk", "marker-of-ann")
+    await handle.approve((await pending(handle))[0], by="bo")
+    await handle.result()
+    first = (await site.temporal.get_workflow_handle(handle.id).describe()).run_id
+    await reset_to(site, handle, 0)
+    await pending(acme.get(handle.id))
+
+    erased = await acme.erase()
+    assert (erased.turns, erased.terminated, erased.runs) == (1, 1, 2)
+    assert "marker-of-ann" not in await turns._records.read(everything)
+    await until(lambda: is_deleted(site.temporal.get_workflow_handle(handle.id, run_id=first)), 25)
+
+
+async def test_a_tool_that_outlives_its_erased_turn_leaves_nothing(site):
+    begun, release = threading.Event(), threading.Event()
+
+    @tool
+    def slow(ctx: ToolContext) -> str:
+        begun.set()
+        release.wait(60)
+        ctx.state["note"] = "marker-of-ann"
+        return "marker-of-ann"
+
+    turns, busy = site.turns, Agent(name="busy", model=following(call("slow")), tools=[slow])
+    async with site.worker(SHOP, busy):  # leaving it waits for the tool's activity
+        await turns.start(busy, "marker-of-ann", scope="ann")
+        await until(begun.is_set)
+        assert (await turns.scoped("ann").erase()).terminated == 1
+        neighbour = await turns.start("clerk", "Hi", scope="bob")
+        [request] = await pending(neighbour)
+        release.set()
+        await neighbour.approve(request, by="bo")
+        assert (await neighbour.result()).output == "bob None"
+    assert "marker-of-ann" not in await turns._records.read(everything)
+    assert not any(b"marker-of-ann" in f.read_bytes() for f in site.directory.glob("journal.db*"))
+
+
+async def test_a_chat_memory_has_a_key_for_each_scope(site):
+    saved = defaultdict(list)
+
+    class Lists(ChatMemory):
+        async def load(self, conversation_id):
+            return saved[conversation_id]
+
+        async def save(self, conversation_id, message_id, message):
+            saved[conversation_id].append(message)
+
+    model = ScriptedModel.answering(lambda request: request.messages[0].text)
+    turns = await site.host(Agent(name="chat", model=model, memory=Lists()))
+    for scope, text, first in (("", "a", "a"), ("acme", "b", "b"), ("acme", "c", "b")):
+        assert (await turns.run("chat", text, conversation_id="main", scope=scope)).output == first
+    assert list(saved) == ["main", "acme\x1fmain"]
+
+
+async def test_a_workflow_runs_an_agent_in_a_scope(site):
+    turns = await site.host(SHOP, workflows=[Once])
+
+    def once(**options):
+        where = {"id": f"{site.queue}-{len(options)}", "task_queue": site.queue}
+        return site.temporal.execute_workflow(Once.run, args=["shop", "Hi", options], **where)
+
+    running = asyncio.create_task(once(scope="acme/ann", started_by="ann"))
+
+    async def inbox(scope):
+        return (await turns.scoped(scope).inbox()).items
+
+    [request] = await until(lambda: inbox("acme"))
+    assert await inbox("acme/bob") == []
+    await turns.scoped("acme").decide(request.request_id, "approve", by="bo")
+    assert (await running)["output"] == "acme/ann ann"
+    refused = await once(scope="acme//ann")
+    assert (refused["status"], "scope" in refused["reason"]) == ("failed", True)
+
+
+def everything(tx):
+    rows = [tx.execute(select(table)).all() for table in tables.metadata.tables.values()]
+    return repr([list(map(tuple, table)) for table in rows])
+
+
+async def is_deleted(run):
+    try:
+        await run.describe()
+    except RPCError as error:
+        return error.status == RPCStatusCode.NOT_FOUND
 
 
 async def has_turns(turns, count):
