@@ -49,6 +49,8 @@ PAYLOADS = {
     "undo_result": payloads.UndoResult,
     "undoing": payloads.Undoing,
     "cancel_input": payloads.CancelInput,
+    "delivery_input": payloads.DeliveryInput,
+    "delivery_layers": payloads.Layers,
     "report": payloads.DescendantStatus,
 }
 _LABELS = {kind.__name__: label for label, kind in PAYLOADS.items() if isinstance(kind, type)}

@@ -76,7 +76,7 @@ class Notify(Middleware):
             service: NotifyBase | None = await invoke(Apprise.instantiate, url, asset=asset)
             if service is None:
                 return f"Recipient {number} is not a URL that Apprise can use."
-            name = f"{number} {service.url(privacy=True)}"
+            name = f"{number} {service.url(privacy=True)}"  # type: ignore[no-untyped-call]
             if await ctx._was_sent(name):
                 return None
             body = self._body(request, is_mail=url.lower().startswith("mailto"))
