@@ -89,7 +89,7 @@ async def test_an_overridden_answer_is_paid_for_and_the_cost_limit_holds(site):
     turns = await site.host(
         Agent(name="desk", model=model), prices={model.name: Price(input=2, output=2)}
     )
-    turn = await turns.start("desk", "One", conversation_id="c", policy={"max_cost": 1})
+    await turns.start("desk", "One", conversation_id="c", policy={"max_cost": 1})
     await gate.reached.wait()
     joining = await turns.start("desk", "Two", **CHAT)
     await site.temporal.get_workflow_handle(joining.id).result()
