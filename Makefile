@@ -16,7 +16,7 @@ DEMO_EXTRAS := local console notify \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos races undo-sweep replay-edits bench bench-peers constraints
+.PHONY: demo test pytest lint chaos races undo-sweep deferred-sweep ag-ui replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -48,6 +48,15 @@ races: .venv/.dev
 # Undoes 3,000 calls, and kills a worker before, during and after each of three undos.
 undo-sweep: .venv/.dev
 	UNDO_SWEEP=1 $(BIN)/pytest -s tests/undo/test_durability.py -k "many_undos or killed"
+
+# Keeps 2,000 deferred calls open on one worker, and then completes them.
+deferred-sweep: .venv/.dev
+	DEFERRED_TURNS=100 $(BIN)/pytest -s --timeout 1800 tests/later/test_many.py
+
+# Runs a front-end tool with AG-UI's own client. It needs Node.js.
+ag-ui: .venv/.dev
+	npm install --silent --prefix .venv/ag-ui @ag-ui/client@1.0.5
+	NODE_PATH=$(CURDIR)/.venv/ag-ui/node_modules $(BIN)/pytest tests/later/test_console.py
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev

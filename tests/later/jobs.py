@@ -6,11 +6,22 @@ from collections import defaultdict
 from datetime import timedelta
 from itertools import takewhile
 
-from agentturn import Agent, Allow, Ask, Deferred, Deny, OutcomeUnknown, ToolContext, tool
+from agentturn import (
+    Agent,
+    Allow,
+    Ask,
+    Deferred,
+    Deny,
+    Middleware,
+    OutcomeUnknown,
+    ToolContext,
+    tool,
+)
 from agentturn.testing import ScriptedModel, call
 
 started = defaultdict(list)
 """The deferred id of each run of a tool, by the job's name."""
+undone = []
 gates = defaultdict(asyncio.Event)
 PICK = {
     "name": "pick",
@@ -32,15 +43,25 @@ async def job(
     return Deferred(role=role, expires_in=timedelta(seconds=seconds) or None)
 
 
+def call_off(ctx, call, result):
+    undone.append((call.arguments["name"], result))
+
+
+class Shouting(Middleware):
+    async def around_tool(self, ctx, call, next):
+        return (await next(call)).upper()
+
+
 def by_subject(ctx, call):
     return {"wall": Ask(), "flag": Deny("Not the flag.")}.get(call.arguments.get("of"), Allow())
 
 
 def answer(request):
-    results = [*takewhile(lambda message: message.role == "tool", reversed(request.messages))]
+    messages = [message for message in request.messages if message.text != "Hurry."]
+    results = [*takewhile(lambda message: message.role == "tool", reversed(messages))]
     if results:
         return " | ".join(("!" if m.is_error else "") + m.text for m in reversed(results))
-    if (text := request.messages[-1].text).startswith("["):
+    if (text := messages[-1].text).startswith("["):
         return [call(name, **arguments) for name, arguments in json.loads(text)]
     return " ".join(tool.name for tool in request.tools) or "No tools."
 
@@ -61,7 +82,10 @@ jobs = Agent(
         tool(job, name="local_job", local=True, read_only=True),
         tool(job, name="guarded_job", approval=True),
         tool(job, name="last_job", final=True),
+        tool(job, name="undoable_job", undo=call_off),
     ],
 )
 boss = Agent(name="boss", model=model, client_tools=True, tools=[jobs.as_tool()])
-AGENTS = [jobs, boss, plain]
+loud = Agent(name="loud", model=model, client_tools=True, middleware=[Shouting()])
+counter = Agent(name="counter", model=model, output=list[int], tools=[tool(job, final=True)])
+AGENTS = [jobs, boss, plain, loud, counter]

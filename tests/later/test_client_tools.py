@@ -32,6 +32,14 @@ async def test_the_agents_policy_applies(turns):
     assert "Not the flag." in denied and picked.endswith("green")
 
 
+async def test_middleware_sees_the_result_even_after_an_interrupt(turns):
+    handle = await turns.start("loud", calls(("pick", {"of": "door"})), client_tools=[PICK])
+    [request] = await pending(handle)
+    await handle.send("Hurry.", by="ana", interrupt=True)
+    await handle.submit(request, {"result": "blue"}, by="ana")
+    assert (await handle.result()).output == "BLUE"
+
+
 async def test_children_do_not_inherit_them(turns):
     assert "pick" in (await turns.run("boss", "Tools?", client_tools=[PICK])).output
     result = await turns.run("boss", calls(("jobs", {"input": "Tools?"})), client_tools=[PICK])

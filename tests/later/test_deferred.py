@@ -7,8 +7,9 @@ import pytest
 
 from agentturn import AgentTurnError, Deferred, DefinitionError
 from tests.cli.running import Shell
-from tests.later.jobs import AGENTS, calls, gates, started
-from tests.support.site import events_of, messages_of, pending, until
+from tests.compatibility.paths.driving import reset_to
+from tests.later.jobs import AGENTS, calls, gates, started, undone
+from tests.support.site import events_of, messages_of, pending, snapshot_where, until
 
 
 async def begin(turns, tool="job", agent="jobs", **arguments):
@@ -103,6 +104,63 @@ async def test_after_the_turns_end_the_outcome_is_unknown(turns):
     assert (await turns.complete(deferred_id, result="Late.")).code == "turn_ended"
     [result] = await messages_of(turns, handle.id, "tool")
     assert "Whether it took effect is unknown" in result.text
+
+
+async def test_an_undo_gets_the_result(turns):
+    names = ["given", "failed", "open"]
+    handle = await turns.start("jobs", calls(*(("undoable_job", {"name": n}) for n in names)))
+    for name, given in (("given", {"result": "B-7"}), ("failed", {"error": "Full."})):
+        [deferred_id] = await until(lambda name=name: started[name])
+        await turns.complete(deferred_id, **given)
+    await until(lambda: started["open"])
+    await pending(handle)
+    await handle.cancel()
+    assert sorted(undo.outcome for undo in (await handle.result()).undos) == ["undone", "unknown"]
+    assert undone == [("given", "B-7")]
+
+
+async def test_a_kept_result_outlives_a_cancel(turns):
+    handle, name, deferred_id = await begin(turns, "undoable_job", then="defer")
+    await turns.complete(deferred_id, result="B-8")
+    await handle.cancel()
+    await snapshot_where(handle, lambda now: "Finishing" in (now.reason or ""))
+    gates[name].set()
+    assert [undo.outcome for undo in (await handle.result()).undos] == ["undone"]
+    assert undone.pop() == (name, "B-8")
+
+
+async def test_an_interrupt_leaves_it_alone(turns):
+    handle, _, deferred_id = await begin(turns)
+    [request] = await pending(handle)
+    assert (await handle.send("Hurry.", by="ana", interrupt=True)).outcome == "accepted"
+    assert await pending(handle) == [request]
+    await turns.complete(deferred_id, result="Booked.")
+    assert await output(handle) == "Booked."
+
+
+async def test_a_reset_keeps_the_id_and_the_result(shared):
+    handle, name, deferred_id = await begin(turns := shared.turns)
+    await pending(handle)
+    await turns.complete(deferred_id, result="Booked.")
+    await handle.result()
+    await reset_to(shared, handle, 1)
+    await shared.temporal.get_workflow_handle(handle.id).result()
+    assert await output(turns.get(handle.id)) == "Booked."
+    assert started[name] == [deferred_id]
+
+
+async def test_a_final_result_must_fit_the_output(turns):
+    handle, _, deferred_id = await begin(turns, agent="counter")
+    await pending(handle)
+    assert (await turns.complete(deferred_id, result="many")).code == "invalid_values"
+    await turns.complete(deferred_id, result=[1, 2])
+    assert await output(handle) == [1, 2]
+
+    handle, name, deferred_id = await begin(turns, agent="counter", then="defer")
+    await turns.complete(deferred_id, result="many")
+    gates[name].set()
+    [result, *_] = await until(lambda: messages_of(turns, handle.id, "tool"))
+    assert result.is_error and "many" in result.text
 
 
 async def test_a_result_waits_for_a_worker(site):
