@@ -87,6 +87,8 @@ class Commands:
                     return Verdict(owner=request.turn_id)
             verdict = await self._look_up(decision)
             if self._find(wanted) is None:  # after a reset, it may have opened meanwhile
+                if deferred.is_awaited(self._state, wanted):  # or its call may have begun
+                    return await self._judge(decision)
                 return verdict
         # An edit needs a worker that has the agent. It waits for one outside the lock, so that
         # other decisions are not held up.
