@@ -8,7 +8,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chat, slow_turns
+from bench import chat, neighbours, slow_turns, stopping
 from bench.arena import PIPES, Arena, arena, interpreter
 from bench.contenders import CONTENDERS
 from bench.report import MEASURES, TARGETS, _table, _verdict, figure
@@ -53,22 +53,29 @@ async def instant(place: Arena, small: bool) -> str:
     return f"{figures}\n\n{targets}"
 
 
-async def counts(place: Arena, small: bool) -> str:
-    """Neither of these two is timed, so they run at once."""
-    actions = await asyncio.create_subprocess_exec(
+async def actions(place: Arena, small: bool) -> str:
+    """These two mostly wait, so they run at once."""
+    counting = await asyncio.create_subprocess_exec(
         sys.executable, "-m", "bench.actions", "--seconds", "2" if small else "10", **PIPES
     )
-    held = await slow_turns.measure(place, 20 if small else 1000)
-    billed = (await actions.communicate())[0].decode().strip()
-    if actions.returncode:
+    stops = await stopping.measure(place)
+    billed = (await counting.communicate())[0].decode().strip()
+    if counting.returncode:
         raise RuntimeError("The actions could not be counted. The error is above.")
-    return f"{billed}\n\n{held}"
+    return f"{billed}\n\n{stops}"
+
+
+async def crowded(place: Arena, small: bool) -> str:
+    async with asyncio.timeout(place.time_limit * 2):
+        ratios = await neighbours.measure(small)
+    return f"{ratios}\n\n{await slow_turns.measure(place, 20 if small else 1000)}"
 
 
 PARTS = {
     "chats": ("Chats at a real model's pace", chats),
     "instant": ("A model that answers at once", instant),
-    "counts": ("Billable actions, and slow turns on one worker", counts),
+    "actions": ("Billable actions, cancels and killed workers", actions),
+    "neighbours": ("Turns beside others", crowded),
 }
 
 

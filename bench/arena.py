@@ -19,7 +19,7 @@ from typing import Any
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from agentturn.embedded.install import cache_directory
-from agentturn.embedded.server import temporal_server
+from agentturn.embedded.server import TemporalServer, temporal_server
 from bench.contenders import CONTENDERS
 from bench.workloads import WARM_UP, Workload
 
@@ -51,6 +51,7 @@ class Arena:
     model_url: str
     directory: Path
     time_limit: float
+    server: TemporalServer
 
     @asynccontextmanager
     async def enter(self, name: str) -> AsyncIterator[Measure]:
@@ -126,7 +127,8 @@ async def arena(time_limit: float) -> AsyncIterator[Arena]:
             if not (model_url := (await model.stdout.readline()).decode().strip()):
                 raise RuntimeError("The model server did not start. Its error is above.")
             async with temporal_server(directory / "temporal.db", ui=False) as server:
-                yield Arena(await Client.connect(server.address), model_url, directory, time_limit)
+                client = await Client.connect(server.address)
+                yield Arena(client, model_url, directory, time_limit, server)
         finally:
             await _end(model)
 

@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
+from agentturn.embedded.server import TemporalServer
 from bench.arena import PIPES, Arena, Measures, _end, interpreter
 from bench.paced_model import paced_model
 from bench.report import _table, figure
@@ -62,10 +63,19 @@ async def worker(
             "AGENTTURN_DATABASE_URL": url,
             "AGENTTURN_LOG_LEVEL": "error",
         }
-        command = [interpreter(MODULES[name]), "-m", f"bench.chatters.{MODULES[name]}"]
-        process = await asyncio.create_subprocess_exec(*command, cwd=store, env=env, **PIPES)
-        stack.push_async_callback(_end, process)
+        process = await stack.enter_async_context(spawned(place, name, env))
         yield process, await _line(process), env
+
+
+@asynccontextmanager
+async def spawned(place: Arena, name: str, env: dict[str, str]) -> AsyncIterator[Process]:
+    command = [interpreter(MODULES[name]), "-m", f"bench.chatters.{MODULES[name]}"]
+    store = place.directory / env["AGENTTURN_TASK_QUEUE"]
+    process = await asyncio.create_subprocess_exec(*command, cwd=store, env=env, **PIPES)
+    try:
+        yield process
+    finally:
+        await _end(process)
 
 
 async def _line(process: Process) -> str:
@@ -74,7 +84,7 @@ async def _line(process: Process) -> str:
     raise RuntimeError("A process of the benchmark ended. Its error is above.")
 
 
-def cpu_seconds(*processes: Process) -> float:
+def cpu_seconds(*processes: Process | TemporalServer) -> float:
     return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
 
 
@@ -87,11 +97,13 @@ async def measure(place: Arena, name: str, crowds: Sequence[Crowd]) -> list[Meas
         try:
             for crowd in (WARM_UP, *crowds):
                 before = cpu_seconds(host), cpu_seconds(viewers)
+                server_before = cpu_seconds(place.server)
                 viewers.stdin.write(json.dumps(asdict(crowd)).encode() + b"\n")
                 measures = json.loads(await asyncio.wait_for(_line(viewers), place.time_limit))
                 turns = crowd.chats * crowd.turns
                 measures["worker_cpu"] = (cpu_seconds(host) - before[0]) / turns
                 measures["cpu"] = (cpu_seconds(host, viewers) - sum(before)) / turns
+                measures["server_cpu"] = (cpu_seconds(place.server) - server_before) / turns
                 found.append({"contender": name, "chats": crowd.chats, **measures})
         finally:
             await _end(viewers)
@@ -109,11 +121,12 @@ def tables(runs: Sequence[Measures]) -> str:
         return by[chats, name]["delay"] * 1000
 
     headings = ["Chats", "Contender", "A turn, s", "Over bare", "CPU a turn, ms", "Over bare"]
-    headings += ["Of it the worker's, ms", "Token delay, 95th percentile, ms"]
+    headings += ["Of it the worker's, ms", "Temporal's, ms", "Token delay, 95th percentile, ms"]
     rows = []
     for (chats, name), run in sorted(by.items(), key=lambda item: item[0][0]):
         values = [run["seconds"], over_bare(chats, name, "seconds"), run["cpu"] * 1000]
-        values += [over_bare(chats, name, "cpu"), run["worker_cpu"] * 1000, delay(chats, name)]
+        values += [over_bare(chats, name, "cpu"), run["worker_cpu"] * 1000]
+        values += [run["server_cpu"] * 1000, delay(chats, name)]
         rows.append([str(chats), name, *map(figure, values)])
 
     few, many, names = sizes[0], sizes[-1], (LANGGRAPH, SQLITE, POSTGRES)

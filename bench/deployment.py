@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
 import structlog
 
@@ -13,11 +14,11 @@ from bench.report import _table
 
 
 @asynccontextmanager
-async def deployment(agent: Agent) -> AsyncIterator[tuple[TurnClient, Path]]:
+async def deployment(*agents: Agent, **options: Any) -> AsyncIterator[tuple[TurnClient, Path]]:
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"))
     # In the cache, since the temporary directory is often in memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="bench-run-", dir=cache_directory()) as name:
-        async with local(agent, directory=name) as turns:
+        async with local(*agents, directory=name, **options) as turns:
             yield turns, Path(name)
 
 
@@ -36,9 +37,9 @@ async def history_bytes(turns: TurnClient, turn_id: str) -> tuple[int, int]:
 def table(rows: list[tuple[str, float, float | None]]) -> str:
     """Each row is a title, a figure, and the most that it may be."""
     lines = [
-        [title, f"{value:.4g}", "", ""]
+        [title, f"{value:.3g}", "", ""]
         if most is None
-        else [title, f"{value:.4g}", f"at most {most:g}", "met" if value <= most else "missed"]
+        else [title, f"{value:.3g}", f"at most {most:g}", "met" if value <= most else "missed"]
         for title, value, most in rows
     ]
     return _table(["Measure", "Figure", "Target", "Verdict"], lines)

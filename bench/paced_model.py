@@ -21,7 +21,9 @@ class PacedModel:
     def __init__(self) -> None:
         self.url = ""
         self.held = 0
-        """How many calls with the message `HOLD` are waiting for `release`."""
+        """How many calls with the message `HOLD` have come. Each waits for `release`."""
+        self.dropped = 0
+        """How many of those the worker has hung up on."""
         self.release = asyncio.Event()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -31,16 +33,17 @@ class PacedModel:
                 length = int(head.partition(b"content-length:")[2].split()[0])
                 messages = json.loads(await reader.readexactly(length))["messages"]
                 writer.write(HEAD)
-                async for chunk in self._reply(messages):
+                async for chunk in self._reply(messages, reader):
                     writer.write(_event(json.dumps(chunk)))
                 writer.write(_event("[DONE]") + b"0\r\n\r\n")
         writer.close()
 
-    async def _reply(self, messages: list[dict[str, Any]]) -> AsyncIterator[dict[str, Any]]:
+    async def _reply(
+        self, messages: list[dict[str, Any]], reader: asyncio.StreamReader
+    ) -> AsyncIterator[dict[str, Any]]:
         prompt = next(m["content"] for m in reversed(messages) if m["role"] == "user")
         if prompt == HOLD:
-            self.held += 1
-            await self.release.wait()
+            await self._hold(reader)
             yield _chunk({"role": "assistant", "content": "Done."}, "stop")
             return
         pace = Pace.from_prompt(prompt)
@@ -56,6 +59,17 @@ class PacedModel:
             yield _chunk({"role": "assistant", "content": f"{time.time():.4f} "})
             await asyncio.sleep(began + count / pace.per_second - time.monotonic())
         yield _chunk({}, "stop")
+
+    async def _hold(self, reader: asyncio.StreamReader) -> None:
+        self.held += 1
+        waits = [asyncio.create_task(wait) for wait in (self.release.wait(), reader.read(1))]
+        _, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for wait in pending:
+            wait.cancel()
+        if not self.release.is_set():
+            self.dropped += 1
+            raise ConnectionResetError
+        await asyncio.wait(waits)
 
 
 def _chunk(delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from bench.arena import Arena
 from bench.chat import SQLITE, WARM_UP, cpu_seconds, worker
 from bench.paced_model import paced_model
 from bench.report import _table, figure
+from bench.stopping import stop_seconds
 from bench.workloads import HOLD
 
 PATIENCE_SECONDS = 10  # with no new call at the model for this long, the worker is full
@@ -39,12 +40,14 @@ async def measure(place: Arena, count: int) -> str:
         await asyncio.sleep(IDLE_SECONDS)
         busy = (cpu_seconds(host) - before) / IDLE_SECONDS
         held, full = model.held, process.memory_info().rss / 1e6
+        stop = await stop_seconds(model, handles[0])
         model.release.set()
         async with asyncio.timeout(place.time_limit):
             completed = sum([(await h.result()).status == "completed" for h in handles])
     rows = [
         [f"Of {count:,} turns, at the model at once", f"{held:,}"],
-        ["Completed once the model answered", f"{completed:,}"],
+        ["Cancelling one of them, s", figure(stop)],
+        ["Of the others, completed once the model answered", f"{completed:,}"],
         ["Model calls made again", f"{model.held - len(handles):,}"],
         ["Worker memory before, MB", figure(empty)],
         ["Worker memory while they wait, MB", figure(full)],
