@@ -65,17 +65,20 @@ async def actions(place: Arena, small: bool) -> str:
     return f"{billed}\n\n{stops}"
 
 
-async def crowded(place: Arena, small: bool) -> str:
-    async with asyncio.timeout(place.time_limit * 2):
-        ratios = await neighbours.measure(small)
-    return f"{ratios}\n\n{await slow_turns.measure(place, 20 if small else 1000)}"
+async def beside_others(place: Arena, small: bool) -> str:
+    return await asyncio.wait_for(neighbours.measure(small), place.time_limit * 2)
+
+
+async def waiting(place: Arena, small: bool) -> str:
+    return await slow_turns.measure(place, 20 if small else 1000)
 
 
 PARTS = {
     "chats": ("Chats at a real model's pace", chats),
     "instant": ("A model that answers at once", instant),
     "actions": ("Billable actions, cancels and killed workers", actions),
-    "neighbours": ("Turns beside others", crowded),
+    "neighbours": ("Neighbours", beside_others),
+    "waiting": ("Slow turns on one worker", waiting),
 }
 
 

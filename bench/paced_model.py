@@ -63,13 +63,13 @@ class PacedModel:
     async def _hold(self, reader: asyncio.StreamReader) -> None:
         self.held += 1
         waits = [asyncio.create_task(wait) for wait in (self.release.wait(), reader.read(1))]
-        _, pending = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        for wait in pending:
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
             wait.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
         if not self.release.is_set():
             self.dropped += 1
             raise ConnectionResetError
-        await asyncio.wait(waits)
 
 
 def _chunk(delta: dict[str, Any], finish: str | None = None) -> dict[str, Any]:

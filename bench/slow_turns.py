@@ -1,6 +1,7 @@
 """How many turns one worker holds while they wait for the model, and in how much memory."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import psutil
@@ -42,12 +43,17 @@ async def measure(place: Arena, count: int) -> str:
         held, full = model.held, process.memory_info().rss / 1e6
         stop = await stop_seconds(model, handles[0])
         model.release.set()
-        async with asyncio.timeout(place.time_limit):
-            completed = sum([(await h.result()).status == "completed" for h in handles])
+        began, completed = time.monotonic(), 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(place.time_limit):
+                for handle in handles[1:]:
+                    completed += (await handle.result()).status == "completed"
+        draining = time.monotonic() - began
     rows = [
         [f"Of {count:,} turns, at the model at once", f"{held:,}"],
         ["Cancelling one of them, s", figure(stop)],
         ["Of the others, completed once the model answered", f"{completed:,}"],
+        ["That took, s", figure(draining)],
         ["Model calls made again", f"{model.held - len(handles):,}"],
         ["Worker memory before, MB", figure(empty)],
         ["Worker memory while they wait, MB", figure(full)],
