@@ -116,7 +116,8 @@ class AgentTurnPlugin(SimplePlugin):
             client: Client, cached_turns: int, tool_slots: int | None, slots: int
         ) -> tuple[Runtime, Listeners]:
             codec = client.data_converter.payload_codec
-            journal = Journal(url, codec, lambda events: queues.tell(events))
+            tell = (lambda events: queues.tell(events)) if listeners or telemetry else None
+            journal = Journal(url, codec, tell)
             layers, functions = list(middleware), list(listeners)
             count_given_up = None
             if telemetry:

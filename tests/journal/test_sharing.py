@@ -1,13 +1,16 @@
 """What turns, viewers and threads share: commits, reads, a client and the transcript cache."""
 
 import asyncio
-from functools import partial
+import threading
+from dataclasses import replace
 
+import pytest
 from sqlalchemy import text
 
 from agentturn.contract.events import TextDelta
 from agentturn.journal import events
 from agentturn.journal.entries import Entry
+from agentturn.journal.live import Batch
 from agentturn.journal.transcripts import TranscriptCache
 from tests.journal.test_networks import opened
 from tests.journal.test_store import new_turn
@@ -18,23 +21,68 @@ def is_synced(tx):
     return tx.execute(text(query)).scalar() in ("on", 2)
 
 
-async def test_deltas_share_a_synced_commit(url):
-    def write(tx, turn):
-        events.emit(tx, turn, TextDelta(text=turn.id))
-        return tx, is_synced(tx)
+def live(journal, turn, *texts, is_wanted=lambda _: True):
+    return journal.live_events.run(Batch(turn, [TextDelta(text=t) for t in texts], is_wanted))
 
+
+async def written(journal, turn):
+    return [(event.cursor, event.text) for event in await journal.read(events.after, turn, 0)]
+
+
+async def test_deltas_share_a_synced_commit(url):
     async with opened(url) as journal:
         turns = [await journal.write(new_turn, f"t{n}") for n in range(10)]
-        share = journal.shared_writes.run
 
-        results = await asyncio.gather(*(share(partial(write, turn=turn)) for turn in turns))
+        assert all(await asyncio.gather(*(live(journal, turn, turn.id) for turn in turns)))
 
-        assert set(results) == {(results[0][0], True)}
-        bad, _ = await asyncio.gather(
-            share(lambda tx: 1 / 0), share(partial(write, turn=turns[0])), return_exceptions=True
+        found = [await journal.read(events.after, turn, 0) for turn in turns]
+        assert [event.text for [event] in found] == [turn.id for turn in turns]
+        assert len({event.at for [event] in found}) == 1
+        assert await journal.write(is_synced)
+
+
+async def test_batches_that_share_a_commit_keep_their_cursors_and_their_faults(url):
+    async with opened(url) as journal:
+        turn, other = [await journal.write(new_turn, name) for name in "ab"]
+
+        results = await asyncio.gather(
+            live(journal, turn, "a", "b"),
+            live(journal, turn, "late", is_wanted=lambda state: state.status == "running"),
+            live(journal, replace(turn, key=999), "erased"),
+            live(journal, turn, "c"),
         )
-        assert isinstance(bad, ZeroDivisionError)
-        assert len(await journal.read(events.after, turns[0], 0)) == 2
+        bad, good = await asyncio.gather(
+            live(journal, turn, "d", is_wanted=lambda _: 1 / 0),
+            live(journal, other, "e"),
+            return_exceptions=True,
+        )
+
+        assert results == [True, False, False, True]
+        assert await written(journal, turn) == [(1, "a"), (2, "b"), (3, "c")]
+        assert isinstance(bad, ZeroDivisionError) and good is True
+        assert await written(journal, other) == [(1, "e")]
+
+
+async def test_a_locked_turn_holds_up_no_other_turns_deltas(url):
+    if url.startswith("sqlite"):
+        pytest.skip("SQLite has one writer at a time.")
+    locked, release = threading.Event(), threading.Event()
+
+    def hold(tx):
+        events.emit(tx, turn, TextDelta(text="first"))
+        locked.set()
+        release.wait(8)
+
+    async with opened(url) as journal:
+        turn, other = [await journal.write(new_turn, name) for name in "ab"]
+        holding = asyncio.create_task(journal.write(hold))
+        await asyncio.to_thread(locked.wait)
+        late, free = (asyncio.create_task(live(journal, each, "live")) for each in (turn, other))
+
+        assert await free and not holding.done()
+        release.set()
+        await asyncio.gather(holding, late)
+        assert await written(journal, turn) == [(1, "first"), (2, "live")]
 
 
 async def test_a_write_wakes_readers_on_every_event_loop(url):

@@ -61,7 +61,8 @@ class Records:
     async def read_shared(self, work: Callable[[Transaction], T], key: Hashable) -> T:
         """Reads that are due together share a transaction, and those with one `key` a result."""
         shared = (await self.journal()).shared_reads
-        return await shared.run(lambda tx: work(self._confined(tx)), (self._scope, key))
+        found: T = await shared.run(lambda tx: work(self._confined(tx)), (self._scope, key))
+        return found
 
     def _confined(self, tx: Transaction) -> Transaction:
         tx.scope = self._scope

@@ -19,6 +19,7 @@ from agentturn.journal.turns import StoredTurn
 _QUIET_SECONDS = 3  # after this long without events, see whether the workflow was terminated
 _OUTAGE_SECONDS = 60
 _FIRST_WORKER_SECONDS = 5
+_LATE_PAUSE_SECONDS = 0.15  # which the growing pauses reach after half a second
 
 Ended = Callable[[], Awaitable[TurnResult | None]]
 
@@ -40,11 +41,11 @@ async def follow(
         return
     clock = asyncio.get_running_loop().time
     with (await records.journal()).watcher.watch(turn.root_key) as changed:
-        check_at = clock() + _QUIET_SECONDS
+        check_at, was_open = clock() + _QUIET_SECONDS, False
         while True:
             changed.clear()
-            batch = await _read(records, turn, after)
-            after = batch.cursor
+            batch = await _read(records, turn, after, was_open)
+            after, was_open = batch.cursor, not batch.is_full
             for event in batch.events:
                 yield event
                 check_at = clock() + _QUIET_SECONDS
@@ -78,7 +79,8 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | 
             )
         if result:
             return result
-        if (result := await ended()) is None:
+        # Temporal is asked only once the turn is late, since a worker normally opens it at once.
+        if pause < _LATE_PAUSE_SECONDS or (result := await ended()) is None:
             await asyncio.sleep(pause := min(pause * 1.5, 0.5))
 
 
@@ -106,15 +108,22 @@ class _Batch(NamedTuple):
     is_last: bool
 
 
-async def _read(records: Records, turn: StoredTurn, after: int) -> _Batch:
-    work = partial(_next, turn=turn, after=after)
-    return await outlast(lambda: records.read_shared(work, (turn.key, after)), _OUTAGE_SECONDS)
+async def _read(records: Records, turn: StoredTurn, after: int, was_open: bool) -> _Batch:
+    work, key = (
+        partial(_next, turn=turn, after=after, was_open=was_open),
+        (turn.key, after, was_open),
+    )
+    return await outlast(lambda: records.read_shared(work, key), _OUTAGE_SECONDS)
 
 
-def _next(tx: Transaction, turn: StoredTurn, after: int) -> _Batch:
-    had_ended = turns.run_state(tx, turn).status in (*TERMINAL, turns.DELETED)
+def _next(tx: Transaction, turn: StoredTurn, after: int, was_open: bool) -> _Batch:
+    """If the turn was open at the last read, new events will show its ending."""
+    had_ended, found = False, events.after(tx, turn, after) if was_open else []
+    if not found:
+        had_ended = turns.run_state(tx, turn).status in (*TERMINAL, turns.DELETED)
+        found = events.after(tx, turn, after)
     family: dict[str | None, bool] = {None: False, turn.id: True}
-    found, own = events.after(tx, turn, after), []
+    own = []
     for event in found:
         after = event.cursor
         if _is_in_family(tx, event.turn_id, family, everyone=turn.parent_id is None):

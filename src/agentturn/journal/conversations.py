@@ -1,16 +1,26 @@
 """Conversations: root turns that follow one another, one active at a time."""
 
-from sqlalchemy import ColumnElement, insert, literal_column, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, literal_column, select, update
 
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.ids import ConversationKey
 from agentturn.contract.records import ConversationRecord, MessageRecord, Page, TimelineItem
 from agentturn.journal import entries, requests, tables
 from agentturn.journal.paging import page
+from agentturn.journal.prepared import Prepared
 from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import conversations, turns
 from agentturn.journal.transaction import AnyRow, Transaction, moment
 from agentturn.journal.turns import StoredTurn
+
+_BY_ID = Prepared(select(conversations).where(conversations.c.id == bindparam("id")))
+_LINE = Prepared(
+    select(turns.c.id)
+    .where(turns.c.conversation_key == bindparam("conversation"), turns.c.ended_at.is_(None))
+    .order_by(turns.c.key)
+)
+_UPDATE = update(conversations).where(conversations.c.id == bindparam("conversation"))
+_LEAVE = _UPDATE.where(conversations.c.latest_turn == bindparam("turn"))
 
 
 def lock(tx: Transaction, key: ConversationKey | None) -> None:
@@ -20,13 +30,12 @@ def lock(tx: Transaction, key: ConversationKey | None) -> None:
 
 
 def find(tx: Transaction, key: ConversationKey) -> AnyRow | None:
-    return tx.execute(select(conversations).where(conversations.c.id == key)).first()
+    return tx.first(_BY_ID, id=key)
 
 
 def first_in_line(tx: Transaction, key: ConversationKey) -> str | None:
     """The active turn, or else the one that has queued longest."""
-    query = select(turns.c.id).where(turns.c.conversation_key == key, turns.c.ended_at.is_(None))
-    line = tx.execute(query.order_by(turns.c.key)).scalars().all()
+    line: list[str] = [row.id for row in tx.all(_LINE, conversation=key)]
     if len(line) > 1 and (row := find(tx, key)) and row.active_turn in line:
         return str(row.active_turn)  # ahead of an older turn that a Temporal reset has reopened
     return line[0] if line else None
@@ -59,16 +68,15 @@ def enter(tx: Transaction, turn: StoredTurn, key: ConversationKey) -> None:
     """Make `turn` the active one."""
     row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
     if find(tx, key):
-        tx.execute(update(conversations).where(conversations.c.id == key), row)
+        tx.execute(_UPDATE, row | {"conversation": key})
     else:
         tx.execute(insert(conversations), row | {"id": key})
 
 
 def leave(tx: Transaction, turn: StoredTurn, head: str) -> None:
     """Only the latest turn moves the head, so resetting an older one rewinds nothing."""
-    latest = (conversations.c.id == turn.conversation_key, conversations.c.latest_turn == turn.key)
     row = {"active_turn": None, "head": head, "updated_at": tx.now}
-    tx.execute(update(conversations).where(*latest), row)
+    tx.execute(_LEAVE, row | {"conversation": turn.conversation_key, "turn": turn.key})
 
 
 def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[ConversationRecord]:

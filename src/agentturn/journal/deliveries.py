@@ -35,7 +35,8 @@ def wanted(turn: StoredTurn, method: str) -> bool:
 
 def add(tx: Transaction, turn: StoredTurn, notice: Notice) -> None:
     """Call it just after emitting the change's event, whose cursor names the delivery."""
-    delivery_id = ids.delivery(turn.first_run, tx.emitted[-1].cursor)
+    _, cursor, _ = tx.emitted[-1]
+    delivery_id = ids.delivery(turn.first_run, cursor)
     row = {"id": delivery_id, "turn": turn.root_key, "started": False}
     tx.execute(insert(deliveries), row | tx.encode(notice.dump()))
 

@@ -20,6 +20,7 @@ from agentturn.journal.turns import StoredTurn
 
 _INSERT = inserting(entries, "id", "turn", "kind", "listed", "counted", "at", "encoding", "body")
 _ONE = Prepared(select(entries).where(entries.c.id == bindparam("id")))
+_KEY = Prepared(select(entries.c.key).where(entries.c.id == bindparam("id")))
 _FEW = 3  # so many prepared reads cost less than one that is not
 _MANY = select(entries).where(entries.c.id.in_(bindparam("ids", expanding=True)))
 
@@ -127,7 +128,7 @@ def find(tx: Transaction, entry_id: str) -> Entry | None:
 
 
 def exists(tx: Transaction, entry_id: str) -> bool:
-    return tx.execute(select(entries.c.key).where(entries.c.id == entry_id)).first() is not None
+    return tx.first(_KEY, id=entry_id) is not None
 
 
 def get(tx: Transaction, entry_id: str) -> Entry:

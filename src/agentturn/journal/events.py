@@ -9,12 +9,14 @@ from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import StoredTurn
 from agentturn.journal.watch import CHANNEL
 
+Numbered = tuple[StoredTurn, int, Event]
+"""An event with its turn and its cursor."""
+
 BATCH = 500
 _INSERT = inserting(events, "root", "cursor", "turn", "at", "encoding", "body")
 _LAST = Prepared(
     select(func.max(events.c.cursor).label("cursor")).where(events.c.root == bindparam("root"))
 )
-_NOTIFY = select(func.pg_notify(CHANNEL, bindparam("root")))
 _AFTER = Prepared(
     select(events, turns.c.id, turns.c.parent_id, turns.c.agent, turns.c.version)
     .join(turns, turns.c.key == events.c.turn)
@@ -29,20 +31,31 @@ def emit(tx: Transaction, turn: StoredTurn, *new: Event) -> None:
         return
     turn.lock(tx)
     last = tx.first(_LAST, root=turn.root_key)
-    row = {"root": turn.root_key, "turn": turn.key, "at": tx.now}
-    numbered = list(enumerate(new, ((last and last.cursor) or 0) + 1))
-    tx.apply(_INSERT, *(row | {"cursor": n} | tx.encode(event_body(e)) for n, e in numbered))
-    if tx.postgres:
-        tx.execute(_NOTIFY, {"root": str(turn.root_key)})
-    envelope = {
-        "at": moment(tx.now),
-        "turn_id": turn.id,
-        "parent_id": turn.parent_id,
-        "root_id": turn.root_id,
-        "agent": turn.agent,
-        "version": turn.version,
-    }
-    tx.emitted += [event.model_copy(update=envelope | {"cursor": n}) for n, event in numbered]
+    append(tx, [(turn, n, e) for n, e in enumerate(new, ((last and last.cursor) or 0) + 1)])
+
+
+def append(tx: Transaction, numbered: list[Numbered]) -> None:
+    """The caller holds the turns' locks, and has seen that these cursors come next."""
+    rows = [
+        {"root": turn.root_key, "cursor": cursor, "turn": turn.key, "at": tx.now}
+        | tx.encode(event_body(event))
+        for turn, cursor, event in numbered
+    ]
+    tx.apply(_INSERT, *rows)
+    if tx.postgres and rows:
+        tx.driver.notify(CHANNEL, {str(row["root"]) for row in rows})
+    tx.emitted += numbered
+
+
+def in_envelopes(numbered: list[Numbered], at: float) -> list[Event]:
+    return [
+        event.model_copy(
+            update={"cursor": cursor, "at": moment(at), "root_id": turn.root_id}
+            | {"turn_id": turn.id, "parent_id": turn.parent_id}
+            | {"agent": turn.agent, "version": turn.version}
+        )
+        for turn, cursor, event in numbered
+    ]
 
 
 def after(tx: Transaction, turn: StoredTurn, cursor: int) -> list[Event]:

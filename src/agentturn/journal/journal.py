@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 from temporalio.converter import PayloadCodec
 
 from agentturn.contract.events import Event
-from agentturn.journal import erasure, schema
+from agentturn.journal import erasure, events, live, schema
 from agentturn.journal.coding import CodecFailed, Coding, NeedsCodec, RecentlyWritten
 from agentturn.journal.engine import THREADS, engine_for, parse_url, shown
 from agentturn.journal.errors import JournalDown as JournalDown
@@ -49,8 +49,8 @@ class Journal:
         self.where = shown(self._url)
         self.watcher = Watcher(self._url)
         most = 200 if self._sqlite else 16  # on PostgreSQL, each statement is a round trip
-        self.shared_reads = Sharing(self.read, most)
-        self.shared_writes = Sharing(self.write, most)
+        self.shared_reads = Sharing(self.read, _read_each, most)
+        self.live_events = Sharing(self.write, live.write, 200)
 
     async def open(self, *, migrate: bool) -> None:
         if self._sqlite and not (file := Path(str(self._url.database))).exists():
@@ -118,7 +118,7 @@ class Journal:
                     return transact(again=False)  # the pool's connection had gone stale
                 raise JournalDown(self.where, getattr(error, "orig", error)) from None
             if tx.emitted and self._on_events:
-                loop.call_soon_threadsafe(self._on_events, tx.emitted)
+                loop.call_soon_threadsafe(self._on_events, events.in_envelopes(tx.emitted, now))
             return result
 
         threads = self._writers if writes else self._readers
@@ -131,3 +131,7 @@ class Journal:
                     await coding.catch_up()
         except CodecFailed as error:
             raise JournalDown(self.where, error, "the codec and its keys") from None
+
+
+def _read_each(tx: Transaction, reads: list[Callable[[Transaction], Any]]) -> list[Any]:
+    return [read(tx) for read in reads]

@@ -5,7 +5,7 @@ A message becomes an entry when the turn reads it. Writers hold the turn's lock.
 
 from collections.abc import Iterator
 
-from sqlalchemy import case, func, insert, select, update
+from sqlalchemy import bindparam, case, func, insert, select, update
 
 from agentturn.contract.base import preview
 from agentturn.contract.events import MessageAdded, MessageReceived, TurnEnded
@@ -20,6 +20,11 @@ from agentturn.journal.transaction import AnyRow, Transaction
 from agentturn.journal.turns import StoredTurn
 
 _MUST_MATCH = {"metadata", "variables", "client_tools"}
+_AFTER = (
+    select(messages)
+    .where(messages.c.turn == bindparam("turn"), messages.c.number > bindparam("after"))
+    .order_by(messages.c.number)
+)
 
 
 def has(tx: Transaction, turn_id: str, key: str) -> bool:
@@ -80,8 +85,7 @@ def last_taken(tx: Transaction, turn: StoredTurn) -> int:
 
 
 def _messages(tx: Transaction, turn: StoredTurn, after: int) -> list[tuple[AnyRow, UserMessage]]:
-    query = select(messages).where(messages.c.turn == turn.key, messages.c.number > after)
-    rows = tx.execute(query.order_by(messages.c.number)).all()
+    rows = tx.execute(_AFTER, {"turn": turn.key, "after": after}).all()
     return [(row, UserMessage.model_validate(tx.decode(row))) for row in rows]
 
 

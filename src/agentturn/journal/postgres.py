@@ -1,7 +1,7 @@
 """A connection to PostgreSQL that gives up on a silent server, and knows if it is pooled."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
@@ -42,6 +42,17 @@ class Connection(psycopg.Connection[Any]):
     def begin(self) -> None:
         if self.is_pooled:
             self.execute(f"SET LOCAL {_IDLE_LIMIT}")
+
+    def lock_key(self, key: int) -> None:
+        self.execute("SELECT pg_advisory_xact_lock(%s::bigint)", [key])
+
+    def lock_unless_busy(self, keys: Iterable[int]) -> set[int]:
+        """Returns the keys that it could not lock."""
+        query = "SELECT key FROM unnest(%s::bigint[]) key WHERE NOT pg_try_advisory_xact_lock(key)"
+        return {key for (key,) in self.execute(query, [list(keys)])}
+
+    def notify(self, channel: str, payloads: Iterable[str]) -> None:
+        self.execute("SELECT pg_notify(%s, unnest(%s::text[]))", [channel, list(payloads)])
 
     @contextmanager
     def unhurried(self) -> Iterator[None]:

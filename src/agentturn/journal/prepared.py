@@ -3,11 +3,13 @@
 SQLAlchemy's work for each execution costs several times what the database does for these.
 """
 
+from functools import lru_cache, partial
 from typing import Any
 
 from sqlalchemy import Insert, Select, Table, Update, bindparam, exists, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from agentturn.journal.scopes import confined
 from agentturn.journal.tables import turns
 
 _DIALECTS = sqlite.dialect(paramstyle="named"), postgresql.psycopg.dialect()  # type: ignore[no-untyped-call]
@@ -20,6 +22,8 @@ class Prepared:
         self.statement = statement
         self.sql = {dialect.name: str(statement.compile(dialect=dialect)) for dialect in _DIALECTS}
         self.columns = [str(column.key) for column in statement.exported_columns]
+        # SQLAlchemy finds the compiled form of a statement quickly only if it is the same object.
+        self.confined = lru_cache(256)(partial(confined, statement))
 
 
 def inserting(table: Table, *names: str) -> Prepared:

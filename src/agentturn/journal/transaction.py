@@ -7,16 +7,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import (
-    BigInteger,
-    Connection,
-    CursorResult,
-    Executable,
-    Row,
-    bindparam,
-    func,
-    select,
-)
+from sqlalchemy import Connection, CursorResult, Executable, Row
 from temporalio.api.common.v1 import Payload
 
 from agentturn.contract.base import JsonObject
@@ -29,13 +20,6 @@ from agentturn.journal.tables import storable
 
 AnyRow = Row[*tuple[Any, ...]] | SimpleNamespace
 
-_LOCK = select(func.pg_advisory_xact_lock(bindparam("key", type_=BigInteger)))
-_TRY_LOCK = select(func.pg_try_advisory_xact_lock(bindparam("key", type_=BigInteger)))
-
-
-class LockTaken(Exception):
-    pass
-
 
 class Transaction:
     def __init__(self, connection: Connection, coding: Coding | None, now: float) -> None:
@@ -46,8 +30,8 @@ class Transaction:
         self.cursor = connection.connection.cursor()
         self.postgres = connection.dialect.name == "postgresql"
         self.now = now
-        self.emitted: list[Event] = []
-        self.waits_for_locks = True
+        self.emitted: list[tuple[Any, int, Event]] = []
+        """Each event that it has written, after its turn and its cursor."""
         self._dialect = connection.dialect.name
         self._coding = coding
         self._held: set[str] = set()
@@ -61,6 +45,9 @@ class Transaction:
     def execute(self, statement: Executable, values: Any = None) -> CursorResult[*tuple[Any, ...]]:
         if self.scope:
             statement = confined(statement, self.scope, self.postgres)
+        return self._execute(statement, values)
+
+    def _execute(self, statement: Executable, values: Any) -> CursorResult[*tuple[Any, ...]]:
         result = self.connection.execute(statement, values)
         if not (self._coding and result.returns_rows and "body" in list(result.keys())):
             return result
@@ -73,7 +60,7 @@ class Transaction:
 
     def all(self, query: Prepared, /, **values: Any) -> list[SimpleNamespace]:
         if self.scope:
-            found: Any = self.execute(query.statement, values).all()
+            found: Any = self._execute(query.confined(self.scope, self.postgres), values).all()
         else:
             self.cursor.execute(query.sql[self._dialect], _storable(values))
             found = self.cursor.fetchall()
@@ -90,13 +77,16 @@ class Transaction:
     def lock(self, name: str) -> None:
         """Keep other writers of `name` out until the commit. SQLite has one writer anyway."""
         if self.postgres and name not in self._held:
-            digest = hashlib.sha256(f"agentturn {name}".encode()).digest()
-            key = {"key": int.from_bytes(digest[:8], signed=True)}
-            if self.waits_for_locks:
-                self.connection.execute(_LOCK, key)
-            elif not self.connection.execute(_TRY_LOCK, key).scalar():
-                raise LockTaken
+            self.driver.lock_key(_lock_key(name))
             self._held.add(name)
+
+    def lock_unless_busy(self, names: set[str]) -> set[str]:
+        """Like `lock`, but it does not wait. Returns the names that other writers hold."""
+        if not (self.postgres and (wanted := {_lock_key(n): n for n in names - self._held})):
+            return set()
+        busy = {wanted[key] for key in self.driver.lock_unless_busy(wanted)}
+        self._held |= names - busy
+        return busy
 
     def encode(self, value: Any) -> dict[str, Any]:
         """A row's `encoding` and `body`."""
@@ -119,6 +109,10 @@ class Transaction:
     def _expect(self, rows: Iterable[AnyRow]) -> None:
         if self._coding:
             self._coding.expect(r.body for r in rows if getattr(r, "encoding", "") == "payload")
+
+
+def _lock_key(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"agentturn {name}".encode()).digest()[:8], signed=True)
 
 
 def _storable(row: JsonObject) -> JsonObject:

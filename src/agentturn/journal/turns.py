@@ -28,6 +28,8 @@ _RUN_STATE = Prepared(
     select(turns.c.status, turns.c.closed_run, turns.c.streaming_attempt).where(_THIS)
 )
 _BY_ID = Prepared(select(turns).where(turns.c.id == bindparam("id")))
+_AT = Prepared(select(turns).where(_THIS))
+_KEY = select(turns.c.key).where(turns.c.id == bindparam("id"))
 _CREATE = insert(turns).returning(turns)
 
 
@@ -90,9 +92,13 @@ class StoredTurn:
         of_root = undos.c.root == self.root_key
         return of_root & undos.c.path.contains(f"/{self.key}/") if self.parent_id else of_root
 
+    @property
+    def lock_name(self) -> str:
+        return f"turn {self.root_id}"
+
     def lock(self, tx: Transaction) -> None:
         """All writes of a root turn and its descendants take turns, so events stay in order."""
-        tx.lock(f"turn {self.root_id}")
+        tx.lock(self.lock_name)
 
 
 def create(tx: Transaction, setup: Setup, **columns: Any) -> StoredTurn:
@@ -116,16 +122,15 @@ def get(tx: Transaction, turn_id: str) -> StoredTurn:
 
 
 def at(tx: Transaction, key: int) -> StoredTurn | None:
-    row = tx.execute(select(turns).where(turns.c.key == key)).first()
+    row = tx.first(_AT, turn=key)
     return _turn(tx, row) if row else None
 
 
 def _turn(tx: Transaction, row: AnyRow) -> StoredTurn:
-    root = select(turns.c.key).where(turns.c.id == row.root_id)
     return StoredTurn(
         key=row.key,
         id=row.id,
-        root_key=tx.execute(root).scalar_one() if row.parent_id else row.key,
+        root_key=tx.execute(_KEY, {"id": row.root_id}).scalar_one() if row.parent_id else row.key,
         root_id=row.root_id,
         parent_id=row.parent_id,
         conversation_key=row.conversation_key,

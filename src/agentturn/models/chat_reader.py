@@ -71,7 +71,8 @@ class ChatReader:
         return bool(calls) or "text" in self._single
 
     def _sources(self, body: JsonObject) -> None:
-        self._draft.cite(body.get("search_results") or body.get("citations"))
+        if sources := body.get("search_results") or body.get("citations"):
+            self._draft.cite(sources)
 
     def _piece(self, kind: Kind) -> Piece:
         if kind not in self._single:
@@ -91,9 +92,11 @@ class ChatReader:
         content = delta.get("content")
         parts: list[JsonObject] = content if isinstance(content, list) else [{"text": content}]
         for part in parts:
-            self._write("reasoning", "".join(t.get("text", "") for t in part.get("thinking", ())))
+            if thoughts := part.get("thinking"):
+                self._write("reasoning", "".join(t.get("text", "") for t in thoughts))
             self._write("text", part.get("text"))
-        self._draft.cite(note.get("url_citation") for note in delta.get("annotations") or ())
+        if notes := delta.get("annotations"):
+            self._draft.cite(note.get("url_citation") for note in notes)
         if delta.get("refusal"):
             self._refused = True
             self._write("text", delta["refusal"])

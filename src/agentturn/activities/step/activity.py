@@ -68,7 +68,7 @@ class _Attempt:
         if self._params.stalled:
             signal_under_way(self._hosted)
         transcript, question, state = begun
-        params, stream = self._params, Stream(self._hosted, self._is_streaming_attempt)
+        params, stream = self._params, Stream(self._hosted, self._may_stream)
         ctx = self._hosted.context(params.head, params.step, params.usage, copy.deepcopy(state))
         step = Step(
             hosted=self._hosted,
@@ -135,12 +135,12 @@ class _Attempt:
         link = entries.find(tx, self._params.step_id)
         return StepOutcome.model_validate(link.outcome) if link else None
 
-    def _is_streaming_attempt(self, tx: Transaction) -> bool:
-        return turns.run_state(tx, self._turn).streaming_attempt == self._name
+    def _may_stream(self, state: turns.RunState) -> bool:
+        return state.streaming_attempt == self._name
 
     def _give_up(self, tx: Transaction, step: Step, backoff: Backoff) -> None:
         self._turn.lock(tx)
-        if self._is_streaming_attempt(tx):
+        if self._may_stream(turns.run_state(tx, self._turn)):
             turns.change(tx, self._turn, streaming_attempt=None)
             usage.add(tx, self._turn, step.by_model, tx.now)
             retry = event.RetryScheduled(

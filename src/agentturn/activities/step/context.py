@@ -17,7 +17,7 @@ from agentturn.agents.middleware import nest
 from agentturn.agents.shape import Shape
 from agentturn.agents.transient import with_retries
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.events import Delta, Event, Retracted, TextDelta
+from agentturn.contract.events import Delta, Event
 from agentturn.contract.internal.budget import spending_exceeded
 from agentturn.contract.internal.payloads import CallState, Ending, StepInput
 from agentturn.contract.limits import MAX_REPLY_BYTES
@@ -189,13 +189,12 @@ class Step:
 
     def _on_delta(self, delta: Delta) -> None:
         self._streamed_bytes += len(getattr(delta, "text", "").encode(errors="replace"))
-        if isinstance(delta, Retracted):
+        if delta.type == "retracted":
             self._streamed_bytes = 0
+            self.streamed.clear()
         elif self._streamed_bytes > MAX_REPLY_BYTES:
             raise too_large()
         self.has_streamed = True
-        if isinstance(delta, TextDelta):
+        if delta.type == "text_delta":
             self.streamed.append(delta.text)
-        elif isinstance(delta, Retracted):
-            self.streamed.clear()
         self.stream.add(delta)

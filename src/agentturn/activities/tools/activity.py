@@ -19,7 +19,6 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import LATE_RESULT_SIGNAL
 from agentturn.contract.internal.payloads import CallInput, CallOutcome
-from agentturn.journal import turns
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.outages import outlast
 
@@ -59,11 +58,7 @@ class _Attempt:
 
     async def run(self) -> CallOutcome:
         # Detached, so that a cancel cannot come between taking the claim and running the call.
-        tool = ToolRun(
-            self._hosted,
-            self._params,
-            lambda tx: turns.run_state(tx, self._turn).is_open(self._run),
-        )
+        tool = ToolRun(self._hosted, self._params, lambda state: state.is_open(self._run))
         work = self._hosted.runtime.detach(self._work(tool))
         while True:
             try:

@@ -52,7 +52,7 @@ from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome
 from agentturn.contract.limits import INLINE_BYTES, SHOWN_BYTES
 from agentturn.journal.entries import Entry
 from agentturn.journal.outages import outlast
-from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import RunState
 from agentturn.log import log
 from agentturn.redaction import describe, redact
 
@@ -77,7 +77,7 @@ class _Final(AgentTurnError):
 
 class ToolRun:
     def __init__(
-        self, hosted: HostedTurn, params: CallInput, is_live: Callable[[Transaction], bool]
+        self, hosted: HostedTurn, params: CallInput, is_live: Callable[[RunState], bool]
     ) -> None:
         self._hosted, self._params = hosted, params
         self._loop = asyncio.get_running_loop()

@@ -43,9 +43,7 @@ async def undo_call(runtime: Runtime, params: UndoInput) -> UndoResult:
             return await write(_record, turn, run, params, None, [])
         undo, owner, state = begun
         agent = await runtime.registry.get(owner.agent, owner.version, pinned=True)
-        stream = Stream(
-            HostedTurn(runtime, turn, agent), lambda tx: turns.run_state(tx, turn).is_open(run)
-        )
+        stream = Stream(HostedTurn(runtime, turn, agent), lambda state: state.is_open(run))
         try:
             failure = await run_undo(HostedTurn(runtime, owner, agent), undo, state, stream.add)
             await asyncio.sleep(0)  # lets the last reports of progress reach the stream
