@@ -20,6 +20,7 @@ from tests.support.shapes import http_bodies, wire_payloads
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = "connection console events mcp models notify otel teams terminal testing worker"
+ADDED_TO_RELEASED_ROUTES = {"scope", "brief", "steps", "after_item"}
 MADE_BY_THE_RUNTIME = {"TeamRun", "ToolContext", "TurnContext", "TurnHandle"}
 
 
@@ -83,9 +84,9 @@ def routes():
     for path, methods in console.openapi()["paths"].items():
         for method, operation in methods.items():
             query = [p["name"] for p in operation.get("parameters", ()) if p["in"] != "path"]
-            if "scope" in query:
-                query.remove("scope")
-                yield f"{method.upper()} {path} ?scope"
+            for name in [name for name in query if name in ADDED_TO_RELEASED_ROUTES]:
+                query.remove(name)
+                yield f"{method.upper()} {path} ?{name}"
             yield f"{method.upper()} {path} {' '.join(query)}".strip()
     yield from http_bodies(console.openapi())
 

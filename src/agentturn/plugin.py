@@ -170,7 +170,7 @@ class AgentTurnPlugin(SimplePlugin):
         [parts] = [self._hosted.pop(known) for known in hosted if known in self._hosted]
         async with AsyncExitStack() as stack:
             try:
-                await stack.enter_async_context(_serving(worker.client, *parts))
+                await stack.enter_async_context(_serving(worker, *parts))
             except BaseException:
                 # A worker that never ran cannot shut down, and `async with` would wait for ever.
                 stopping = asyncio.create_task(worker.shutdown())
@@ -201,11 +201,15 @@ def _share_slots(config: WorkerConfig) -> int | None:
 
 
 @asynccontextmanager
-async def _serving(client: Client, runtime: Runtime, listeners: Listeners) -> AsyncIterator[None]:
+async def _serving(worker: Worker, runtime: Runtime, listeners: Listeners) -> AsyncIterator[None]:
+    client = worker.client
+    host = worker.task_queue, worker.config(active_config=True).get("identity") or client.identity
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runtime.journal.close)
         await runtime.journal.open(migrate=True)
-        await runtime.journal.write(catalogue.announce, [_record(a) for a in runtime.registry])
+        await runtime.journal.write(
+            catalogue.announce, [_record(a) for a in runtime.registry], host
+        )
         await abandoned.bind(runtime.journal, client)
         runtime.tuning.searchable = await _has_search_attributes(client)
         sources = {id(s): s for agent in runtime.registry for s in getattr(agent, "_sources", ())}

@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]+@")
@@ -30,3 +31,8 @@ def describe(error: BaseException) -> str:
         return redact(f"{type(error).__name__}: {error}".removesuffix(": "))
     except Exception:  # a broken __str__ must not turn a recorded failure into endless retries
         return type(error).__name__
+
+
+def traceback_of(error: BaseException) -> str:
+    """Its last 16,000 characters, safe to store."""
+    return redact("".join(traceback.format_exception(error)))[-16_000:]

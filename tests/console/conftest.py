@@ -3,10 +3,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
 import pytest
+from fastapi import FastAPI
+from playwright.async_api import async_playwright, expect
 
 from agentturn.console import create_app, serving
 from tests.console.desk import AGENTS, TOKENS
+from tests.support.browser import chromium_path
 from tests.support.site import Site, until
+
+expect.set_options(timeout=40_000)
 
 
 class Office:
@@ -70,3 +75,37 @@ async def office(server, temporal, tmp_path_factory):
         await site.host(*AGENTS)
         async with _office(site, temporal_ui_url="http://localhost:8233/") as made:
             yield made
+
+
+@pytest.fixture(scope="module")
+async def browser():
+    async with async_playwright() as playwright:
+        launched = await playwright.chromium.launch(executable_path=chromium_path())
+        yield launched
+        await launched.close()
+
+
+@pytest.fixture(scope="module")
+def host(office):
+    app = FastAPI()
+    app.mount("/back/office", office.app)
+    return app
+
+
+@pytest.fixture(scope="module")
+async def home(host):
+    async with serving(host, "127.0.0.1", 0) as url:
+        yield f"{url}/back/office/"
+
+
+@pytest.fixture
+async def page(browser, home):
+    """Signed in as maria. A script's error, or a request to another host, fails the test."""
+    async with await browser.new_context(base_url=home) as context:
+        await context.request.post("api/session", data={"token": "maria-token"})
+        opened, faults = await context.new_page(), []
+        opened.on("pageerror", lambda error: faults.append(error))
+        opened.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
+        opened.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
+        yield opened
+    assert faults == []

@@ -5,48 +5,10 @@ from urllib.parse import quote
 
 import httpx2
 import pytest
-from fastapi import FastAPI
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from agentturn.console import serving
 from tests.console.desk import AGENTS, calls, gates, refund_of, refunds
-from tests.support.browser import chromium_path
-
-expect.set_options(timeout=40_000)
-
-
-@pytest.fixture(scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        launched = await playwright.chromium.launch(executable_path=chromium_path())
-        yield launched
-        await launched.close()
-
-
-@pytest.fixture(scope="module")
-def host(office):
-    app = FastAPI()
-    app.mount("/back/office", office.app)
-    return app
-
-
-@pytest.fixture(scope="module")
-async def home(host):
-    async with serving(host, "127.0.0.1", 0) as url:
-        yield f"{url}/back/office/"
-
-
-@pytest.fixture
-async def page(browser, home):
-    """Signed in as maria. A script's error, or a request to another host, fails the test."""
-    async with await browser.new_context(base_url=home) as context:
-        await context.request.post("api/session", data={"token": "maria-token"})
-        opened, faults = await context.new_page(), []
-        opened.on("pageerror", lambda error: faults.append(error))
-        opened.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
-        opened.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
-        yield opened
-    assert faults == []
 
 
 def card_of(page, text):
@@ -259,7 +221,9 @@ async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, op
 
 async def test_the_reference_and_a_missing_turn(page):
     await page.goto("docs")
-    await page.get_by_text("POST /api/requests/{request_id}/decide").click()
-    await expect(page.get_by_text('"approve" | "reject" | "submit", required')).to_be_visible()
+    await page.get_by_role("link", name="/api/session").first.click()
+    await press(page, "Try it out")
+    await press(page, "Execute")
+    await expect(page.locator(".live-responses-table")).to_contain_text('"name": "maria"')
     await page.goto("#/turns/nothing")
     await expect(page.get_by_role("heading", name="No such turn")).to_be_visible()

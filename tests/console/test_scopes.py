@@ -165,6 +165,10 @@ ROUTES = {
     "GET /conversations": (OPEN, None),
     "GET /conversations/{conversation_id}/timeline": (OPEN, None),
     "GET /messages/{message_id}": (OPEN, None),
+    "GET /messages/{message_id}/parts/{index}": (OPEN, None),
+    "GET /messages/{message_id}/traceback": (STAFF, None),
+    "POST /markdown": (OPEN, {"text": "Hi"}),
+    "GET /unopened": (OPEN, None),
     "GET /agents": (OPEN, None),
     "POST /agui/{agent}": (
         OPEN,
@@ -181,7 +185,9 @@ WITHOUT_A_USER = {"POST /session", "DELETE /session"}
 
 async def ask(mall, token, route, ids, **params):
     """The route's status and text, with the ids that it was sent put back in braces."""
-    filled = re.sub(r"{(\w+)}", lambda name: ids[name[1]], json.dumps([route, ROUTES[route][1]]))
+    filled = re.sub(
+        r"{(\w+)}", lambda name: ids.get(name[1], "0"), json.dumps([route, ROUTES[route][1]])
+    )
     route, body = json.loads(filled)
     answer = await mall.send(token, *route.split(), body, **params)
     text = answer.text
@@ -276,7 +282,8 @@ async def test_a_customer_sees_the_chat_and_answers_what_is_theirs(mall):
     for route in ROUTES:
         if route.startswith("GET"):
             status, text = await ask(mall, "ana", route, ids_of(parked, parked.root, "buy"))
-            assert status == (200 if ROUTES[route][0] == OPEN else 403)
+            found = 404 if "/parts/" in route else 200  # her message has no attachment
+            assert status == (found if ROUTES[route][0] == OPEN else 403)
             assert "SECRET" not in text, route
     timeline = (await mall.get("ana", f"/conversations/{parked.thread}/timeline"))["items"]
     said = [item["message"]["content"] for item in timeline if "message" in item and "id" in item]
@@ -326,7 +333,7 @@ async def test_what_a_customer_may_not_send_is_named(mall, field, value, status)
 
 
 async def test_a_user_has_only_their_agents(mall):
-    assert await mall.get("ana", "/agents") == [{"name": "shop", "description": shop.description}]
+    assert await mall.get("ana", "/agents") == [{"name": "shop", "description": "", "hosted": True}]
     assert len(await mall.get("acme", "/agents")) == 2
     run = {"threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "x"}]}
     for agent in (helper.name, "nobody"):

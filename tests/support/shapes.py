@@ -10,7 +10,6 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from agentturn.contract import events, messages, policy, requests, steering, turn
 from agentturn.contract.internal import payloads
-from agentturn.contract.priority import Start
 from agentturn.workflows.state import State
 
 # Each is listed once, under its label. Other shapes refer to it by that label.
@@ -34,6 +33,7 @@ PAYLOADS = {
     "lineage": payloads.Lineage,
     "open_input": payloads.OpenInput,
     "open_result": payloads.Opened,
+    "refuse_input": payloads.RefuseInput,
     "step_input": payloads.StepInput,
     "step_result": payloads.StepOutcome,
     "tool_input": payloads.CallInput,
@@ -67,7 +67,7 @@ def shape(place, schema, definitions, within=()):
     if name := schema.get("$ref", "").rpartition("/")[2]:
         if label := _LABELS.get(name.partition("-")[0]):
             yield f"{place}: <{label}>"
-        elif name == Start.__name__:
+        elif name == "NewTurn":
             yield f"{place}: <input>"
             priority = definitions[name]["properties"]["priority"]
             yield from shape(f"{place}.priority", priority, definitions, within)

@@ -10,6 +10,7 @@ from agentturn.activities.deliveries import then_deliver
 from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.close import close_turn
 from agentturn.activities.lifecycle.open import open_turn
+from agentturn.activities.lifecycle.refuse import refuse_turn
 from agentturn.activities.lifecycle.wait import record_wait
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.activities.runtime.wrapper import as_activity
@@ -26,6 +27,7 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
     step = partial(take_step, choose=choose_action)
     return [
         hosted(names.OPEN, payloads.OpenInput, partial(open_turn, backlog=Backlog())),
+        hosted(names.REFUSE, payloads.RefuseInput, refuse_turn),
         hosted(names.STEP, payloads.StepInput, partial(step_and_local_call, take_step=step)),
         hosted(names.TOOL, payloads.CallInput, run_tool),
         hosted(names.SETTLE, payloads.CallInput, then_deliver(settle)),

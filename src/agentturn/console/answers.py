@@ -1,11 +1,12 @@
 """The answers that only the HTTP API gives. The rest are the contract's records."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from agentturn.contract.records import RequestRecord, TurnRecord
-from agentturn.contract.turn import TurnResult
+from agentturn.contract.records import AgentRecord, RequestRecord, TurnRecord
+from agentturn.contract.turn import TurnResult, Usage
 
 
 class Session(BaseModel):
@@ -34,3 +35,46 @@ class Overview(BaseModel):
     tree: list[TurnRecord] = Field(default_factory=list)
     """The turn and then its descendants. Empty until a worker has opened it."""
     temporal_url: str | None = None
+    """The turn's page in Temporal's Web UI."""
+    usage: Usage = Usage()
+    """What it has spent so far, with its descendants."""
+    requested: str | None = None
+    """`pause` or `cancel`, if one was asked for and has not taken effect yet."""
+    queued: bool = False
+    """It waits for an earlier turn of its conversation, or it ended while it did."""
+    stopped_text: str = ""
+    """What it had streamed of a reply that its ending cut off."""
+
+
+class UnopenedTurn(BaseModel):
+    """A turn that Temporal has, and that no worker has opened yet."""
+
+    turn_id: str
+    agent: str
+    conversation_id: str | None
+    scope: str
+    preview: str
+    """The start of the input."""
+    started_at: datetime
+    reason: str | None
+    """What it waits for."""
+
+
+class ListedAgent(AgentRecord):
+    """An agent that a worker has hosted."""
+
+    hosted: bool | None = None
+    """Whether such a worker is polling now. `None` if Temporal did not answer."""
+
+
+class Traceback(BaseModel):
+    text: str | None
+    """`None` unless the message reports an exception that a tool raised."""
+
+
+class Element(BaseModel):
+    """An HTML element, as data."""
+
+    tag: str
+    attributes: dict[str, str] = Field(default_factory=dict)
+    children: list["Element | str"] = Field(default_factory=list)

@@ -5,17 +5,18 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI
-from fastapi.responses import FileResponse, RedirectResponse
+from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from agentturn.client.client import TurnClient
-from agentturn.console import audit, erasing, inbox, library, session, usage
+from agentturn.console import audit, erasing, inbox, library, messages, session, usage
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
 from agentturn.console.guard import Guard
 from agentturn.console.limits import Limits, OpenStreams, PerMinute, limits_from_environment
 from agentturn.console.problems import explain_errors
+from agentturn.console.reference import add_reference
 from agentturn.console.routing import Service
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MB
@@ -53,6 +54,8 @@ def create_app(
     app = FastAPI(
         title="AgentTurn",
         version=version("agentturn"),
+        description="Start, follow and steer turns, and decide their requests. Sign in to the "
+        "[console](./), or use Authorize with a token.",
         docs_url=None,  # FastAPI's own pages load from a CDN
         redoc_url=None,
         max_body_size=MAX_BODY_BYTES,
@@ -67,7 +70,7 @@ def create_app(
     )
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
-    for routes in (inbox, audit, usage, turn_routes, library, erasing, agui, session):
+    for routes in (inbox, audit, usage, turn_routes, library, messages, erasing, agui, session):
         app.include_router(routes.router)
     app.include_router(session.public)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
@@ -77,8 +80,5 @@ def create_app(
     async def page() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> RedirectResponse:
-        return RedirectResponse("./#/api")
-
+    add_reference(app, _STATIC / "docs.html")
     return app

@@ -11,10 +11,11 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from agentturn.console.access import User
-from agentturn.console.answers import Overview, Session, Started
+from agentturn.console.answers import Element, ListedAgent, Overview, Session, Started, UnopenedTurn
 from agentturn.console.problems import status_of
 from agentturn.contract import events, messages, records
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.requests import DecisionOutcome, Request, deciding_roles
 from agentturn.contract.turn import TurnResult
 
@@ -37,7 +38,7 @@ FIELDS: dict[type[BaseModel], str] = {
     messages.Text: "type text",
     messages.Media: "type media_type data url name",
     records.Page: "items next",
-    records.AgentRecord: "name description",
+    ListedAgent: "name description hosted",
     records.ConversationRecord: "conversation_id scope agent preview active_turn_id updated_at",
     records.MessageRecord: "id turn_id scope at message",
     records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at",
@@ -46,9 +47,11 @@ FIELDS: dict[type[BaseModel], str] = {
     Request: _REQUEST,
     DecisionOutcome: "outcome code reason errors remaining",
     TurnResult: "status output code into",
-    Overview: "turn_id status result pending tree",
+    Overview: "turn_id status result pending tree requested queued stopped_text",
     Session: "name roles authentication scope agents staff",
     Started: "turn_id",
+    UnopenedTurn: "turn_id agent conversation_id scope preview started_at",
+    Element: "tag attributes children",
 }
 START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming", "client_tools"}
 CHOICE_FIELDS = {"action", "arguments", "comment", "reason", "values", "by"}
@@ -66,7 +69,7 @@ _Route = TypeVar("_Route", bound=Callable[..., Any])
 
 
 def for_customers(route: _Route) -> _Route:
-    """Opens a route. Its answer is cut down to `FIELDS`. A stream must call `shown` itself."""
+    """Opens a route. Its answer is cut down to `FIELDS`. A stream or a file is not."""
     ROUTES.add(route)
     return route
 
@@ -91,7 +94,8 @@ def sees(user: User, value: object) -> bool:
         case records.TurnRecord():
             return value.parent_id is None
         case records.MessageRecord():
-            return sees(user, value.message) and bool(value.message.parts)
+            gives_reason = ids.is_part(value.id, "end")
+            return sees(user, value.message) and bool(value.message.parts) and not gives_reason
         case messages.UserMessage() | events.MessageAdded():
             return not value.hidden
     return True

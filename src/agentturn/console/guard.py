@@ -33,8 +33,9 @@ class Guard:
             return await self._app(scope, receive, send)
 
         async def with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+            if message["type"] == "http.response.start" and message["status"] != 304:
+                for name, value in _HEADERS.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
         app = self._refusal(Request(scope)) or self._app

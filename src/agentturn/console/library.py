@@ -1,10 +1,10 @@
-"""Conversations, messages and agents."""
+"""Conversations and agents."""
 
+from agentturn.console.answers import ListedAgent
 from agentturn.console.customers import for_customers
 from agentturn.console.routing import Caller, Here, Limit, api_router
-from agentturn.console.visible import visible_message
-from agentturn.contract.messages import Message
-from agentturn.contract.records import AgentRecord, ConversationRecord, Page, TimelineItem
+from agentturn.console.unopened import hosted_agents
+from agentturn.contract.records import ConversationRecord, Page, TimelineItem
 from agentturn.contract.requests import Name
 
 router = api_router("Conversations and agents")
@@ -28,15 +28,13 @@ async def read_conversation_timeline(
     return await console.turns.timeline(conversation_id=conversation_id, cursor=cursor, limit=limit)
 
 
-@router.get("/messages/{message_id}")
-@for_customers
-async def read_message(console: Here, message_id: Name) -> Message:
-    """The whole of a message that an event gives only the start of."""
-    return await visible_message(console, message_id)
-
-
 @router.get("/agents")
 @for_customers
-async def list_agents(console: Here, user: Caller) -> list[AgentRecord]:
+async def list_agents(console: Here, user: Caller) -> list[ListedAgent]:
     """The agents that workers have announced, and that the caller may start."""
-    return [agent for agent in await console.turns.agents() if user._has_agent(agent.name)]
+    hosted = await hosted_agents(console.turns)
+    return [
+        ListedAgent(**dict(agent), hosted=None if hosted is None else agent.name in hosted)
+        for agent in await console.turns.agents()
+        if user._has_agent(agent.name)
+    ]

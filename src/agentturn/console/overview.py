@@ -10,12 +10,15 @@ from agentturn.client.errors import explained
 from agentturn.console import customers
 from agentturn.console.answers import Overview
 from agentturn.console.routing import Console
+from agentturn.console.unopened import reason_to_wait
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal import ids
 from agentturn.contract.records import TurnRecord
 from agentturn.contract.turn import WORKFLOW
-from agentturn.journal import entries
+from agentturn.journal import conversations, entries, progress
 from agentturn.journal import turns as journal_turns
 from agentturn.journal.paging import MAX_PAGE
+from agentturn.journal.transaction import Transaction
 
 
 async def overview(console: Console, turn_id: str) -> Overview:
@@ -47,17 +50,29 @@ def _no_turn(turn_id: str) -> AgentTurnError:
 
 
 async def _recorded(turns: TurnClient, tree: list[TurnRecord]) -> Overview:
-    turn, read = tree[0], turns._records.read
-    found = Overview(turn_id=turn.turn_id, status=turn.status, tree=tree)
-    if turn.result:
-        output = await read(entries.resolved, turn.result.output)
-        found.result = turn.result.model_copy(update={"output": output})
-        found.reason = turn.result.reason
-    else:
+    turn = tree[0]
+    found = await turns._records.read(_standing, tree)
+    if not turn.result:
         family = {member.turn_id for member in tree}
         page = await turns.inbox(root_id=turn.root_id, limit=MAX_PAGE)
         found.pending = [request for request in page.items if request.turn_id in family]
-        found.reason = await read(journal_turns.reason_of, turn.turn_id)
+    return found
+
+
+def _standing(tx: Transaction, tree: list[TurnRecord]) -> Overview:
+    record, turn = tree[0], journal_turns.get(tx, tree[0].turn_id)
+    found = Overview(turn_id=turn.id, status=record.status, tree=tree)
+    found.usage = progress.spent(tx, record)
+    if result := record.result:
+        found.result = result.model_copy(update={"output": entries.resolved(tx, result.output)})
+        found.reason = result.reason
+        found.stopped_text = progress.stopped_text(tx, turn)
+    else:
+        found.reason = journal_turns.reason_of(tx, turn.id)
+        found.requested = journal_turns.requested(tx, turn.id)
+    if (key := turn.conversation_key) and record.status in ("ready", "cancelled"):
+        has_begun = entries.exists(tx, ids.opening(turn.first_run, "0"))
+        found.queued = not has_begun and conversations.first_in_line(tx, key) != turn.id
     return found
 
 
@@ -70,7 +85,10 @@ async def _unopened(console: Console, turn_id: str) -> Overview:
     if described.parent_id and not console.user.staff:
         raise _no_turn(turn_id)
     if described.status == WorkflowExecutionStatus.RUNNING:
-        reason = f"Waiting for a worker on the task queue {described.task_queue}."
-        return Overview(turn_id=turn_id, status="ready", reason=reason)
+        found = Overview(turn_id=turn_id, status="ready")
+        found.reason = await reason_to_wait(turns, turn_id, described.task_queue)
+        if described.raw_description.workflow_extended_info.cancel_requested:
+            found.requested = "cancel"
+        return found
     result = await turns.get(turn_id).result()
     return Overview(turn_id=turn_id, status=result.status, reason=result.reason, result=result)

@@ -3,6 +3,7 @@
 A route is signed in, confined to the caller's scope and closed to customers without asking for it.
 """
 
+import hashlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -75,20 +76,32 @@ class _SignedIn(APIRoute):
             except AgentTurnError as error:
                 error.args = (customers.reason_for(user, error.code, str(error)),)
                 raise
-            return response if user.staff else self._cut_down(user, response)
+            if isinstance(response, StreamingResponse) or self.response_class is Response:
+                return response
+            return _unless_known(
+                request, response if user.staff else self._cut_down(user, response)
+            )
 
         return guarded
 
     def _cut_down(self, user: User, response: Response) -> Response:
-        if not isinstance(response, StreamingResponse):
-            answer = self._answer.validate_json(bytes(response.body))
-            response.body = to_json(customers.shown(user, answer))
-            response.headers["Content-Length"] = str(len(response.body))
+        answer = self._answer.validate_json(bytes(response.body))
+        response.body = to_json(customers.shown(user, answer))
+        response.headers["Content-Length"] = str(len(response.body))
         return response
 
     @cached_property
     def _answer(self) -> TypeAdapter[Any]:
         return TypeAdapter(self.response_model)
+
+
+def _unless_known(request: Request, response: Response) -> Response:
+    """A reader that names the answer it has gets a bare 304 while that stays the same."""
+    if request.method == "GET":
+        tag = response.headers["ETag"] = f'"{hashlib.sha256(response.body).hexdigest()[:24]}"'
+        if request.headers.get("if-none-match", "").removeprefix("W/") == tag:
+            return Response(status_code=304, headers={"ETag": tag})
+    return response
 
 
 def _check_json(body: bytes, content_type: str) -> None:

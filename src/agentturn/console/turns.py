@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Annotated
 
 from fastapi import Depends, Header, HTTPException, Query, Request, Response
@@ -11,12 +11,14 @@ from pydantic import BeforeValidator, Field
 
 from agentturn.client.handle import TurnHandle
 from agentturn.console import customers
-from agentturn.console.answers import Overview, Started
+from agentturn.console.answers import Overview, Started, UnopenedTurn
+from agentturn.console.brief import Brief, brief_overview, brief_timeline
 from agentturn.console.customers import for_customers
 from agentturn.console.overview import overview, starter_of
 from agentturn.console.problems import Problem, status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
 from agentturn.console.starting import start_once, turn_id_for
+from agentturn.console.unopened import unopened
 from agentturn.console.visible import sees_event
 from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
@@ -27,6 +29,8 @@ from agentturn.contract.priority import Start
 from agentturn.contract.records import Page, TimelineItem, TurnRecord
 from agentturn.contract.requests import DecisionOutcome, Name
 from agentturn.contract.turn import TERMINAL
+from agentturn.journal import conversations, progress
+from agentturn.journal import turns as journal_turns
 
 router = api_router("Turns")
 _TURN = "/turns/{turn_id:path}"  # an id may hold slashes, so the bare route comes last
@@ -85,19 +89,42 @@ async def list_turns(
     )
 
 
+@router.get("/unopened")
+@for_customers
+async def list_unopened_turns(console: Here) -> list[UnopenedTurn]:
+    """The turns that no worker has opened, of the latest 100 that are running. Newest first."""
+    return await unopened(console.turns)
+
+
 async def _events(
     console: Here,
     turn_id: Name,
     after: Annotated[int, Query(ge=0, le=_MAX_CURSOR)] = 0,
     last_event_id: Annotated[int | None, Header(ge=0, le=_MAX_CURSOR)] = None,
+    steps: Annotated[int | None, Query(ge=1, le=_MAX_CURSOR)] = None,
 ) -> AsyncGenerator[Event, None]:
     """A dependency, so that it can choose the status before the stream begins."""
     handle, cursor = console.turns.get(turn_id), last_event_id or after
-    if (await overview(console, turn_id)).status in TERMINAL:
+    turn = await overview(console, turn_id)
+    if steps and turn.tree and not cursor:
+        return _last_steps(console, turn, steps)
+    if turn.status in TERMINAL:
         async with aclosing(handle.events(cursor)) as rest:
             if await anext(rest, None) is None:
                 raise HTTPException(204)  # which tells an EventSource to stop reconnecting
     return handle.events(cursor)
+
+
+async def _last_steps(console: Console, turn: Overview, steps: int) -> AsyncGenerator[Event, None]:
+    """The latest plan comes first, if it is older than they are."""
+    read, family = console.turns._records.read, [member.turn_id for member in turn.tree]
+    cursor = await read(progress.before_last_steps, family, steps)
+    plan = await read(progress.last_plan, turn.turn_id) if cursor and len(family) > 1 else None
+    if plan and plan.cursor <= cursor:
+        yield plan
+    async with aclosing(console.turns.get(turn.turn_id).events(cursor)) as events:
+        async for event in events:
+            yield event
 
 
 @router.get(f"{_TURN}/events", response_class=EventSourceResponse)
@@ -123,11 +150,18 @@ async def follow_turn(
 @router.get(f"{_TURN}/timeline")
 @for_customers
 async def read_turn_timeline(
-    console: Here, turn_id: Name, cursor: str | None = None, limit: Limit = 100
+    console: Here,
+    turn_id: Name,
+    cursor: str | None = None,
+    limit: Limit = 100,
+    after_item: Annotated[Name | None, Query(description="Only what followed this id.")] = None,
+    brief: Brief = False,
 ) -> Page[TimelineItem]:
     """The latest messages and requests, oldest first. `next` leads to earlier ones."""
     await overview(console, turn_id)
-    return await console.turns.timeline(turn_id=turn_id, cursor=cursor, limit=limit)
+    wanted = conversations.of_turn(turn_id, after_item)
+    page = await console.turns._records.read(conversations.timeline, wanted, cursor, limit)
+    return brief_timeline(page) if brief else page
 
 
 async def _own(console: Console, turn_id: str) -> Overview:
@@ -144,12 +178,20 @@ async def _still_open(console: Console, turn_id: str) -> TurnHandle:
     return console.turns.get(turn.turn_id)
 
 
+async def _note(console: Console, handle: TurnHandle, requested: str | None) -> None:
+    """A worker notes it too, but none may be up. The command is sent, so this may not fail it."""
+    with suppress(AgentTurnError):
+        await console.turns._records.write(journal_turns.note_request, handle.id, requested)
+
+
 @router.post(f"{_TURN}/cancel", status_code=202)
 @for_customers
 async def cancel_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
     """End a turn and its descendants."""
     reason = f"{why.reason} ({user.name})" if why and why.reason else f"{user.name} stopped it."
-    await (await _still_open(console, turn_id)).cancel(reason)
+    handle = await _still_open(console, turn_id)
+    await handle.cancel(reason)
+    await _note(console, handle, "cancel")
 
 
 @router.post(
@@ -182,7 +224,10 @@ async def send_to_turn(
 @router.post(f"{_TURN}/pause", status_code=202)
 async def pause_turn(console: Here, user: Caller, turn_id: Name, why: Pause | None = None) -> None:
     """Hold a turn before its next step. With a `question`, until that is answered."""
-    await (await _still_open(console, turn_id)).pause(by=user.name, **dict(why or {}))
+    handle = await _still_open(console, turn_id)
+    await handle.pause(by=user.name, **dict(why or {}))
+    if not (why and why.question):
+        await _note(console, handle, "pause")
 
 
 @router.post(f"{_TURN}/resume", status_code=202)
@@ -190,7 +235,9 @@ async def resume_turn(
     console: Here, user: Caller, turn_id: Name, why: Resume | None = None
 ) -> None:
     """Go on after a pause, or skip the wait before a retry."""
-    await (await _still_open(console, turn_id)).resume(by=user.name, **dict(why or {}))
+    handle = await _still_open(console, turn_id)
+    await handle.resume(by=user.name, **dict(why or {}))
+    await _note(console, handle, None)
 
 
 @router.post(f"{_TURN}/step", status_code=202)
@@ -201,6 +248,7 @@ async def step_turn(console: Here, user: Caller, turn_id: Name, why: Why | None 
 
 @router.get(_TURN)
 @for_customers
-async def read_turn(console: Here, turn_id: Name) -> Overview:
+async def read_turn(console: Here, turn_id: Name, brief: Brief = False) -> Overview:
     """Where a turn stands, with its open requests and its descendants."""
-    return await overview(console, turn_id)
+    turn = await overview(console, turn_id)
+    return brief_overview(turn) if brief else turn

@@ -4,7 +4,8 @@ from agentturn.console import customers
 from agentturn.console.routing import Console
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event, RequestClosed, RequestEscalated, RequestOpened
-from agentturn.contract.messages import Message
+from agentturn.contract.internal import ids
+from agentturn.contract.messages import Message, ToolMessage
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.turn import TERMINAL
 from agentturn.journal import completions, entries, requests, turns
@@ -41,8 +42,12 @@ async def visible_message(console: Console, message_id: str) -> Message:
 def _is_in_chat(tx: Transaction, message_id: str) -> bool:
     """Whether the message is on a root turn's timeline."""
     entry = entries.find(tx, message_id)
-    turn = turns.at(tx, entry.turn) if entry and entry.listed else None
-    return turn is not None and turn.parent_id is None
+    if entry is None or not entry.listed or ids.is_part(entry.id, "end"):
+        return False
+    turn = turns.at(tx, entry.turn)
+    return (
+        turn is not None and turn.parent_id is None and not isinstance(entry.message, ToolMessage)
+    )
 
 
 async def sees_event(console: Console, event: Event) -> bool:

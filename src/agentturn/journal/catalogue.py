@@ -8,14 +8,31 @@ from agentturn.contract.records import AgentRecord
 from agentturn.journal.tables import agents
 from agentturn.journal.transaction import Transaction
 
+Host = tuple[str, str]
+"""A worker's task queue and identity."""
+ANYONE: Host = ("", "")
+_LATEST_HOSTS = 100
 
-def announce(tx: Transaction, hosted: Sequence[AgentRecord]) -> None:
-    """Replace what is known under these agents' names."""
+
+def announce(tx: Transaction, hosted: Sequence[AgentRecord], host: Host) -> None:
+    """Replace what is known under these agents' names, and note that `host` has no others."""
     tx.lock("agents")
-    tx.execute(delete(agents).where(agents.c.name.in_([agent.name for agent in hosted])))
-    for agent in hosted:
+    names = {agent.name for agent in hosted}
+    earlier = hosts(tx)
+    kept = [agent for agent in listing(tx) if agent.name not in names]
+    changed = [*hosted, *(agent for agent in kept if host in earlier[agent.name])]
+    tx.execute(delete(agents).where(agents.c.name.in_([agent.name for agent in changed])))
+    for agent in changed:
+        others = [other for other in earlier.get(agent.name, ()) if other not in (host, ANYONE)]
+        now = [*others, host][-_LATEST_HOSTS:] if agent.name in names else others
         row = {"name": agent.name, "version": agent.version}
-        tx.execute(insert(agents), row | tx.encode(agent.model_dump()))
+        tx.execute(insert(agents), row | tx.encode(agent.model_dump() | {"hosts": now}))
+
+
+def hosts(tx: Transaction) -> dict[str, list[Host]]:
+    """The workers that announced each agent. Those of the first release gave no identity."""
+    bodies = map(tx.decode, tx.execute(select(agents)).all())
+    return {body["name"]: [tuple(host) for host in body.get("hosts", [ANYONE])] for body in bodies}
 
 
 def listing(tx: Transaction) -> list[AgentRecord]:

@@ -9,7 +9,6 @@ from agentturn.contract.internal.payloads import (
     Closed,
     CloseInput,
     Ending,
-    StepOutcome,
 )
 from agentturn.contract.limits import MAX_LISTED_UNDOS
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
@@ -22,6 +21,7 @@ from agentturn.journal import (
     entries,
     events,
     mailboxes,
+    progress,
     requests,
     turns,
     undo_notes,
@@ -77,7 +77,7 @@ def _result(ending: Ending, usage: Usage) -> TurnResult:
 
 def _after(link: Entry, ending: Ending, usage: Usage, read: int) -> CloseInput:
     """Where a turn stood just after it had recorded `link`."""
-    outcome = StepOutcome.model_validate(link.outcome or {"head": [link.id]})
+    outcome = progress.outcome_of(link)
     return CloseInput(
         turn_ref="",
         step_id=link.id,
@@ -129,6 +129,7 @@ def _finish(
         ended_at=tx.now,
         closed_run=run,
         streaming_attempt=None,
+        requested=None,
         head=head[0] if head else None,
         **tx.encode(turn.setup.model_copy(update={"result": result}).dump()),
     )
@@ -155,9 +156,12 @@ def _close_call(
     found = entries.many(tx, own)
     if done := next((i for i in own if i in found and found[i].message), None):
         return done
-    if claims.started(tx, call_id) or _runs_elsewhere(tx, call_id, call):
+    if child := progress.child_of(tx, result_id, call):
+        how = "had completed" if child.status == "completed" else "was working on"
+        text = f"The turn ended when the agent {child.agent} {how} this."
+    elif claims.started(tx, call_id) or _runs_elsewhere(tx, call_id, call):
         text = "The turn ended after this call had started. Whether it took effect is unknown."
-    elif call.guarded or not call.counted:
+    elif call.guarded or not (call.counted or progress.has_started(tx, result_id, call)):
         text = "The turn ended before this call ran."
     else:
         text = "The turn ended before this call finished."
@@ -204,7 +208,7 @@ def close_terminated(
     turn.lock(tx)
     if link := entries.last_link(tx, turn):
         read = mailboxes.last_taken(tx, turn)
-        close(tx, turn, _after(link, ending, link.spent or Usage(), read), None)
+        close(tx, turn, _after(link, ending, progress.spent_around(tx, link), read), None)
     else:
         close(
             tx, turn, CloseInput(turn_ref="", step_id=turn.question, head=[], ending=ending), None

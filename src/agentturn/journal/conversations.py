@@ -1,6 +1,6 @@
 """Conversations: root turns that follow one another, one active at a time."""
 
-from sqlalchemy import ColumnElement, bindparam, insert, literal_column, select, update
+from sqlalchemy import ColumnElement, and_, bindparam, insert, literal_column, select, true, update
 
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.ids import ConversationKey
@@ -97,6 +97,13 @@ def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[Conversatio
         for row in rows
     ]
     return Page(items=items, next=more)
+
+
+def of_turn(turn_id: str, after: str | None) -> ColumnElement[bool]:
+    """For `timeline`: a turn's items, or only those after the one whose id is `after`."""
+    known = tables.entries.alias("known")
+    last = select(known.c.key).where(known.c.id == after).scalar_subquery()
+    return and_(turns.c.id == turn_id, tables.entries.c.key > last if after else true())
 
 
 def timeline(

@@ -78,6 +78,8 @@ class Entry(Internal):
     """A message that was sent to the turn while it was under way."""
     announced: Announced | None = None
     """Of a link that read messages: the latest event about steps, which must not repeat."""
+    traceback: str | None = None
+    """Of the exception that a tool's result reports. It is for staff, and no model sees it."""
     ephemeral: int | None = None
     cut: Cut | None = None
     loaded: Loaded | None = None

@@ -97,6 +97,7 @@ turns = Table(
     Column("agent", Text, nullable=False),
     Column("version", Text, nullable=False),
     Column("status", Text, nullable=False),
+    Column("requested", Text),  # a `pause` or a `cancel` that has not taken effect yet
     Column("first_run", Text, nullable=False),
     Column("closed_run", Text),
     Column("speaker", Text, key="streaming_attempt"),  # only this attempt's deltas reach viewers

@@ -56,6 +56,8 @@ class Setup(Internal):
     """Its input may join the conversation's active turn."""
     audience: Audience | None = None
     client_tools: list[ClientTool] = Field(default_factory=list)
+    refused: bool = False
+    """It ended before it could open. The row only says why, and gives way if a reset opens it."""
     result: TurnResult | None = None
 
 
@@ -168,6 +170,20 @@ def change(tx: Transaction, turn: StoredTurn, **columns: Any) -> None:
 @cache
 def _changing(*names: str) -> Prepared:
     return Prepared(update(turns).where(_THIS).values({name: bindparam(name) for name in names}))
+
+
+def note_request(tx: Transaction, turn_id: str, requested: str | None) -> None:
+    """Note a `pause` or a `cancel` that is under way, or that none is. A `cancel` stays."""
+    may_change = turns.c.ended_at.is_(None), turns.c.requested.is_distinct_from("cancel")
+    query = update(turns).where(turns.c.id == turn_id, *may_change)
+    if requested == "pause":
+        query = query.where(turns.c.status.not_in(["paused", "ready"]))
+    tx.execute(query.values(requested=requested))
+
+
+def requested(tx: Transaction, turn_id: str) -> str | None:
+    row = tx.first(_BY_ID, id=turn_id)
+    return row.requested if row else None
 
 
 def final_head(tx: Transaction, turn: StoredTurn) -> str | None:

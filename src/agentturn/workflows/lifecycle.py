@@ -1,13 +1,29 @@
 """How a turn opens, moves on to a new run, and closes."""
 
 import asyncio
+from contextlib import suppress
 from datetime import timedelta
 
 from temporalio import workflow
 
 from agentturn.contract.events import CancelRequested
-from agentturn.contract.internal.names import CLOSE, JOIN_SIGNAL, OPEN, UNKNOWN_AGENT, WAKE_SIGNAL
-from agentturn.contract.internal.payloads import Closed, CloseInput, Ending, Opened, OpenInput
+from agentturn.contract.internal.names import (
+    CLOSE,
+    JOIN_SIGNAL,
+    OPEN,
+    REFUSE,
+    UNKNOWN_AGENT,
+    WAKE_SIGNAL,
+)
+from agentturn.contract.internal.payloads import (
+    Closed,
+    CloseInput,
+    Ending,
+    Internal,
+    Opened,
+    OpenInput,
+    RefuseInput,
+)
 from agentturn.contract.turn import TurnResult
 from agentturn.workflows import deferred, status
 from agentturn.workflows.dispatch import ActivityCall, Stalled
@@ -33,8 +49,9 @@ async def open_turn(turn: RunningTurn) -> None:
         state.unknown_since = state.unknown_since or workflow.now()
         if workflow.now() - state.unknown_since < _ROLLING_DEPLOY:
             turn.stall(MAIN, str(stall), stalls=2)
-            return
-        opened = Opened(ending=Ending(code=UNKNOWN_AGENT, reason=str(stall)))
+        else:
+            turn.stop(Ending(code=UNKNOWN_AGENT, reason=str(stall)))
+        return
     turn.stop(opened.ending)
     state.turn_ref, state.head, state.start = opened.turn_ref, opened.head, None
     state.version, state.model = opened.version, opened.model
@@ -95,6 +112,7 @@ async def close_turn(
         await workflow.wait_condition(is_quiet)
     state.timers.clear()
     if not state.turn_ref:
+        await _record_refusal(turn, ending)
         return TurnResult(**dict(ending))
     await deferred.record_accepted(turn)
     return await record_ending(turn, ending)
@@ -124,3 +142,13 @@ async def record_ending(turn: RunningTurn, ending: Ending) -> TurnResult | None:
     if closed.next_turn:
         await signal(closed.next_turn, WAKE_SIGNAL)
     return closed.result
+
+
+async def _record_refusal(turn: RunningTurn, ending: Ending) -> None:
+    """The turn ends even if the journal is down. A child's cause is in its parent's record."""
+    is_refused = ending.code in (UNKNOWN_AGENT, "invalid_input") and not turn.state.lineage
+    if is_refused and workflow.patched("record-refusal"):
+        first_run = workflow.info().first_execution_run_id
+        params = RefuseInput(first_run=first_run, start=turn.state.start, ending=ending)
+        with suppress(Stalled):
+            await turn.run(MAIN, ActivityCall(REFUSE, params, "Record the refusal"), Internal)

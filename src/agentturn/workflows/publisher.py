@@ -57,7 +57,9 @@ class Publisher:
             if turn.ending and not status.is_undoing(turn)
             else status.current_status(turn, [p.request for p in waiting])
         )
-        if not (new or self._events or shown != state.shown):
+        pausing = bool(state.hold) and shown[0] not in ("paused", "ready")
+        is_news = pausing != state.shown_pausing and workflow.patched("show-pausing")
+        if not (new or self._events or shown != state.shown or is_news):
             return
         self._batches += 1
         events, self._events = self._events, []
@@ -67,6 +69,7 @@ class Publisher:
             status=shown[0],
             reason=shown[1],
             changed=shown != state.shown,
+            pausing=pausing if is_news else None,
             opened=new,
             events=events,
         )
@@ -74,7 +77,7 @@ class Publisher:
         if shown[0] != state.shown[0]:
             status.index(turn, shown[0])
         state.published += [pending.request.request_id for pending in new]
-        state.shown = shown
+        state.shown, state.shown_pausing = shown, pausing if is_news else state.shown_pausing
 
     def _summary(self) -> tuple[list[tuple[str, int, bool]], list[Usage], bool]:
         turn = self._turn

@@ -119,6 +119,7 @@ class State(Internal):
     """Calls whose result the journal keeps, because it came before their request was open."""
     shown: tuple[str, str | None] = ("ready", None)
     """The status and reason that the journal has."""
+    shown_pausing: bool = False
 
     ending: Ending | None = None
     """Only of a turn that undoes its calls, since no other continues as new once it is ending."""

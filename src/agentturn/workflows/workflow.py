@@ -191,6 +191,7 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
     with suppress(Malformed):
         if info.continued_run_id and (state := carried(read_object(sent, None))):
             return state, None
+    body = None
     try:
         body = read_object(sent, MAX_INPUT_BYTES)
         lineage = body.pop(LINEAGE, None) if info.parent else None
@@ -210,5 +211,5 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
     except (Malformed, ValidationError) as error:
         reason = f"The turn's input is malformed: {explain(error)}"
         ending = Ending(code="invalid_input", reason=reason)
-        return State(agent="", started_at=info.start_time), ending
+        return State(agent="", start=body, started_at=info.start_time), ending
     return state, None

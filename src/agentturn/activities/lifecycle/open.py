@@ -20,7 +20,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.turn import TurnInput, TurnResult
-from agentturn.journal import conversations, entries, events, mailboxes, turns
+from agentturn.journal import conversations, entries, events, mailboxes, retention, turns
 from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
@@ -132,9 +132,10 @@ async def _admit(
             return queued, *_enter(tx, queued, agent, None)
         conversations.lock(tx, _conversation_key(start))
         tx.lock(f"turn {parent.root_id if parent else turn_id}")
-        turn = turns.find(tx, turn_id) or _create(
-            tx, turn_id, params, start, agent, parent, audience
-        )
+        if (turn := turns.find(tx, turn_id)) and turn.setup.refused:
+            retention.delete_roots(tx, [turn_id])
+            turn = None
+        turn = turn or _create(tx, turn_id, params, start, agent, parent, audience)
         if turn.first_run != params.first_run:
             raise _Taken
         return (turn, *_enter(tx, turn, agent, None)) if enter else (turn, None, None)

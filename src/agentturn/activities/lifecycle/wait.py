@@ -31,8 +31,11 @@ def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) ->
     found = [parse_event(event) for event in params.events]
     if any(isinstance(event, CancelRequested) for event in found):  # for the running activities
         entries.add_missing(tx, turn, Entry(id=ids.cancel_note(run), kind="value"))
+        turns.note_request(tx, turn.id, "cancel")
     if params.changed:
         turns.change(tx, turn, status=params.status, ended_at=None, closed_run=None)
         found.append(StatusChanged(status=params.status, reason=params.reason))
+    if params.pausing is not None or params.status == "paused":
+        turns.note_request(tx, turn.id, "pause" if params.pausing else None)
     if entries.add_missing(tx, turn, Entry(id=params.note, kind="value")):
         events.emit(tx, turn, *found)

@@ -31,7 +31,7 @@ from agentturn.journal.outages import outlast
 from agentturn.journal.transaction import Transaction
 from agentturn.log import log
 from agentturn.models.base import ModelError
-from agentturn.redaction import describe, redact
+from agentturn.redaction import describe, redact, traceback_of
 
 Choose = Callable[[Step], Awaitable[StepAction]]
 _KEEP_REPLY_SECONDS = 60  # after that the turn stalls, so that its snapshot gives the cause
@@ -208,6 +208,7 @@ async def _decide(step: Step, choose: Choose) -> StepAction | Backoff:
         ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
     except Exception as error:
         reason = f"A middleware, hook or other function of the agent raised {describe(error)}"
+        log.warning("a function of the agent failed", exception=traceback_of(error))
         ending = Ending(code="middleware_error", reason=preview(reason, 2000))
     step.ctx.state.clear()
     return StepAction(ending=ending)

@@ -54,7 +54,7 @@ from agentturn.journal.entries import Entry
 from agentturn.journal.outages import outlast
 from agentturn.journal.turns import RunState
 from agentturn.log import log
-from agentturn.redaction import describe, redact
+from agentturn.redaction import describe, redact, traceback_of
 
 _RESULT = "The tool {} ran, but its result"
 _PROMPT_SECONDS = 0.5  # a call that took longer to get to its function asks if it is still wanted
@@ -299,12 +299,15 @@ class ToolRun:
         if isinstance(error, TimeoutError) and self.cancelled.is_set() and not str(error):
             error = TimeoutError(f"{name} did not finish within {call.planned.timeout:g} seconds")
         text = await self._in_words(name, error)
-        log.warning("tool failed", tool=name, error=preview(describe(error), 500))
+        trace = None if isinstance(error, _Final | StopTurn | ToolError) else traceback_of(error)
+        cause = preview(describe(error), 500)
+        log.warning("tool failed", tool=name, error=cause, **{"exception": trace} if trace else {})
         retry = (self._tool and self._tool.retry) or policy.tool_retry
         if self._may_repeat(error) and self._params.retries < retry.retries:
             seconds, reason = delay(retry, self._params.retries), preview(f"{name}: {text}", 1000)
             return ToolOutput(CallOutcome(backoff=Backoff(seconds=seconds, reason=reason)))
         entry, outcome = call.result(self._params.result_id, text, is_error=True)
+        entry.traceback = trace
         if isinstance(error, StopTurn):
             outcome.ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
         elif policy.on_tool_error == "fail_turn":

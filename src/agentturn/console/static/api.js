@@ -20,8 +20,17 @@ export function parse(text) {
   });
 }
 
+const answers = new Map(); // the latest, so that a poll fetches nothing while they stay the same
+
+function remember(path, tag, text) {
+  answers.set(path, { tag, text });
+  if (answers.size > 50) answers.delete(answers.keys().next().value);
+}
+
 export async function send(method, path, body, key) {
   const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  const known = method === "GET" && answers.get(path);
+  if (known) headers["If-None-Match"] = known.tag;
   let response, text;
   try {
     response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) });
@@ -29,6 +38,9 @@ export async function send(method, path, body, key) {
   } catch {
     throw new Problem(0, { reason: "The console cannot be reached. Check your connection." });
   }
+  if (response.status === 304) return parse(known.text);
+  if (response.ok && response.headers.has("ETag"))
+    remember(path, response.headers.get("ETag"), text);
   const answer =
     text && response.headers.get("Content-Type")?.includes("json") ? parse(text) : null;
   if (response.ok) return answer;
@@ -75,8 +87,8 @@ export function poll(signal, banner, work) {
   return run;
 }
 
-/** Gives each event of a turn once, across lost connections, until it ends. */
-export function follow(signal, turnId, onEvent) {
+/** Gives each event of a turn once, across lost connections, from its last `steps`. */
+export function follow(signal, turnId, steps, onEvent) {
   let cursor = 0;
   let source;
   let isOver = false;
@@ -84,7 +96,7 @@ export function follow(signal, turnId, onEvent) {
     source?.close();
     // A browser has six connections to a host, so hidden tabs give theirs back.
     if (isOver || signal.aborted || document.hidden) return;
-    source = new EventSource(`api/turns/${enc(turnId)}/events?after=${cursor}`);
+    source = new EventSource(`api/turns/${enc(turnId)}/events?after=${cursor}&steps=${steps}`);
     source.onmessage = ({ data }) => {
       const event = parse(data);
       cursor = event.cursor;

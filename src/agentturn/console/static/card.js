@@ -94,13 +94,15 @@ function context({ preview, root_id }) {
   return disclosure(".context", summary, async () => {
     const { items } = await get(`turns/${enc(root_id)}/timeline`, { limit: 12 });
     const said = items
-      .map((item) => item.message)
+      .map((item) => ({ ...item.message, id: item.id }))
       .filter((message) => message?.role && textOf(message));
     const who = (message) => ({ user: "User", assistant: "Agent" })[message.role] ?? message.name;
     return [
       h(
         "dl.values",
-        said.map((message) => h("div", h("dt", who(message)), h("dd", contentOf(message)))),
+        said.map((message) =>
+          h("div", h("dt", who(message)), h("dd", contentOf(message, message.id))),
+        ),
       ),
       h("a", { href: `#/turns/${enc(root_id)}` }, "See the whole turn"),
     ];

@@ -5,7 +5,6 @@ import { chat } from "./chat.js";
 import { button, empty, fill, h, toast, toasts } from "./dom.js";
 import { inbox } from "./inbox.js";
 import { brand, login } from "./login.js";
-import { reference } from "./reference.js";
 import { turn } from "./turn.js";
 import { turns } from "./turns.js";
 
@@ -13,7 +12,7 @@ const PAGES = new Map([
   ["inbox", ["Inbox", inbox]],
   ["turns", ["Turns", (view) => (view.id ? turn(view) : turns(view))]],
   ["chat", ["Chat", chat]],
-  ["api", ["API", reference]],
+  ["api", ["API", () => location.replace("docs")]],
 ]);
 const main = h("main", { tabindex: -1 });
 const links = [...PAGES].map(([name, [label]]) => h("a", { href: `#/${name}` }, label));
@@ -33,6 +32,7 @@ function route() {
   leaving = new AbortController();
   const [, name, id, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/);
   const missing = () => empty("No such page", "Choose one from the top of the window.");
+  if (!session.staff && !["chat", "requests"].includes(name)) return location.replace("#/chat");
   const [title, page] = PAGES.get(name || "inbox") ?? ["Not found", missing];
   for (const link of links) link.ariaCurrent = link.textContent === title ? "page" : null;
   document.title = `${title} · AgentTurn`;
@@ -58,7 +58,7 @@ async function start() {
   );
   fill(
     document.body,
-    h("header.top", brand(), h("nav", { "aria-label": "Main" }, links), who),
+    h("header.top", brand(), h("nav", { "aria-label": "Main" }, session.staff && links), who),
     main,
     toasts,
   );

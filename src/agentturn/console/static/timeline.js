@@ -2,31 +2,54 @@
 
 import { enc, get } from "./api.js";
 import { fill, h, visible } from "./dom.js";
+import { withMarkdown } from "./markdown.js";
 import { asText, contentOf, disclosure, table } from "./values.js";
 import { badge, between, count, duration, titled } from "./words.js";
 
-const message = (id) => get(`messages/${enc(id)}`);
+const message = (id) => get(`messages/${enc(id)}`, { brief: true });
+const WAITS = {
+  approval: "Waiting for approval…",
+  deferred: "Waiting for its result from another system…",
+  client_tool: "Waiting for the caller to run it…",
+};
+
+/** A user's message: its start at once, and the whole when that has been fetched. */
+export function said(who, preview, id) {
+  const text = h("div.text", preview);
+  message(id).then(
+    (whole) => fill(text, contentOf(whole, id)),
+    () => {},
+  );
+  return h("li.input", h("p.who", h("strong", who)), text);
+}
 
 export class Timeline {
   element = h("ol.timeline");
-  usage = { input_tokens: 0, output_tokens: 0, model_calls: 0, tool_calls: 0 };
   plan = null;
+  isPartial; // whether the turn has earlier steps than these
+  failure = null; // the turn's latest call that failed: `{ tool, preview, isLast, show() }`
   #turnId;
-  #onRequest;
+  #slotOf;
   #replies = new Map(); // by turn, the reply that is being written
   #calls = new Map();
   #launches = new Map(); // the same calls, by the child that they start
   #requests = new Map();
+  #undos = new Map();
   #lastText = "";
 
-  /** `onRequest(id, slot)` draws a request's card in its slot, each time that it changes. */
-  constructor(turnId, onRequest) {
+  /** `slotOf(id)` gives the element that holds a request's card. */
+  constructor(turnId, slotOf) {
     this.#turnId = turnId;
-    this.#onRequest = onRequest;
+    this.#slotOf = slotOf;
   }
 
   take(event) {
+    this.isPartial ??= event.type !== "turn_started" && event.cursor > 1;
     this[`on_${event.type}`]?.(event);
+  }
+
+  hasRequest(id) {
+    return this.#requests.has(id);
   }
 
   #add(event, tone, ...content) {
@@ -36,58 +59,44 @@ export class Timeline {
   }
 
   #note(event, tone, ...content) {
-    this.#add(event, tone, h("p.note", ...content));
-  }
-
-  #said(event, who, messageId) {
-    const text = h("div.text", event.preview);
-    this.#add(event, "input", h("p.who", h("strong", who)), text);
-    if (messageId)
-      message(messageId).then(
-        (whole) => fill(text, contentOf(whole)),
-        () => {},
-      );
-  }
-
-  /** The events have only the start of the input. */
-  showInput(messageId) {
-    const text = this.element.querySelector(".text");
-    message(messageId).then(
-      (whole) => fill(text, contentOf(whole)),
-      () => {},
-    );
+    return this.#add(event, tone, h("p.note", ...content));
   }
 
   on_turn_started(event) {
-    if (event.turn_id === this.#turnId) return this.#said(event, "Input");
+    if (event.turn_id === this.#turnId) return;
     const call = this.#launches.get(event.turn_id);
-    if (call) ((call.since = event.at), fill(call.about, "Running…"));
+    if (call) (call.since = event.at), fill(call.about, "Running…");
     const link = h("a", { href: `#/turns/${enc(event.turn_id)}` }, event.agent);
-    this.#note(event, "plain", link, " started on ", h("q", event.preview));
+    this.#note(event, "plain", link, " started on ", h("q", call?.title ?? event.preview));
+  }
+
+  on_message_received(event) {
+    const how = event.interrupt ? "interrupted with" : "sent";
+    this.#note(event, "plain", `${event.by ?? "Someone"} ${how} `, h("q", event.preview));
   }
 
   on_message_added(event) {
-    if (!event.hidden) this.#said(event, "Answer", event.message_id);
+    this.#drop(event);
+    if (!event.hidden) this.element.append(said("Message", event.preview, event.message_id));
   }
 
   #reply(event) {
+    if (this.#replies.get(event.turn_id)?.item.hidden) this.#drop(event);
     if (!this.#replies.has(event.turn_id)) {
-      const [about, text, thought] = [
-        h("span.muted", "Writing…"),
-        h("div.text"),
-        h("div.text.muted"),
-      ];
+      const about = h("span.muted", "Writing…");
+      const [text, thought] = [h("div.text"), h("div.text.muted")];
       const reasoning = h("details", { hidden: true }, h("summary", "Reasoning"), thought);
-      const item = this.#add(
-        event,
-        "reply",
-        h("p.who", h("strong", event.agent), about),
-        reasoning,
-        text,
-      );
-      this.#replies.set(event.turn_id, { item, about, text, thought, reasoning, since: event.at });
+      const who = h("p.who", h("strong", event.agent), about);
+      const item = this.#add(event, "reply", who, reasoning, text);
+      const reply = { item, about, text, thought, reasoning, source: "", since: event.at };
+      this.#replies.set(event.turn_id, reply);
     }
     return this.#replies.get(event.turn_id);
+  }
+
+  #drop(event) {
+    this.#replies.get(event.turn_id)?.item.remove();
+    this.#replies.delete(event.turn_id);
   }
 
   on_model_started(event) {
@@ -95,7 +104,9 @@ export class Timeline {
   }
 
   on_text_delta(event) {
-    this.#reply(event).text.append(visible(event.text));
+    const reply = this.#reply(event);
+    reply.text.append(visible(event.text));
+    reply.source += event.text;
   }
 
   on_reasoning_delta(event) {
@@ -104,27 +115,34 @@ export class Timeline {
     thought.append(visible(event.text));
   }
 
+  /** The reply is only hidden, because it is kept if the turn's ending is what took it back. */
   on_retracted(event) {
-    this.#replies.get(event.turn_id)?.item.remove();
-    this.#replies.delete(event.turn_id);
+    const reply = this.#replies.get(event.turn_id);
+    if (reply) reply.item.hidden = true;
+  }
+
+  on_step_completed(event) {
+    this.#drop(event);
   }
 
   on_model_completed(event) {
-    const { about, text, model, since } = this.#reply(event);
+    const { about, text, source, model, since } = this.#reply(event);
     this.#replies.delete(event.turn_id);
-    const tokens = event.input_tokens + event.output_tokens;
-    fill(about, model && `${model} · ${between(since, event.at)} · `, `${count(tokens)} tokens`);
-    text.normalize();
-    if (event.turn_id === this.#turnId) this.#lastText = text.textContent;
-    this.usage.input_tokens += event.input_tokens;
-    this.usage.output_tokens += event.output_tokens;
-    this.usage.model_calls += 1;
+    const tokens = `${count(event.input_tokens + event.output_tokens)} tokens`;
+    fill(about, model && `${event.model ?? model} · ${between(since, event.at)} · `, tokens);
+    withMarkdown(text, source);
+    if (event.turn_id !== this.#turnId) return;
+    this.#lastText = source;
+    if (this.failure) this.failure.isLast = false;
   }
 
   on_tool_called(event) {
-    this.on_retracted(event); // a step that only launches children has no reply
-    const call = { since: null, about: h("span.muted", "Waiting…"), result: h("div") };
-    const summary = [h("code", event.tool), call.about];
+    this.#drop(event); // a step that only launches children has no reply
+    const call = {
+      name: h("code", event.tool),
+      about: h("span.muted", "Waiting…"),
+      result: h("div"),
+    };
     const load = async () => {
       call.isOpened = true;
       const [, replyId, index] = event.call_id.match(/(.*)-(\d+)/);
@@ -135,20 +153,27 @@ export class Timeline {
       await this.#showResult(call);
       return [table(values), call.result];
     };
-    call.item = this.#add(event, "plain", disclosure(".step", summary, load));
+    call.details = disclosure(".step", [call.name, call.about], load);
+    call.item = this.#add(event, "plain", call.details);
     this.#calls.set(event.call_id, call);
     this.#launches.set(event.arguments.turn_id, call);
   }
 
-  async #showResult(call) {
-    if (call.isOpened && call.resultId)
-      fill(call.result, h("pre", contentOf(await message(call.resultId))));
+  async #showResult({ isOpened, resultId, result }) {
+    if (!(isOpened && resultId)) return;
+    const whole = await message(resultId);
+    const trace = whole.is_error && (await get(`messages/${enc(resultId)}/traceback`)).text;
+    const scrolling = (style, content) => h(`pre${style}`, { tabindex: 0 }, content);
+    fill(
+      result,
+      scrolling("", contentOf(whole, resultId)),
+      trace && scrolling(".traceback", trace),
+    );
   }
 
   on_tool_started(event) {
     const call = this.#calls.get(event.call_id);
     if (!call) return;
-    if (!call.since) this.usage.tool_calls += 1;
     call.since = event.at;
     fill(call.about, "Running…");
   }
@@ -161,45 +186,59 @@ export class Timeline {
   on_tool_result(event) {
     const call = this.#calls.get(event.call_id);
     if (!call) return;
+    const isError = event.is_error && !event.message_id.endsWith(".closed"); // by the turn's ending
     call.resultId = event.message_id;
-    call.item.classList.replace("plain", event.is_error ? "bad" : "good");
-    fill(
-      call.about,
-      event.is_error && "Error · ",
-      call.since && `${between(call.since, event.at)} · `,
-      event.preview,
-    );
+    call.item.classList.replace("plain", isError ? "bad" : event.is_error ? "plain" : "good");
+    const took = call.since && `${between(call.since, call.until ?? event.at)} · `;
+    fill(call.about, isError && "Error · ", took, event.preview);
     this.#showResult(call).catch((error) => fill(call.result, h("p.error", error.message)));
+    if (isError && event.turn_id === this.#turnId) {
+      const hasRun = Boolean(call.since);
+      this.failure = { ...event, hasRun, isLast: true, show: () => show(call.details) };
+    }
   }
 
   on_request_opened(event) {
-    const id = event.request.request_id;
-    if (!this.#requests.has(id)) this.#requests.set(id, this.#add(event, "warn"));
-    this.#onRequest(id, this.#requests.get(id));
+    const { request_id: id, kind } = event.request;
+    if (!this.#requests.has(id)) this.#requests.set(id, this.#add(event, "warn", this.#slotOf(id)));
+    const call = this.#calls.get(id.match(/^[^-]*-\d+/)?.[0]);
+    if (call && !call.resultId) fill(call.about, WAITS[kind] ?? "Waiting for an answer…");
   }
 
   on_request_closed({ request_id: id }) {
     this.#requests.get(id)?.classList.replace("warn", "plain");
-    if (this.#requests.has(id)) this.#onRequest(id, this.#requests.get(id));
+  }
+
+  #undo(event, tone, ...content) {
+    const item = this.#note(event, tone, h("code", event.tool), ...content);
+    this.#undos.get(event.call_id)?.remove();
+    this.#undos.set(event.call_id, item);
+  }
+
+  on_undo_started(event) {
+    this.#undo(event, "busy", ` is being undone, ${event.done + 1} of ${event.total}.`);
+  }
+
+  on_undo_ended(event) {
+    const isUndone = event.outcome === "undone";
+    const how = event.by ? `${event.by} ${isUndone ? "undid it by hand" : "skipped it"}.` : "";
+    this.#undo(
+      event,
+      isUndone ? "good" : "bad",
+      isUndone ? " was undone. " : " was not undone. ",
+      how,
+    );
   }
 
   on_command_refused(event) {
-    this.#note(
-      event,
-      "plain",
-      `${titled(event.command)}${event.by ? ` by ${event.by}` : ""} was refused. `,
-      event.reason,
-    );
+    const what = `${titled(event.command)}${event.by ? ` by ${event.by}` : ""}`;
+    this.#note(event, "plain", `${what} was refused. `, event.reason);
   }
 
   on_retry_scheduled(event) {
-    if (!event.call_id) this.on_retracted(event);
-    this.#note(
-      event,
-      "warn",
-      `Retry ${event.retry} in ${duration(event.delay_seconds * 1000)}. `,
-      event.reason,
-    );
+    if (!event.call_id) this.#drop(event);
+    const wait = duration(event.delay_seconds * 1000);
+    this.#note(event, "warn", `Retry ${event.retry} in ${wait}. `, event.reason);
   }
 
   on_status_changed(event) {
@@ -208,22 +247,38 @@ export class Timeline {
 
   on_plan_changed(event) {
     if (event.turn_id === this.#turnId) this.plan = event.plan;
+    for (const { turn_id, title } of event.plan.tasks) {
+      const call = turn_id && this.#launches.get(turn_id);
+      if (call) fill(call.name, (call.title = title));
+    }
   }
 
   on_turn_ended(event) {
-    this.on_retracted(event);
+    const stopped = this.#replies.get(event.turn_id);
+    if (stopped?.source) {
+      stopped.item.hidden = false;
+      fill(stopped.about, "Stopped");
+      withMarkdown(stopped.text, stopped.source);
+      this.#replies.delete(event.turn_id);
+    }
+    this.#drop(event);
     const { status, reason, output } = event.result;
     const isOwn = event.turn_id === this.#turnId;
+    const call = this.#launches.get(event.turn_id);
+    if (call) call.until = event.at;
     const text = output == null ? "" : asText(output.$journal ? output.preview : output);
-    const isNew =
-      isOwn && text && !output.$journal && visible(text).trim() !== this.#lastText.trim();
+    const isNew = isOwn && text && !output.$journal && text.trim() !== this.#lastText.trim();
     const tone = { completed: "good", cancelled: "plain" }[status] ?? "bad";
-    const line = h(
-      "p.who",
-      !isOwn && h("strong", event.agent),
-      badge(status),
-      h("span.muted", reason),
-    );
-    this.#add(event, tone, line, isNew && h(typeof output === "string" ? "div.text" : "pre", text));
+    const who = !isOwn && h("strong", call?.title ?? event.agent);
+    const line = h("p.who", who, badge(status), !isOwn && h("span.muted", reason));
+    const shown = () =>
+      typeof output === "string" ? withMarkdown(h("div.text"), text) : h("pre", text);
+    this.#add(event, tone, line, isNew && shown());
   }
+}
+
+function show(details) {
+  details.open = true;
+  details.firstChild.focus({ preventScroll: true });
+  details.scrollIntoView();
 }

@@ -1,171 +1,132 @@
-// One turn: its timeline, plan, children and cost.
+// One turn: how it stands, its timeline, and what can be done with it.
 
 import { enc, follow, get, poll, send } from "./api.js";
-import { card, stateOf } from "./card.js";
-import { arrange, carefulButton, empty, h, keeper, notice, toast } from "./dom.js";
-import { Timeline } from "./timeline.js";
-import { badge, between, count, when } from "./words.js";
+import { arrange, button, carefulButton, empty, h, keeper, notice, toast } from "./dom.js";
+import { facts, family, linkTo, plan } from "./panels.js";
+import { Requests } from "./requests.js";
+import { badgeOf, phaseOf, undosOf } from "./standing.js";
+import { said, Timeline } from "./timeline.js";
 
-const linkTo = (turnId, text) => h("a", { href: `#/turns/${enc(turnId)}` }, text);
-const DONE = {
-  pause: "It will pause before its next step.",
-  resume: "Resuming.",
-  step: "Taking one step.",
-  cancel: "Cancelling.",
-};
+const FIRST_STEPS = 40;
 
 export function turn({ signal, id }) {
   const path = `turns/${enc(id)}`;
-  const [banner, head, side] = [h("div"), h("div"), h("aside.stack")];
+  const [banner, head, steps, side] = [h("div"), h("div"), h("div.steps"), h("aside.stack")];
   const keep = keeper();
-  const slots = new Map();
-  const changed = new Set();
-  const timeline = new Timeline(
-    id,
-    (requestId, slot) => (slots.set(requestId, slot), changed.add(requestId)),
-  );
-  const page = h("div.page.wide", head, banner, h("div.columns", timeline.element, side));
-  let now;
-  let isFollowed = false;
-  let isInputShown = false;
+  const requests = new Requests(() => refresh());
+  let now, timeline, following;
+  let shownSteps = FIRST_STEPS;
 
   async function load() {
     try {
-      if (!now?.result) now = await get(path);
+      if (!(now?.result && now.tree.every((member) => member.result)))
+        now = await get(path, { brief: true });
     } catch (error) {
       if (error.status !== 404) throw error;
       const back = h("a.button", { href: "#/turns" }, "All turns");
       return arrange(head, [keep("missing", 0, () => empty("No such turn", error.message, back))]);
     }
-    if (!isFollowed) follow(signal, id, onEvent);
-    isFollowed = true;
+    if (!timeline) startTimeline();
     draw();
-    for (const request of now.pending) if (!changed.has(request.request_id)) place(request);
-    for (const requestId of changed) {
-      changed.delete(requestId);
-      await get(`requests/${enc(requestId)}`).then(place, (error) => {
-        changed.add(requestId);
-        throw error;
-      });
-    }
+    await requests.update(now.pending);
   }
 
-  function onEvent(event) {
-    timeline.take(event);
-    if (!event.type.endsWith("_delta")) refresh();
+  function startTimeline() {
+    following?.abort();
+    following = new AbortController();
+    timeline = new Timeline(id, (requestId) => requests.slot(requestId));
+    follow(AbortSignal.any([signal, following.signal]), id, shownSteps, (event) => {
+      timeline.take(event);
+      requests.take(event);
+      if (!event.type.endsWith("_delta")) refresh();
+    });
   }
 
-  function place(request) {
-    const slot = slots.get(request.request_id);
-    const draw = () => card(request, { onDecided: refresh });
-    if (slot) arrange(slot, [keep(request.request_id, stateOf(request), draw)]);
+  function showEarlier() {
+    shownSteps *= 4;
+    startTimeline();
   }
 
   function draw() {
     const [record] = now.tree;
-    if (record && !isInputShown && timeline.element.firstChild) {
-      isInputShown = true;
-      timeline.showInput(record.input_id);
-    }
-    const usage = now.result?.usage ?? timeline.usage;
-    const statuses = now.tree.map((member) => member.status);
-    arrange(head, [keep("head", [now.status, now.reason, statuses[0]], () => heading(record))]);
-    const panels = [
-      keep("facts", [usage, now.status], () => facts(now, record, usage)),
-      timeline.plan && keep("plan", timeline.plan, () => plan(timeline.plan)),
-      now.tree.length > 1 && keep("tree", statuses, () => panel("Agents", family(now.tree))),
+    const input = () => h("ol.timeline", said("Input", record.preview, record.input_id));
+    const earlier = timeline.isPartial && [
+      ...now.pending
+        .filter(({ request_id }) => !timeline.hasRequest(request_id))
+        .map(({ request_id }) => requests.slot(request_id)),
+      keep("earlier", 0, () => button("Show earlier steps", showEarlier, ".small")),
     ];
-    arrange(side, panels.filter(Boolean));
-  }
-
-  async function command(name) {
-    if (name === "cancel" && !confirm("Cancel this turn? It cannot be continued afterwards."))
-      return;
-    await send("POST", `${path}/${name}`).then(
-      () => toast(DONE[name]),
-      (error) => toast(error.message),
+    const { failure } = timeline;
+    const members = [now.tree.map((member) => member.status), timeline.plan];
+    const place = (parent, ...elements) => arrange(parent, elements.flat().filter(Boolean));
+    place(
+      head,
+      keep("title", [now.status, phaseOf(now), Boolean(record)], title),
+      keep(
+        "cause",
+        [now.status, now.reason, now.pending.length, failure?.cursor, failure?.isLast],
+        cause,
+      ),
     );
-    refresh();
+    place(steps, record && keep("input", 0, input), earlier, timeline.element);
+    place(
+      side,
+      keep("facts", [now.usage, now.status, Boolean(record)], () => facts(now)),
+      timeline.plan && keep("plan", members, () => plan(timeline.plan, now)),
+      now.tree.length > 1 && keep("tree", members, () => family(now.tree, timeline.plan?.tasks)),
+    );
   }
 
-  function heading(record) {
-    const act = (label, name, style) => carefulButton(label, () => command(name), style);
-    const isHeld = now.status === "paused" || (now.status === "ready" && record);
-    const buttons = !now.result && [
-      isHeld
-        ? [act("Resume", "resume", ".primary"), act("One step", "step")]
-        : act("Pause", "pause"),
-      now.status === "retry_scheduled" && act("Retry now", "resume"),
-      act("Cancel", "cancel", ".quiet"),
-    ];
+  function act(label, name, style) {
+    async function command() {
+      if (label === "Cancel" && !confirm("Cancel this turn? It cannot be continued afterwards."))
+        return;
+      await send("POST", `${path}/${name}`).catch((error) => toast(error.message));
+      refresh();
+    }
+    return carefulButton(label, command, style);
+  }
+
+  function commands() {
+    const { status, requested, queued, result, tree } = now;
+    if (result || requested === "cancel" || status === "undoing") return [];
+    if (queued) return [act("Withdraw", "cancel")];
+    const cancel = act("Cancel", "cancel", ".quiet");
+    if (!tree.length) return [cancel];
+    if (["paused", "ready"].includes(status))
+      return [act("Resume", "resume", ".primary"), act("One step", "step"), cancel];
+    if (requested) return [act("Keep going", "resume"), cancel];
+    const retry = status === "retry_scheduled" && act("Retry now", "resume");
+    return [act("Pause", "pause"), retry, cancel];
+  }
+
+  function title() {
+    const [record] = now.tree;
     const parent = record?.parent_id
       ? linkTo(record.parent_id, "Parent turn")
       : h("a", { href: "#/turns" }, "Turns");
-    const title = h(
-      "div",
-      h("p.crumbs", parent, " / ", h("code", id)),
-      h("h1", record?.agent ?? "Turn", badge(now.status)),
+    const crumbs = h("p.crumbs", parent, " / ", h("code", id));
+    const name = h("h1", record?.agent || "Turn", badgeOf(now));
+    return h("header.title", h("div", crumbs, name), h("div.buttons", commands()));
+  }
+
+  /** Why it ended or what it waits for, unless a card says so. Or else a call that failed. */
+  function cause() {
+    const { status, reason, result, pending } = now;
+    const { failure } = timeline;
+    const jump = failure && [" ", button("Show the call", failure.show, ".link")];
+    if (result?.into) return notice("plain", reason, " ", linkTo(result.into, "Open that turn"));
+    if (result && reason) {
+      const tone = status === "cancelled" ? "plain" : "bad";
+      return notice(tone, reason, status === "failed" && failure?.isLast && jump, undosOf(result));
+    }
+    const isOnCard = pending.some((request) => request.message.startsWith(reason?.slice(0, -1)));
+    if (reason && !isOnCard && status !== "waiting_for_child") return notice("plain", reason);
+    return (
+      failure?.hasRun && notice("warn", `A call of ${failure.tool} failed. `, failure.preview, jump)
     );
-    const isExplained =
-      now.result ||
-      now.pending.some((request) => request.message.startsWith(now.reason?.slice(0, -1)));
-    const reason =
-      now.reason &&
-      !isExplained &&
-      now.status !== "waiting_for_child" &&
-      notice("plain", now.reason);
-    return h("div", h("header.title", title, h("div.buttons", buttons)), reason);
   }
 
   const refresh = poll(signal, banner, load);
-  return page;
-}
-
-const panel = (title, ...content) => h("section.card.panel", h("h2", title), ...content);
-
-function facts({ temporal_url }, record, usage) {
-  const rows = [
-    record && ["Started", when(record.started_at)],
-    record?.ended_at && ["Took", between(record.started_at, record.ended_at)],
-    ["Tokens in", count(usage.input_tokens)],
-    ["Tokens out", count(usage.output_tokens)],
-    ["Model calls", count(usage.model_calls)],
-    ["Tool calls", count(usage.tool_calls)],
-    record && ["Version", record.version],
-  ];
-  return panel(
-    "Details",
-    h(
-      "dl.facts",
-      rows.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-    ),
-    record?.conversation_id &&
-      h("a", { href: `#/chat/${enc(record.conversation_id)}` }, "Open the conversation"),
-    temporal_url &&
-      h("a", { href: temporal_url, target: "_blank", rel: "noreferrer" }, "Open in Temporal"),
-  );
-}
-
-function plan({ goal, tasks }) {
-  const item = (task) =>
-    h(
-      "li",
-      h(
-        "div.pair",
-        task.turn_id ? linkTo(task.turn_id, task.title) : h("span", task.title),
-        badge(task.status),
-      ),
-    );
-  return panel("Plan", h("p.muted", goal), h("ol.tree", tasks.map(item)));
-}
-
-function family(tree) {
-  const lists = new Map();
-  const top = h("ul.tree");
-  for (const member of tree) {
-    lists.set(member.turn_id, h("ul.tree"));
-    const line = h("div.pair", linkTo(member.turn_id, member.agent), badge(member.status));
-    (lists.get(member.parent_id) ?? top).append(h("li", line, lists.get(member.turn_id)));
-  }
-  return top;
+  return h("div.page.wide", head, banner, h("div.columns", steps, side));
 }

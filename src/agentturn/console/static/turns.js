@@ -1,6 +1,7 @@
 // The list of turns.
 
 import { enc } from "./api.js";
+import { unopened } from "./unopened.js";
 import { empty, h } from "./dom.js";
 import { agentFilter, filter, listing } from "./listing.js";
 import { badge, between, count, STATUSES, when } from "./words.js";
@@ -10,8 +11,14 @@ function row(turn) {
   const spent =
     usage &&
     ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens`;
-  const about = h("span.muted", turn.agent, " · ", when(turn.started_at), spent);
-  const text = h("span.lines", h("span", turn.preview || "An attachment"), about);
+  const about = h("span.muted", turn.agent || "No agent", " · ", when(turn.started_at), spent);
+  const cause = turn.status === "failed" && h("span.muted", turn.result.reason);
+  const text = h(
+    "span.lines",
+    h("span", turn.preview || (turn.agent ? "An attachment" : "Malformed input")),
+    about,
+    cause,
+  );
   return h("a.line", { href: `#/turns/${enc(turn.turn_id)}` }, text, badge(turn.status));
 }
 
@@ -38,5 +45,5 @@ export function turns(view) {
     h("h1", "Turns"),
     h("p.muted", "What agents have worked on, newest first"),
   );
-  return h("div.page", h("header.title", title, filters), elements);
+  return h("div.page", h("header.title", title, filters), unopened(view), elements);
 }

@@ -35,17 +35,20 @@ export function textOf({ content }) {
 }
 
 /** A message's text and attachments. Nothing is fetched from an address that a message names. */
-export function contentOf(message) {
+export function contentOf(message, id) {
   const parts = typeof message.content === "string" ? [] : message.content;
-  const media = parts.filter((part) => part.type !== "text");
-  return [textOf(message), media.map(attachment)];
+  const file = (index) => id && `api/messages/${encodeURIComponent(id)}/parts/${index}`;
+  const media = parts.map((part, index) => part.type !== "text" && attachment(part, file(index)));
+  return [textOf(message), media];
 }
 
-function attachment({ type, media_type, data, name, url }) {
-  if (data && /^image\/(png|jpeg|gif|webp)$/.test(media_type)) {
-    return h("img.attachment", { src: `data:${media_type};base64,${data}`, alt: name ?? "Image" });
-  }
-  return h("span.attachment.muted", `${titled(type)}: ${name ?? url ?? media_type}`);
+function attachment({ type, media_type, name, url }, file) {
+  const href = url ? /^https?:\/\//i.test(url) && url : file;
+  const label = `${titled(type)}: ${name ?? url ?? media_type}`;
+  if (!href) return h("span.attachment.muted", label);
+  const isPicture = !url && /^image\/(png|jpeg|gif|webp)$/.test(media_type);
+  const link = { href, target: "_blank", rel: "noreferrer" };
+  return h("a.attachment", link, isPicture ? h("img", { src: href, alt: label }) : label);
 }
 
 /** A `details` element whose body is made when it is first opened. */

@@ -10,6 +10,7 @@ export const STATUSES = {
   waiting_for_child: ["Waiting for an agent", "busy"],
   paused: ["Paused", "plain"],
   retry_scheduled: ["Will retry", "warn"],
+  undoing: ["Undoing", "busy"],
   completed: ["Completed", "good"],
   failed: ["Failed", "bad"],
   cancelled: ["Cancelled", "plain"],
@@ -31,6 +32,12 @@ export function titled(name) {
 }
 
 export const count = (number) => number.toLocaleString("en");
+export const dollars = (cost) =>
+  cost.toLocaleString("en", {
+    style: "currency",
+    currency: "USD",
+    ...(cost > 0 && cost < 0.1 && { maximumSignificantDigits: 2 }),
+  });
 export const between = (from, to) => duration(new Date(to) - new Date(from));
 
 export function duration(ms) {

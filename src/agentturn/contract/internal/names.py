@@ -1,6 +1,7 @@
 """Names that are stored in Temporal's histories. None may change."""
 
 OPEN = "agentturn.open"
+REFUSE = "agentturn.refuse"
 STEP = "agentturn.step"
 TOOL = "agentturn.tool"
 SETTLE = "agentturn.settle"

@@ -351,6 +351,13 @@ class Verdict(Internal):
         return self.refusal or self.accepted or DecisionOutcome(outcome="accepted", decided_by=by)
 
 
+class RefuseInput(Internal):
+    first_run: str
+    start: JsonObject | None = None
+    """As it was sent, so any of it may be malformed."""
+    ending: Ending
+
+
 class RecordInput(Internal):
     turn_ref: str
     note: str
@@ -358,6 +365,8 @@ class RecordInput(Internal):
     status: str
     reason: str | None = None
     changed: bool = False
+    pausing: bool | None = None
+    """Whether it will pause once its step is done. Set only when that changes."""
     opened: list[PendingRequest] = Field(default_factory=list)
     events: list[JsonObject] = Field(default_factory=list)
 

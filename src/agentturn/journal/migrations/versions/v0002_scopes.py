@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_undos()
     _add_usage()
     _add_forks()
+    op.add_column("agentturn_turns", sa.Column("requested", sa.Text))
     ready = sa.text("status = 'ready'")
     op.create_index(
         "ix_agentturn_turns_ready",

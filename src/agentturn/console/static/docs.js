@@ -1,0 +1,10 @@
+// Starts Swagger UI, which a package supplies.
+
+const isDark = matchMedia("(prefers-color-scheme: dark)").matches;
+document.documentElement.classList.toggle("dark-mode", isDark);
+window.SwaggerUIBundle({
+  url: "openapi.json",
+  dom_id: "#reference",
+  deepLinking: true,
+  validatorUrl: null, // or it would send the document's address to another host
+});

@@ -1,0 +1,36 @@
+// The turns that no worker has opened. Only Temporal has them, so the list of turns does not.
+
+import { enc, get } from "./api.js";
+import { arrange, h, keeper } from "./dom.js";
+import { when } from "./words.js";
+
+const EVERY_MS = 5000;
+
+function row({ turn_id, agent, preview, started_at, reason }) {
+  const about = h("span.muted", agent, " · ", when(started_at));
+  const text = h("span.lines", h("span", preview), about, h("p.muted", reason));
+  return h(
+    "a.line",
+    { href: `#/turns/${enc(turn_id)}` },
+    text,
+    h("span.badge.warn", "Not started"),
+  );
+}
+
+export function unopened({ signal, query }) {
+  const list = h("div.list.unopened");
+  const keep = keeper();
+  const isWanted = (turn) =>
+    (query.status ?? "ready") === "ready" && (query.agent ?? turn.agent) === turn.agent;
+  async function load() {
+    if (signal.aborted) return;
+    const turns = document.hidden ? [] : await get("unopened").catch(() => []); // Temporal is down
+    arrange(
+      list,
+      turns.filter(isWanted).map((turn) => keep(turn.turn_id, turn, () => row(turn))),
+    );
+    setTimeout(load, EVERY_MS);
+  }
+  if (!query.cursor) load();
+  return list;
+}

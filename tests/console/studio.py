@@ -1,0 +1,73 @@
+"""Agents for the tests of a turn's page and of the chat."""
+
+import asyncio
+import json
+
+from agentturn import Agent, Deferred, Planning, Policy, Retry, ToolContext, UserMessage, tool
+from agentturn.testing import ScriptedModel, call
+from tests.console.desk import TOKENS as STAFF
+from tests.console.desk import gates, refund, talker
+
+TOKENS = STAFF | {"ana-token": {"name": "ana", "scope": "shop/ana", "staff": False}}
+
+
+@tool
+async def slow(ctx: ToolContext, gate: str) -> str:
+    """It goes on until the test opens its gate, even if the turn is stopped."""
+    await asyncio.shield(gates[gate].wait())
+    return "Slowly done."
+
+
+@tool(local=True, read_only=True, retry=Retry(retries=0))
+def divide(by: int) -> float:
+    return 1 / by
+
+
+@tool
+def export(size: int) -> str:
+    return "x" * size
+
+
+async def unbook(ctx, call, result):
+    await gates[f"undo {result}"].wait()
+
+
+@tool(undo=unbook)
+def book(seat: str) -> str:
+    return seat
+
+
+@tool
+def print_label(ctx: ToolContext) -> Deferred:
+    return Deferred()
+
+
+def answer(request):
+    """`say TEXT`, `call [[TOOL, ARGUMENTS], ...]`, or `count N`, which divides by N down to 0."""
+    last = request.messages[-1]
+    if not isinstance(last, UserMessage):
+        if last.name == "divide" and not last.is_error:
+            return call("divide", by=round(1 / float(last.text)) - 1)
+        return f"Heard: {last.text[:20]}"
+    verb, _, rest = last.text.partition(" ")
+    if verb == "call":
+        return [call(name, **arguments) for name, arguments in json.loads(rest)]
+    return call("divide", by=int(rest)) if verb == "count" else rest
+
+
+def do_task(request):
+    last = request.messages[-1]
+    return call("slow", gate=last.text.split()[-1]) if isinstance(last, UserMessage) else "Done."
+
+
+clerk = Agent(
+    name="clerk",
+    model=ScriptedModel.answering(answer),
+    tools=[slow, divide, export, book, print_label, refund],
+    policy=Policy(on_tool_error="fail_turn", max_iterations=5000, max_steps=5000),
+)
+analyst = Agent(name="analyst", model=ScriptedModel.answering(do_task), tools=[slow])
+planner = Agent(
+    name="planner", model=ScriptedModel.answering(answer), planning=Planning(agents=[analyst])
+)
+AGENTS = [clerk, planner, talker]

@@ -1,0 +1,278 @@
+"""A turn's page and the chat in Chromium, with the journal on PostgreSQL."""
+
+import base64
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from agentturn import Agent, Media, Price, Text
+from agentturn.models import OpenAIChat
+from agentturn.testing import ScriptedModel, serve
+from tests.console.conftest import _office
+from tests.console.desk import calls, gates, refund_of, talker
+from tests.console.studio import AGENTS, TOKENS, clerk
+from tests.support.site import Site, until
+
+PIXEL = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+
+
+@pytest.fixture(scope="module")
+async def office(server, temporal, postgres, tmp_path_factory):
+    directory, url = tmp_path_factory.mktemp("studio"), await postgres.create_database()
+    async with Site(temporal, server.address, directory, url) as site:
+        await site.host(*AGENTS, prices={clerk.model.name: Price(input=100, output=100)})
+        async with _office(site, TOKENS) as made:
+            yield made
+
+
+def press(within, name):
+    return within.get_by_role("button", name=name, exact=True).click()
+
+
+def title_of(page):
+    return page.get_by_role("heading", level=1)
+
+
+def fact(page, name):
+    return page.locator(".facts > div").filter(has_text=name).locator("dd")
+
+
+async def say(page, text, agent="clerk"):
+    await page.get_by_label("Agent").select_option(agent)
+    await page.get_by_label("Message").fill(text)
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_label("Message")).to_be_empty()
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "terminated"])
+async def test_a_plan_shows_its_childrens_statuses_and_totals_never_fall(page, office, ending):
+    tasks = [
+        {"id": "a", "title": f"Price rail-{ending}", "agent": "analyst"},
+        {"id": "b", "title": f"Price air-{ending}", "agent": "analyst"},
+        {"id": "c", "title": "Compare", "agent": "analyst", "depends_on": ["a", "b"]},
+    ]
+    turn_id = await office.start(calls(("create_plan", {"goal": "Go", "tasks": tasks})), "planner")
+    await page.goto(f"#/turns/{turn_id}")
+    badges = page.locator(".panel", has_text="Go").locator(".badge")
+    gates[f"rail-{ending}"].set()
+    await expect(badges).to_have_text(["Completed", "Running", "Pending"])
+    await expect(fact(page, "Tool calls")).to_have_text("2")
+    await expect(fact(page, "Model calls")).to_have_text("4")
+    before = (await office.read(turn_id, bool))["usage"]
+
+    workflow = office.turns.temporal.get_workflow_handle(turn_id)
+    await (workflow.cancel() if ending == "cancelled" else workflow.terminate())
+    await office.read(turn_id, lambda turn: turn["requested"] or turn["result"])
+    child = (await office.turns.tree(turn_id))[1:]
+    [air] = [record.turn_id for record in child if not record.result]
+    await office.read(air, lambda turn: turn["requested"])
+    gates[f"air-{ending}"].set()
+
+    await expect(badges).to_have_text(["Completed", "Cancelled", "Skipped"])
+    await expect(page.locator("summary", has_text=f"Price air-{ending}")).to_contain_text(
+        "The turn ended when the agent analyst was working on this."
+    )
+    assert (await office.ended(turn_id))["usage"] == before
+
+
+async def test_pausing_and_stopping_last_through_a_reload(page, office):
+    turn_id = await office.start(calls(("slow", {"gate": "s1"})), "clerk")
+    await page.goto(f"#/turns/{turn_id}")
+    await expect(page.locator(".step")).to_contain_text("Running…")
+    await office.turns.get(turn_id).pause()
+    await expect(title_of(page)).to_contain_text("Pausing…")
+    await press(page, "Keep going")
+    await expect(title_of(page)).to_contain_text("Running")
+    page.once("dialog", lambda dialog: dialog.accept())
+    await press(page, "Cancel")
+    await expect(title_of(page)).to_contain_text("Stopping…")
+    await page.reload()
+    await expect(title_of(page)).to_contain_text("Stopping…")
+    gates["s1"].set()
+    await expect(title_of(page)).to_contain_text("Cancelled")
+
+
+async def test_a_stopped_stream_of_a_provider_is_kept_and_its_ending_said_once(page, office, site):
+    with serve(talker.model) as provider:
+        model = OpenAIChat("scripted", base_url=provider.base_url, api_key="none")
+        async with site.worker(Agent(name="wired", model=model)), _office(site) as own:
+            gates["so"].set()
+            await page.request.post(f"{own.url}/api/session", data={"token": "maria-token"})
+            await page.goto(f"{own.url}/#/chat")
+            await say(page, "so never", "wired")
+            await expect(page.locator(".bubble.assistant")).to_have_text(["[so]"])
+            await press(page, "Stop")
+            for _ in range(2):
+                await expect(page.locator(".bubble.assistant")).to_have_text(["[so]Stopped"])
+                await expect(page.get_by_text("maria stopped it.")).to_have_count(1)
+                await page.reload()
+            await page.get_by_role("link", name="Details").click()
+            await expect(page.locator(".reply")).to_have_text(re.compile(r"Stopped.*\[so]"))
+            await expect(page.get_by_text("maria stopped it.")).to_have_count(1)
+            await page.goto("about:blank")
+
+
+async def test_a_message_is_queued_withdrawn_added_or_interrupts(page, office):
+    await page.goto("#/chat")
+    await say(page, calls(("slow", {"gate": "q1"})))
+    await say(page, "say Unwanted")
+    await expect(page.locator(".working").last).to_contain_text("Queued")
+    await press(page, "Withdraw")
+    await expect(page.locator(".working").last).to_have_text("Withdrawn")
+
+    await page.get_by_label("Message").fill("say Added")
+    await press(page, "Add to this turn")
+    await expect(page.locator(".bubble.user", has_text="Added")).to_contain_text("Not read yet")
+    gates["q1"].set()
+    await expect(page.locator(".bubble.assistant")).to_have_text(["Added"])
+    await expect(page.locator(".bubble.user", has_text="Added")).to_have_text(["say Added"])
+
+    gates["i1"].set()
+    gates["i3"].set()
+    await say(page, "i1 i2", "talker")
+    await expect(page.locator(".bubble.assistant")).to_have_text(["Added", "[i1]"])
+    await page.get_by_label("Message").fill("i3")
+    await press(page, "Interrupt with it")
+    await expect(page.locator(".bubble.assistant")).to_have_text(["Added", "[i3]"])
+
+
+async def test_a_start_that_cannot_open_has_a_row_with_its_cause(page, office):
+    site = office.site
+    unknown = await office.start("Anyone there?", "nobody", conversation_id="lost")
+    pinned = await office.start("For nine", "clerk", version="9", conversation_id="waiting")
+    await site.temporal.start_workflow(
+        "AgentTurn", {"agent": "clerk", "input": 7}, id="malformed", task_queue=site.queue
+    )
+    async with site.worker(Agent(name="retired", model=ScriptedModel()), queue="retired"):
+        pass
+    async with site.worker(queue="retired"):
+        pass
+
+    await page.goto("#/turns")
+    await expect(page.locator("a[href$=malformed]")).to_contain_text("input is malformed: input")
+    await expect(page.locator(f"a[href$={pinned}]")).to_contain_text("hosts version 9 of the agent")
+    await page.goto("#/chat/waiting")
+    await expect(page.get_by_role("log")).to_contain_text(re.compile("For nine.*hosts version 9"))
+    await expect(page.get_by_label("Agent")).to_contain_text("retired (no worker)")
+    await office.turns.get(pinned).cancel()
+    await office.ended(unknown)
+    await page.goto("#/chat/lost")
+    said = re.compile(r"Anyone there\?No worker hosts an agent named 'nobody'")
+    await expect(page.get_by_role("log")).to_contain_text(said)
+
+
+async def test_a_long_turn_opens_at_its_end_with_the_cause_on_top(page, office, caplog):
+    turn_id = await office.start("count 44", "clerk")
+    await office.ended(turn_id)
+    assert "return 1 / by" in caplog.text
+    await page.goto(f"#/turns/{turn_id}")
+    cause = page.get_by_role("alert")
+    await expect(cause).to_contain_text("The tool divide failed. ZeroDivisionError")
+    await expect(cause).to_be_in_viewport()
+    await press(cause, "Show the call")
+    await expect(page.locator(".traceback")).to_contain_text("return 1 / by")
+    await expect(page.locator("summary:focus")).to_be_in_viewport()
+    await expect(page.locator(".step")).to_have_count(40)
+    await expect(fact(page, "Tool calls")).to_have_text("45")
+    await expect(fact(page, "Cost")).to_have_text(re.compile(r"\$\d+\.\d*[1-9]"))
+    await press(page, "Show earlier steps")
+    await expect(page.locator(".step")).to_have_count(45)
+
+
+async def test_markdown_is_drawn_and_nothing_in_it_runs_or_is_fetched(page, office):
+    text = (
+        "| a | b |\n|---|--:|\n| 1 | **2** |\n\n```\n<b>code</b>\n```\n\n"
+        "<img src=x onerror=alert(1)> [run](javascript:alert(1)) [here](api/session) "
+        "![chart](https://example.com/c.png) [web](https://example.com/)"
+    )
+    turn_id = await office.start(f"say {text}", "clerk", conversation_id="md")
+    for address in (f"#/turns/{turn_id}", "#/chat/md"):
+        await page.goto(address)
+        answer = page.locator(".markdown")
+        await expect(answer.locator("td.right strong")).to_have_text("2")
+        await expect(answer.locator("pre")).to_have_text("<b>code</b>")
+        await expect(answer).to_contain_text("<img src=x onerror=alert(1)>")
+        await expect(answer.locator("a, img, b")).to_have_text(["chart", "web"])
+    await say(page, refund_of("**m1**"))
+    await expect(page.get_by_role("article").locator("dd").first).to_have_text("**m1**")
+
+
+async def test_attachments_open_in_full_and_cannot_run_script(page, office):
+    script = b"<svg xmlns='http://www.w3.org/2000/svg'><script>alert(1)</script></svg>"
+    files = [
+        Media.from_bytes(base64.b64decode(PIXEL), "image/gif", "shot.gif"),
+        Media.from_bytes(b"%PDF-1.4", "application/pdf", "bill.pdf"),
+        Media.from_bytes(script, "image/svg+xml", 'a"\r\n.svg'),
+    ]
+    await office.turns.run("clerk", [Text(text="say Seen"), *files], conversation_id="files")
+    await page.goto("#/chat/files")
+    await expect(page.locator(".bubble img")).to_have_js_property("naturalWidth", 1)
+    async with page.expect_popup() as opened:
+        await page.get_by_role("link", name="shot.gif").click()
+    await expect((await opened.value).locator("img")).to_be_visible()
+    assert await (await opened.value).evaluate("origin") == "null"
+
+    pdf = await page.request.get(await page.get_by_text("bill.pdf").get_attribute("href"))
+    assert (pdf.headers["content-type"], await pdf.body()) == ("application/pdf", b"%PDF-1.4")
+    svg = await page.request.get(await page.get_by_text(".svg").get_attribute("href"))
+    assert svg.headers["content-type"] == "application/octet-stream"
+    assert svg.headers["content-disposition"].startswith("attachment")
+
+
+async def test_open_pages_fetch_only_what_changes(page, office):
+    await office.turns.run("clerk", calls(("export", {"size": 2_000_000})), conversation_id="big")
+    request = await office.parked(refund_of("o" * 100_000), "clerk", conversation_id="big")
+    answers = []
+    page.on("response", lambda answer: "/api/" in answer.url and answers.append(answer))
+    for address in ("#/chat/big", f"#/turns/{request['turn_id']}"):
+        await page.goto(address)
+        await expect(page.get_by_role("article")).to_be_visible()
+        sizes = [int(answer.headers.get("content-length", 0)) for answer in answers]
+        assert max(sizes) < 500_000
+        answers.clear()
+        await until(lambda: sum("brief=true" in a.url and a.status == 304 for a in answers) >= 2)
+        assert sum(int(answer.headers.get("content-length", 0)) for answer in answers[-3:]) < 1000
+
+
+async def test_a_deferred_call_and_an_undo_show_their_progress(page, office):
+    turn_id = await office.start(calls(("book", {"seat": "u1"}), ("print_label", {})), "clerk")
+    await page.goto(f"#/turns/{turn_id}")
+    await expect(page.get_by_text("Waiting for its result from another system…")).to_be_visible()
+    await office.turns.get(turn_id).cancel()
+    await expect(title_of(page)).to_contain_text("Undoing, 0 of 1 done")
+    await expect(page.get_by_text("book is being undone, 1 of 1.")).to_be_visible()
+    gates["undo u1"].set()
+    await expect(page.get_by_text("book was undone.")).to_be_visible()
+    await expect(page.get_by_text("Undone: book.")).to_be_visible()
+
+
+async def test_a_customer_has_only_the_chat_and_learns_no_cause(page, office):
+    await page.set_viewport_size({"width": 360, "height": 700})
+    await page.request.post("api/session", data={"token": "ana-token"})
+    refused = []
+    page.on("response", lambda answer: answer.status >= 400 and refused.append(answer.url))
+    await page.goto("#/turns")
+    await say(page, "say **Hello**")
+    await expect(page.locator(".bubble strong")).to_have_text("Hello")
+    await say(page, "count 0")
+    await expect(page.get_by_role("log")).to_contain_text("This could not be finished.")
+    await say(page, refund_of("c1"))
+    await expect(page.locator(".working")).to_have_text("Waiting for approval…")
+    await press(page, "Stop")
+    await expect(page.get_by_role("log")).to_contain_text("This was stopped.")
+
+    await expect(page.get_by_role("link", name=re.compile("Inbox|Details"))).to_have_count(0)
+    assert await page.evaluate("document.documentElement.scrollWidth") == 360
+    assert refused == []
+    timeline = await page.request.get(f"api/conversations/{page.url.split('/')[-1]}/timeline")
+    assert "count 0" in await timeline.text()
+    assert "ZeroDivision" not in await timeline.text()
+
+
+async def test_the_reference_has_readable_names_and_describes_fields(office):
+    schemas = (await office.nobody.get("/openapi.json")).json()["components"]["schemas"]
+    assert [name for name in schemas if not name.isalnum()] == []
+    for name in ("NewTurn", "NewDecision", "TurnOverview", "TimelinePage", "TurnResult"):
+        fields = schemas[name]["properties"]
+        assert [field for field in fields if not fields[field].get("description")] == []
