@@ -162,6 +162,7 @@ ROUTES = {
     "POST /turns/{turn_id}/pause": (STAFF, None),
     "POST /turns/{turn_id}/resume": (STAFF, None),
     "POST /turns/{turn_id}/step": (STAFF, None),
+    "POST /turns/{turn_id}/fork": (STAFF, None),
     "GET /conversations": (OPEN, None),
     "GET /conversations/{conversation_id}/timeline": (OPEN, None),
     "GET /messages/{message_id}": (OPEN, None),

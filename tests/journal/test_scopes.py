@@ -48,6 +48,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnClient.complete": lambda: turns.complete(ids.deferred(ids.call_of(request)), result=1),
         "TurnClient.decide": lambda: turns.decide(request, "approve", by="eve"),
         "TurnClient.turns": lambda: turns.turns(conversation_id=conversation),
+        "TurnClient.fork": lambda: turns.fork(turn),
         "TurnClient.tree": lambda: turns.tree(turn),
         "TurnClient.trace": lambda: turns.trace(turn),
         "TurnClient.timeline": lambda: turns.timeline(turn_id=turn),

@@ -8,13 +8,14 @@ import json
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from agentturn.contract import events, messages, policy, requests, steering, turn
+from agentturn.contract import events, forks, messages, policy, requests, steering, turn
 from agentturn.contract.internal import payloads
 from agentturn.workflows.state import State
 
 # Each is listed once, under its label. Other shapes refer to it by that label.
 PAYLOADS = {
     "input": turn.TurnInput,
+    "fork_input": forks.ForkInput,
     "result": turn.TurnResult,
     "snapshot": turn.Snapshot,
     "usage": turn.Usage,

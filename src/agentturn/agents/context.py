@@ -15,7 +15,6 @@ from agentturn.contract.messages import Message
 from agentturn.contract.turn import Usage
 
 Values = TypeVar("Values")
-PROGRESS_KEY = "agentturn.plan"
 
 
 @dataclass(frozen=True, kw_only=True)

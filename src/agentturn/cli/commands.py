@@ -63,8 +63,8 @@ def run(
         Option(metavar="JSON", help="A list of tools that you run yourself."),
     ] = None,
     directory: o.KeepIn = None,
-    detach: Annotated[bool, Option("--detach", help="Only start it, and print its id.")] = False,
-    ask: Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")] = True,
+    detach: o.Detach = False,
+    ask: o.Asks = True,
     by: o.By = None,
     as_json: o.Json = False,
     scope: o.Scope = None,
@@ -90,6 +90,31 @@ def chat(
     from agentturn.cli import starting
 
     _run(starting.talk(starting.Place.of(target, agent, directory), conversation, by))
+
+
+@app.command(rich_help_panel=TURNS)
+def fork(
+    turn: o.TurnId,
+    text: Annotated[
+        str | None, Argument(metavar="[INPUT]", help="A message that follows the copy.")
+    ] = None,
+    step: Annotated[
+        int | None, Option(help="Copy up to this step. The last whole one by default.")
+    ] = None,
+    agent: Annotated[str | None, Option(help="Another agent than the source's.")] = None,
+    version: Annotated[str | None, Option(help="Another version of the agent.")] = None,
+    conversation: Annotated[str | None, Option(help="A new conversation to begin.")] = None,
+    detach: o.Detach = False,
+    ask: o.Asks = True,
+    by: o.By = None,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """Start a turn from a copy of another, and follow it."""
+    from agentturn.cli import forks
+
+    wanted = forks.Fork(turn, step, text, agent, version, conversation, by)
+    _run(forks.fork(wanted, detach=detach, ask=ask, as_json=as_json), as_json)
 
 
 @app.command("list", rich_help_panel=TURNS)

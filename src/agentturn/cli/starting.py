@@ -140,17 +140,33 @@ async def run(
         raise bad_input("--detach needs a worker that stays: use the agent's name, not its file.")
     async with place.client() as turns:
         turn = await start.on(turns, place.agent, streaming=not as_json)
-        if detach:
-            print_json({"turn_id": turn.id}) if as_json else say(turn.id, to=out)
-            return None
-        if as_json:
-            print_json(result := await turn.wait())
-        else:
-            if place.is_durable:
-                say((f"Turn {turn.id}", "dim"))
-            result = await follow(turns, turn.id, on_request="ask" if ask else "return", by=by)
+        result = await see_through(
+            turns, turn, detach=detach, ask=ask, by=by, as_json=as_json, names_it=place.is_durable
+        )
     place.explain_leaving(result)
     return result
+
+
+async def see_through(
+    turns: TurnClient,
+    turn: TurnHandle[Any],
+    *,
+    detach: bool,
+    ask: bool,
+    by: str | None,
+    as_json: bool,
+    names_it: bool = True,
+) -> RunResult[Any] | None:
+    """Follow a turn that has just been started, or with `detach` only print its id."""
+    if detach:
+        print_json({"turn_id": turn.id}) if as_json else say(turn.id, to=out)
+        return None
+    if as_json:
+        print_json(result := await turn.wait())
+        return result
+    if names_it:
+        say((f"Turn {turn.id}", "dim"))
+    return await follow(turns, turn.id, on_request="ask" if ask else "return", by=by)
 
 
 async def talk(place: Place, conversation_id: str | None, by: str | None) -> Ending:

@@ -77,6 +77,7 @@ def _show_heading(turn: TurnRecord) -> None:
         "Started": local_time(turn.started_at),
         "Conversation": turn.conversation_id,
         "Parent": turn.parent_id,
+        "Fork of": (source := turn.forked_from) and f"{source.turn_id}, after step {source.step}",
     }
     if result := turn.result:
         counts = result.usage.model_dump(exclude={"cost"})

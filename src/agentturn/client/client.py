@@ -18,6 +18,7 @@ from agentturn.client.confined import confined
 from agentturn.client.decisions import Decisions
 from agentturn.client.erasure import erase
 from agentturn.client.errors import explained
+from agentturn.client.forks import fork_body, until_copied
 from agentturn.client.handle import TurnHandle
 from agentturn.client.records import Records
 from agentturn.client.usage import usage_report
@@ -59,8 +60,12 @@ from agentturn.teams import trace
 from agentturn.teams.assignments import Report
 
 
+def _new_id(agent: str) -> str:
+    return f"{agent[:64]}-{uuid.uuid4().hex[:16]}"
+
+
 class TurnClient:
-    """Only events and the methods from `inbox` on need the journal. The rest need Temporal alone.
+    """Only events and the methods from `fork` on need the journal. The rest need Temporal alone.
 
     `task_queue` and `database_url` default to `AGENTTURN_TASK_QUEUE` and `AGENTTURN_DATABASE_URL`.
     """
@@ -115,7 +120,7 @@ class TurnClient:
         if not isinstance(agent, str):
             options.setdefault("version", agent.version)
         body = start_body(name, input, options)
-        turn_id = checked_turn_id(turn_id or f"{body['agent'][:64]}-{uuid.uuid4().hex[:16]}")
+        turn_id = checked_turn_id(turn_id or _new_id(body["agent"]))
         await self._launch(turn_id, body)
         shape = None if isinstance(agent, str) else agent._output_shape
         return TurnHandle(self.temporal, self._records, turn_id, shape)
@@ -156,6 +161,32 @@ class TurnClient:
         """Reattach to a turn. `output` is the type to give its answer."""
         shape = Shape(output, "The output") if output else None
         return TurnHandle(self.temporal, self._records, checked_turn_id(turn_id), shape)
+
+    async def fork(
+        self,
+        turn_id: str,
+        step: int | None = None,
+        input: Input | None = None,
+        agent: str | Definition[Output] | None = None,
+        *,
+        fork_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> TurnHandle[Output]:
+        """Start a turn from a copy of another after `step`, by default its last whole one.
+
+        `input` follows the copy, and `agent` replaces the source's. `fork_id` is the new turn's id.
+        """
+        source = await self._records.read(turns.get, checked_turn_id(turn_id))
+        name, shape = agent.name if isinstance(agent, Definition) else agent, None
+        if isinstance(agent, Definition):
+            options.setdefault("version", agent.version)
+            shape = agent._output_shape
+        fork_id = checked_turn_id(fork_id or _new_id("fork"))
+        await self._launch(
+            fork_id, await fork_body(self._records, fork_id, source, step, input, name, options)
+        )
+        await until_copied(self._records, fork_id)
+        return TurnHandle(self.temporal, self._records, fork_id, shape)
 
     async def inbox(
         self,

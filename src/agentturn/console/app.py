@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from agentturn.client.client import TurnClient
-from agentturn.console import audit, erasing, inbox, library, messages, session, usage
+from agentturn.console import audit, erasing, forks, inbox, library, messages, session, usage
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
@@ -70,7 +70,7 @@ def create_app(
     )
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
-    for routes in (inbox, audit, usage, turn_routes, library, messages, erasing, agui, session):
+    for routes in (inbox, audit, usage, forks, turn_routes, library, messages, erasing, agui, session):
         app.include_router(routes.router)
     app.include_router(session.public)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load

@@ -16,7 +16,7 @@ _CODES = {
     403: "role_required own_request staff_only not_starter foreign_host foreign_origin",
     404: "not_found unknown_request",
     409: "already_approved superseded "
-    "already_decided already_queued expired settled cancelled turn_ended turn_exists",
+    "already_decided already_queued expired settled cancelled turn_ended turn_exists not_forkable",
     422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
     "key_reused",
     425: "too_early",

@@ -46,9 +46,14 @@ async def start_once(
     console: Console, turn_id: str, agent: str, content: Any, options: Any
 ) -> bool:
     """Returns whether the turn is new. One that exists must have had the same input."""
-    turns = console.turns
     sent = digest(start_body(agent, content, options))  # a user's metadata may differ on a retry
     body = start_body(agent, content, admit(console, turn_id, agent, options))
+    return await launch_once(console, turn_id, body, sent)
+
+
+async def launch_once(console: Console, turn_id: str, body: JsonObject, sent: str) -> bool:
+    """`sent` is the digest of what the caller asked for."""
+    turns = console.turns
     if not await _is_recorded(turns, turn_id):  # the journal remembers longer than Temporal
         try:
             await turns._launch(turn_id, body, {_MEMO: sent})

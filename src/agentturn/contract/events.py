@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 
 from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.requests import Request, RequestStatus
-from agentturn.contract.turn import Plan, Status, TurnResult
+from agentturn.contract.turn import ForkedFrom, Plan, Status, TurnResult
 
 
 class _Event(Received):
@@ -31,6 +31,7 @@ class TurnStarted(_Event):
 
     type: Literal["turn_started"] = "turn_started"
     preview: str
+    forked_from: ForkedFrom | None = None
 
 
 class StatusChanged(_Event):

@@ -4,6 +4,7 @@ from pydantic import Field, field_validator
 from temporalio.common import Priority
 
 from agentturn.contract.base import JsonObject, Sent
+from agentturn.contract.forks import ForkInput
 from agentturn.contract.turn import TurnInput
 
 _MAX_KEY_BYTES = 64
@@ -25,6 +26,10 @@ class StartPriority(Sent):
 
 
 class Start(TurnInput):
+    priority: StartPriority | None = None
+
+
+class ForkStart(ForkInput):
     priority: StartPriority | None = None
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.messages import Message
 from agentturn.contract.requests import Decision, Request, RequestStatus
-from agentturn.contract.turn import Status, TurnResult
+from agentturn.contract.turn import ForkedFrom, Status, TurnResult
 from agentturn.contract.undo import UndoProgress
 
 Item = TypeVar("Item")
@@ -41,6 +41,7 @@ class TurnRecord(Received):
     result: TurnResult | None
     undoing: UndoProgress | None = None
     """Set while the status is `undoing`."""
+    forked_from: ForkedFrom | None = None
 
 
 class DecisionRecord(Received):

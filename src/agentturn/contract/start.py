@@ -14,7 +14,7 @@ from agentturn.contract.limits import KB, MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.messages import Media, Message, Text
 from agentturn.contract.openai_history import with_own_history
 from agentturn.contract.policy import Policy
-from agentturn.contract.priority import Start
+from agentturn.contract.priority import ForkStart, Start
 from agentturn.contract.requests import Name
 from agentturn.contract.text_files import check_text_files
 
@@ -49,8 +49,10 @@ def as_content(content: Input) -> object:
     return content
 
 
-def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
-    fields: JsonObject = {"agent": agent, "input": as_content(content), **options}
+def start_body(
+    agent: str, content: Input | None, options: StartOptions, fork: JsonObject | None = None
+) -> JsonObject:
+    fields: JsonObject = {"agent": agent, "input": content and as_content(content), **options}
     if fields.get("started_by") is None:  # a worker of the first release would refuse the key
         fields.pop("started_by", None)
     if fields.get("client_tools") in (None, [], ()):
@@ -66,14 +68,14 @@ def start_body(agent: str, content: Input, options: StartOptions) -> JsonObject:
     except ValueError as error:
         raise _malformed(str(error)) from None
     try:
-        start = Start.model_validate(fields)
+        start = ForkStart(**fields | {"fork": fork}) if fork else Start.model_validate(fields)
         body = start.model_dump(mode="json", include=start.model_fields_set)
         if len(to_json(body)) > MAX_INPUT_BYTES:
             fault = f"it is larger than {MAX_INPUT_BYTES // KB} KB. Give large files by URL."
         elif nested_deeper(body, MAX_NESTING):
             fault = f"it is nested deeper than {MAX_NESTING} levels"
         else:
-            check_text_files(() if isinstance(start.input, str) else start.input)
+            check_text_files(() if isinstance(start.input, str) else start.input or ())
             return body
     except ValidationError as error:
         fault = explain(error)

@@ -75,6 +75,11 @@ class TurnInput(Sent):
         return changes
 
 
+class ForkedFrom(Received):
+    turn_id: str
+    step: int
+
+
 class Usage(Received):
     """What a turn has spent, together with its descendants."""
 

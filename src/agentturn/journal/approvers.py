@@ -18,7 +18,8 @@ _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cf}]")
 
 def starters(tx: Transaction, turn: StoredTurn) -> list[str]:
     """The names that `allow_starter=False` refuses."""
-    return [*([turn.started_by] if turn.started_by else []), *mailboxes.senders(tx, turn)]
+    names = [turn.started_by, *mailboxes.senders(tx, turn), *turn.setup.earlier_starters]
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
@@ -38,7 +39,8 @@ def refusal_of(
     by = decision.by
     if not request.allow_starter and is_among(by, starters(tx, turn)):
         return refused(
-            "own_request", f"{by} started or steered this turn, so someone else must decide."
+            "own_request",
+            f"{by} started, steered or forked this turn. Someone else must decide.",
         )
     if request.only_for and by != request.only_for:
         return refused("not_starter", "Only whoever started the turn may answer for its tools.")

@@ -141,6 +141,14 @@ def _finish(
         deliveries.add(tx, turn, deliveries.Notice(at=moment(tx.now), result=result))
 
 
+def recorded_result(tx: Transaction, call_id: str, result_id: str) -> str | None:
+    """The entry of a call's result, whether or not the workflow has heard of it."""
+    own = [claims.result_of(tx, call_id) or "", result_id, ids.part(result_id, "settled")]
+    own += [undos.result_of(tx, call_id) or ""]
+    found = entries.many(tx, own)
+    return next((i for i in own if i in found and found[i].message), None)
+
+
 def _close_call(
     tx: Transaction,
     turn: StoredTurn,
@@ -151,10 +159,7 @@ def _close_call(
 ) -> str:
     """The call's own result if it has one by now, else a closing one."""
     call_id, result_id = ids.call(params.reply or "", index), ids.result(params.step_id, index)
-    own = [claims.result_of(tx, call_id) or "", result_id, ids.part(result_id, "settled")]
-    own += [undos.result_of(tx, call_id) or ""] if call.undoable else []
-    found = entries.many(tx, own)
-    if done := next((i for i in own if i in found and found[i].message), None):
+    if done := recorded_result(tx, call_id, result_id):
         return done
     if child := progress.child_of(tx, result_id, call):
         how = "had completed" if child.status == "completed" else "was working on"

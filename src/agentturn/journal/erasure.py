@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, select, update
 from agentturn.contract.internal.ids import ConversationKey
 from agentturn.journal import conversations, retention
 from agentturn.journal.scopes import by_index
-from agentturn.journal.tables import turns
+from agentturn.journal.tables import forks, turns
 from agentturn.journal.transaction import AnyRow, Transaction
 
 _FACTS = turns.c["key", "id", "root_id", "conversation_key", "first_run"]
@@ -20,7 +20,8 @@ def _roots(tx: Transaction, conversation: ConversationKey | None) -> ColumnEleme
     """The root turns to erase. The transaction's scope does the rest."""
     if conversation is None:
         return turns.c.parent_id.is_(None) & by_index(turns, tx.scope, tx.postgres)
-    return turns.c.conversation_key == conversation
+    copies = select(forks.c.turn).where(forks.c.conversation == conversation)
+    return (turns.c.conversation_key == conversation) | turns.c.key.in_(copies)
 
 
 def stop(tx: Transaction, conversation: ConversationKey | None) -> list[AnyRow]:

@@ -14,7 +14,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Internal
 from agentturn.contract.policy import Policy
 from agentturn.contract.records import Page, TurnRecord
-from agentturn.contract.turn import TurnResult
+from agentturn.contract.turn import ForkedFrom, TurnResult
 from agentturn.contract.undo import UndoProgress
 from agentturn.journal.paging import page
 from agentturn.journal.prepared import Prepared
@@ -58,6 +58,9 @@ class Setup(Internal):
     client_tools: list[ClientTool] = Field(default_factory=list)
     refused: bool = False
     """It ended before it could open. The row only says why, and gives way if a reset opens it."""
+    forked_from: ForkedFrom | None = None
+    earlier_starters: list[str] = Field(default_factory=list)
+    """Whoever started, steered or forked the turns that the root is a fork of."""
     result: TurnResult | None = None
 
 
@@ -244,6 +247,7 @@ def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
         preview=setup.preview,
         input_id=setup.inputs[-1],
         metadata=setup.metadata,
+        forked_from=setup.forked_from,
         started_at=moment(row.started_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,
         result=setup.result if row.ended_at else None,

@@ -64,6 +64,7 @@ async def _ended(journal: Journal, event: TurnEnded, agent: dict[str, str]) -> N
         "gen_ai.conversation.id": turn.conversation_id,
         "agentturn.turn.id": turn.turn_id,
         "agentturn.turn.into": result.into,
+        **{f"agentturn.forked_from.{name}": value for name, value in turn.forked_from or ()},
         # Not under gen_ai.usage, which backends add up over a trace's spans.
         **{f"agentturn.usage.{name}": count for name, count in result.usage},
     }

@@ -54,7 +54,7 @@ async def open_turn(turn: RunningTurn) -> None:
         return
     turn.stop(opened.ending)
     state.turn_ref, state.head, state.start = opened.turn_ref, opened.head, None
-    state.version, state.model = opened.version, opened.model
+    state.version, state.model, state.patches = opened.version, opened.model, opened.patches
     state.policy, state.tuning = opened.policy, opened.tuning
     if opened.joins:
         await signal(opened.joins, JOIN_SIGNAL)

@@ -9,6 +9,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 
 from agentturn.contract.base import JsonObject, explain
+from agentturn.contract.forks import turn_input
 from agentturn.contract.internal.names import (
     HELD,
     JOIN_SIGNAL,
@@ -22,7 +23,7 @@ from agentturn.contract.internal.names import (
 )
 from agentturn.contract.internal.payloads import DescendantStatus, Ending, Lineage, raw_json
 from agentturn.contract.limits import MAX_INPUT_BYTES
-from agentturn.contract.turn import STEERED, WORKFLOW, TurnInput, TurnResult
+from agentturn.contract.turn import STEERED, WORKFLOW, TurnResult
 from agentturn.workflows import status
 from agentturn.workflows.children import close_plan, take_status
 from agentturn.workflows.commands import Commands
@@ -195,7 +196,7 @@ def _read_state(sent: RawValue) -> tuple[State, Ending | None]:
     try:
         body = read_object(sent, MAX_INPUT_BYTES)
         lineage = body.pop(LINEAGE, None) if info.parent else None
-        start = TurnInput.model_validate(body)
+        start = turn_input(body)
         state = State(
             agent=start.agent,
             start=body,

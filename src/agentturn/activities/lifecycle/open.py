@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from temporalio import activity
 
 from agentturn.activities.lifecycle.backlog import Backlog
+from agentturn.activities.lifecycle.fork import fork_beginning
 from agentturn.activities.lifecycle.remembered import Remembered, compare
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import MemoryDown, load_messages, save_messages
@@ -16,11 +17,12 @@ from agentturn.agents.middleware import DELIVERED, overrides
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import TurnStarted
+from agentturn.contract.forks import ForkInput, turn_input
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.turn import TurnInput, TurnResult
-from agentturn.journal import conversations, entries, events, mailboxes, retention, turns
+from agentturn.journal import conversations, entries, events, forks, mailboxes, retention, turns
 from agentturn.journal.abandoned import end_if_abandoned
 from agentturn.journal.entries import Entry
 from agentturn.journal.journal import JournalDown
@@ -78,7 +80,7 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
     if not waiting:
         try:
             head = head or await _enter_with_memory(hosted)
-            await save_messages(hosted, [turn.question])
+            await save_messages(hosted, await _first_messages(hosted, head))
             log.info("turn opened", agent=turn.agent, version=turn.version)
         except MemoryDown as error:
             head, waiting = None, preview(str(error), 1000)
@@ -89,9 +91,17 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
         policy=turn.setup.policy,
         tuning=runtime.tuning,
         head=[head] if head else [],
+        patches=[forks.state_id(turn.first_run)] if turn.setup.forked_from else [],
         waiting=waiting,
         joins=behind if behind and await _may_join(hosted, behind) else None,
     )
+
+
+async def _first_messages(hosted: HostedTurn, head: str | None) -> list[str]:
+    """A fork's conversation is new, so its ChatMemory gets the whole copy."""
+    if head and hosted.turn.setup.forked_from and hosted.agent.memory is not None:
+        return (await hosted.runtime.journal.read(entries.get, head)).after
+    return [hosted.turn.question]
 
 
 async def _may_join(hosted: HostedTurn, active_id: str) -> bool:
@@ -121,7 +131,7 @@ async def _admit(
             raise _Taken
         agent = await runtime.registry.get(queued.agent, queued.version, pinned=True)
     else:
-        start = TurnInput.model_validate(params.start)
+        start = turn_input(params.start)
         agent = await runtime.registry.get(start.agent, start.version)
         _check_client_tools(start, agent)
     parent = await runtime.turn(params.lineage.parent) if params.lineage else None
@@ -188,28 +198,14 @@ def _create(
     active = conversation and conversations.first_in_line(tx, conversation)
     if active and start.on_busy == "reject":
         raise _Busy(active)
-    inherited: JsonObject = {}
-    if params.lineage and parent:
-        start, inherited = _as_child(tx, start, agent, params.lineage, parent)
-    question = Entry(
-        id=ids.opening(params.first_run, "input"),
-        message=UserMessage(content=start.input),
-        opens=True,
-    )
-    inputs = [*_history(params.first_run, start.history or ()), question]
-    setup = Setup(
-        preview=preview(UserMessage(content=start.input).text),
-        inputs=[entry.id for entry in inputs],
-        policy=agent.policy.overridden(start.policy),
-        streaming=start.streaming,
-        variables=start.variables,
-        metadata=start.metadata,
-        own_history=start.history is not None,
-        steers=start.on_busy == "steer" and not start.policy and start.history is None,
-        audience=audience,
-        client_tools=start.client_tools,
-        **inherited,
-    )
+    if isinstance(start, ForkInput):
+        try:
+            inputs, setup = fork_beginning(tx, turn_id, params.first_run, start, agent)
+        except AgentTurnError as error:
+            raise _Invalid(str(error), code=error.code) from None
+    else:
+        inputs, setup = _beginning(tx, params, start, agent, parent)
+    setup.audience = audience
     turn = turns.create(
         tx,
         setup,
@@ -224,8 +220,36 @@ def _create(
         first_run=params.first_run,
     )
     entries.add(tx, turn, *inputs)
-    events.emit(tx, turn, TurnStarted(preview=setup.preview))
+    if setup.forked_from:
+        forks.note_origins(tx, turn, setup.forked_from.turn_id)
+    events.emit(tx, turn, TurnStarted(preview=setup.preview, forked_from=setup.forked_from))
     return turn
+
+
+def _beginning(
+    tx: Transaction, params: OpenInput, start: TurnInput, agent: AnyAgent, parent: StoredTurn | None
+) -> tuple[list[Entry], Setup]:
+    inherited: JsonObject = {}
+    if params.lineage and parent:
+        start, inherited = _as_child(tx, start, agent, params.lineage, parent)
+    question = Entry(
+        id=ids.opening(params.first_run, "input"),
+        message=UserMessage(content=start.input),
+        opens=True,
+    )
+    inputs = [*_history(params.first_run, start.history or ()), question]
+    return inputs, Setup(
+        preview=preview(UserMessage(content=start.input).text),
+        inputs=[entry.id for entry in inputs],
+        policy=agent.policy.overridden(start.policy),
+        streaming=start.streaming,
+        variables=start.variables,
+        metadata=start.metadata,
+        own_history=start.history is not None,
+        steers=start.on_busy == "steer" and not start.policy and start.history is None,
+        client_tools=start.client_tools,
+        **inherited,
+    )
 
 
 def _as_child(
@@ -241,7 +265,8 @@ def _as_child(
         variables=parent.setup.variables | spec["variables"],
         policy={n: c if own[n] is None else min(c, own[n]) for n, c in lineage.allowance.items()},
     )
-    return child, {"output_schema": spec["output_schema"]}
+    inherited = {"earlier_starters": parent.setup.earlier_starters}
+    return child, inherited | {"output_schema": spec["output_schema"]}
 
 
 def _enter(
@@ -260,6 +285,8 @@ def _enter(
     anchor = Entry(id=ids.opening(turn.first_run, "0"), kind="link", after=turn.setup.inputs)
     if entries.find(tx, anchor.id):
         return anchor.id, None
+    if turn.setup.forked_from:
+        anchor.after = forks.opening(tx, turn)
     if conversation := turn.conversation_key:
         if (first := conversations.first_in_line(tx, conversation)) not in (None, turn.id):
             return None, first

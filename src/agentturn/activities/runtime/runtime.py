@@ -13,12 +13,13 @@ from temporalio import activity
 from agentturn.activities.runtime.agents import AnyAgent, Registry
 from agentturn.activities.runtime.attempts import Attempts
 from agentturn.activities.runtime.isolation import Isolation
-from agentturn.agents.context import PROGRESS_KEY, TurnContext
+from agentturn.agents.context import TurnContext
 from agentturn.agents.depends import Provider
 from agentturn.agents.middleware import Middleware
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
+from agentturn.contract.internal.names import PROGRESS_KEY
 from agentturn.contract.internal.payloads import Tuning
 from agentturn.contract.messages import Message
 from agentturn.contract.turn import Usage

@@ -32,6 +32,7 @@ JOIN_SIGNAL = "agentturn.join"
 WAKE_SIGNAL = "agentturn.wake"
 
 LINEAGE = "$lineage"
+PROGRESS_KEY = "agentturn.plan"
 RESULT_MEMO = "result"
 PLAN_MEMO = "plan"
 HELD = ("ready", "Held until a `resume` or `step`.")

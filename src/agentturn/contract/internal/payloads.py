@@ -117,6 +117,8 @@ class Opened(Internal):
     policy: Policy = Policy()
     tuning: Tuning = Tuning()
     head: list[str] = Field(default_factory=list)
+    patches: list[str] = Field(default_factory=list)
+    """The state that a fork begins with."""
     waiting: str | None = None
     """Why it has no head yet."""
     joins: str | None = None

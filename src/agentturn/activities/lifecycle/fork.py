@@ -1,0 +1,38 @@
+"""What a fork begins with: a copy of its source's record, and its source's settings."""
+
+from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.contract.base import preview
+from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.forks import ForkInput
+from agentturn.contract.messages import UserMessage
+from agentturn.contract.turn import ForkedFrom
+from agentturn.journal import approvers, forks
+from agentturn.journal.entries import Entry
+from agentturn.journal.transaction import Transaction
+from agentturn.journal.turns import Setup
+from agentturn.teams.team import Team
+
+
+def fork_beginning(
+    tx: Transaction, turn_id: str, first_run: str, start: ForkInput, agent: AnyAgent
+) -> tuple[list[Entry], Setup]:
+    if isinstance(agent, Team):
+        fault = f"{agent.name!r} is a team, which cannot take up a fork. Give an agent."
+        raise AgentTurnError(fault, code="not_forkable")
+    tx.lock(f"turn {start.fork.turn_id}")  # so that it stays as it is while it is copied
+    point = forks.checked_point(tx, turn_id, start)
+    copies, question = forks.copy(tx, point, first_run, start.input)
+    kept = point.source.setup
+    setup = Setup(
+        preview=preview(UserMessage(content=start.input).text) if start.input else kept.preview,
+        inputs=[question],
+        policy=kept.policy.overridden(start.policy),
+        variables=kept.variables | start.variables,
+        metadata=kept.metadata | start.metadata,
+        streaming=start.streaming,
+        client_tools=start.client_tools,
+        own_history=True,
+        forked_from=ForkedFrom(turn_id=point.source.id, step=point.step),
+        earlier_starters=approvers.starters(tx, point.source),
+    )
+    return copies, setup
