@@ -146,6 +146,22 @@ async def test_a_fork_is_told_what_was_undone_and_undoes_only_its_own(site):
     assert (await turns.tree(retry.id))[0].forked_from.step == 2
 
 
+async def test_a_fork_is_told_once_what_its_source_undoes_later(site):
+    agent, other = clerk(*marks("ab"), call("order")), clerk(*marks("axy"), name="other")
+    turns = await site.host(agent, other)
+    source = await turns.start(agent, "Go.")
+    await pending(source)
+    fork = await turns.fork(source.id, step=1, agent=other, paused=True)
+    await source.cancel()
+    await source.result()
+
+    await fork.resume()
+
+    assert (await fork.result()).output == "a + ax + axy"
+    [note] = [text for text in seen(other) if "undone" in text]
+    assert note.endswith('no longer hold: mark({"name":"a"}).]')
+
+
 async def test_a_fork_has_later_results_and_steered_messages(site):
     agent = clerk(call("order"), "Ordered.")
     turns = await site.host(agent)

@@ -8,7 +8,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.forks import ForkInput
 from agentturn.contract.internal import ids
 from agentturn.contract.messages import Content, UserMessage
-from agentturn.journal import entries, fork_points, tables, transcripts, turns, undo_notes, undos
+from agentturn.journal import fork_points, tables, transcripts, turns, undo_notes
 from agentturn.journal.entries import Cut, Entry
 from agentturn.journal.fork_points import Point
 from agentturn.journal.tables import forks
@@ -47,7 +47,7 @@ def copy(
         for entry in record
         if entry.message or entry is latest_cut
     ]
-    if note := _what_was_undone(tx, point):
+    if note := undo_notes.for_fork(tx, point.source.key, point.step):
         message = UserMessage(content=note, hidden=True)
         copies.append(Entry(id=ids.opening(first_run, len(record)), message=message))
     copies.append(Entry(id=state_id(first_run), kind="value", value=point.state))
@@ -91,20 +91,6 @@ def _copied(entry: Entry, new_id: Callable[[str], str], cut: Cut | None) -> Entr
         ephemeral=entry.ephemeral,
         cut=cut,
     )
-
-
-def _what_was_undone(tx: Transaction, point: Point) -> str | None:
-    """Leaves out the source's own calls of later steps, which the fork's model never sees."""
-    source, copied = point.source, {entry.id for entry in point.record}
-    outcomes = [
-        undo
-        for undo in (undos.outcomes(tx, source, own_only=True) if point.step else ())
-        if (reply := ids.split_call(undo.call_id)[0]) in copied
-        or entries.get(tx, reply).turn != source.key
-    ]
-    if not outcomes:
-        return None
-    return f"[This goes on from a turn that has ended. {undo_notes.in_words(tx, outcomes)}]"
 
 
 def note_origins(tx: Transaction, fork: StoredTurn, source_id: str) -> None:

@@ -59,6 +59,8 @@ class Setup(Internal):
     refused: bool = False
     """It ended before it could open. The row only says why, and gives way if a reset opens it."""
     forked_from: ForkedFrom | None = None
+    open_sources: dict[int, int] = Field(default_factory=dict)
+    """The turns that a fork copied while they could still undo calls: each key, and the step."""
     earlier_starters: list[str] = Field(default_factory=list)
     """Whoever started, steered or forked the turns that the root is a fork of."""
     result: TurnResult | None = None

@@ -7,7 +7,7 @@ from pydantic_core import to_json
 
 from agentturn.contract.base import preview
 from agentturn.contract.undo import Undo
-from agentturn.journal import undos
+from agentturn.journal import turns, undos
 from agentturn.journal.transaction import Transaction
 
 _LISTED = 20  # for each outcome. Further calls are counted by their tool.
@@ -27,6 +27,22 @@ def in_words(tx: Transaction, outcomes: Sequence[Undo]) -> str:
         calls += [f"{count} more of {tool}" for tool, count in others.items()]
         sentences += [f"{heading}: {', '.join(calls)}."] if calls else []
     return " ".join(sentences)
+
+
+def for_fork(tx: Transaction, source_key: int, step: int) -> str | None:
+    """What a turn that has ended undid, leaving out its own calls after `step`."""
+    source = turns.at(tx, source_key)
+    if not (step and source and source.setup.result):
+        return None
+    outcomes = [
+        undo
+        for undo in undos.outcomes(tx, source, own_only=True)
+        if (stored := undos.find(tx, undo.call_id))
+        and (stored.turn != source.key or stored.call.step <= step)
+    ]
+    if not outcomes:
+        return None
+    return f"[This goes on from a turn that has ended. {in_words(tx, outcomes)}]"
 
 
 def _with_arguments(tx: Transaction, undo: Undo) -> str:

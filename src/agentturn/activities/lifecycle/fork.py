@@ -33,6 +33,7 @@ def fork_beginning(
         client_tools=start.client_tools,
         own_history=True,
         forked_from=ForkedFrom(turn_id=point.source.id, step=point.step),
+        open_sources=kept.open_sources | ({} if kept.result else {point.source.key: point.step}),
         earlier_starters=approvers.starters(tx, point.source),
     )
     return copies, setup

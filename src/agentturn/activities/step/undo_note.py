@@ -1,4 +1,4 @@
-"""After a Temporal reset, tells the model what an earlier run has undone."""
+"""Tells the model what a run before a Temporal reset, or a fork's source, has undone."""
 
 from agentturn.activities.runtime.runtime import HostedTurn, current_run
 from agentturn.agents.agent import Agent
@@ -10,25 +10,34 @@ from agentturn.contract.messages import UserMessage
 from agentturn.journal import entries, events, transcripts, undo_notes, undos
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
-from agentturn.journal.turns import StoredTurn
 
 
 async def with_undo_note(hosted: HostedTurn, params: StepInput) -> StepInput:
-    """The step's input, with a hidden message at its head if there is something to tell."""
+    """The step's input, with hidden messages at its head if there is something to tell."""
     run, turn, agent = current_run(), hosted.turn, hosted.agent
     begins_later_run = run != turn.first_run and not ids.is_of_run(params.head[0], run)
-    if params.final or not (begins_later_run and isinstance(agent, Agent)) or agent.function:
+    may_have_news = begins_later_run or turn.setup.open_sources
+    if params.final or not (may_have_news and isinstance(agent, Agent)) or agent.function:
         return params
-    note = await hosted.runtime.journal.write(_add_note, turn, params)
-    return params.model_copy(update={"head": [*params.head, note]}) if note else params
+    notes = await hosted.runtime.journal.write(_add_notes, hosted, params, begins_later_run)
+    return params.model_copy(update={"head": [*params.head, *notes]})
 
 
-def _add_note(tx: Transaction, turn: StoredTurn, params: StepInput) -> str | None:
-    if not (outcomes := undos.outcomes(tx, turn, own_only=True)):
-        return None
-    text = f"[An earlier run of this turn has ended. {undo_notes.in_words(tx, outcomes)}]"
-    message = UserMessage(content=text, hidden=True)
-    if any(e.message == message for e in transcripts.load(tx, params.head, only_turn=turn.key)):
+def _add_notes(
+    tx: Transaction, hosted: HostedTurn, params: StepInput, begins_later_run: bool
+) -> list[str]:
+    turn = hosted.turn
+    texts = [undo_notes.for_fork(tx, key, step) for key, step in turn.setup.open_sources.items()]
+    if begins_later_run and (outcomes := undos.outcomes(tx, turn, own_only=True)):
+        texts += [f"[An earlier run of this turn has ended. {undo_notes.in_words(tx, outcomes)}]"]
+    notes = (_add_note(tx, hosted, params, text) for text in dict.fromkeys(texts) if text)
+    return list(filter(None, notes))
+
+
+def _add_note(tx: Transaction, hosted: HostedTurn, params: StepInput, text: str) -> str | None:
+    turn, message = hosted.turn, UserMessage(content=text, hidden=True)
+    told = transcripts.load(tx, params.head, hosted.runtime.transcripts, only_turn=turn.key)
+    if any(entry.message == message for entry in told):
         return None
     note = Entry(id=ids.undo_note(params.step_id, text), message=message)
     if entries.add_missing(tx, turn, note):
