@@ -58,6 +58,7 @@ from .contract.records import UsageRecord as UsageRecord
 from .contract.requests import DecisionOutcome as DecisionOutcome
 from .contract.requests import Request as Request
 from .contract.requests import RequestChange as RequestChange
+from .contract.turn import ForkedFrom as ForkedFrom
 from .contract.turn import Plan as Plan
 from .contract.turn import PlanTask as PlanTask
 from .contract.turn import RunResult as RunResult

@@ -127,7 +127,7 @@ async def test_a_fork_of_a_running_turn_needs_its_own_approvals(site):
         ]
     assert (await early.result()).output == "a + acme {'m': 1} {'v': 1, 'w': 2}"
     assert (await late.result()).status == "completed"
-    assert len(ran) == len(set(ran)) == 4
+    assert len(ran) == len(set(ran)) == 5  # one mark, its undo, and three keys
     limited = await turns.fork(source.id, 0)
     assert (await limited.result()).code == "policy_error"  # nobody knows who forked it
 
