@@ -70,7 +70,18 @@ def create_app(
     )
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
-    for routes in (inbox, audit, usage, forks, turn_routes, library, messages, erasing, agui, session):
+    for routes in (
+        inbox,
+        audit,
+        usage,
+        forks,
+        turn_routes,
+        library,
+        messages,
+        erasing,
+        agui,
+        session,
+    ):
         app.include_router(routes.router)
     app.include_router(session.public)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
