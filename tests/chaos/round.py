@@ -23,6 +23,7 @@ from tests.support.postgres import postgres_server
 from tests.support.site import Site, until
 
 TRAP_EVERY = 100
+SHORT = 0.6  # the share of turns with one call at most
 LEDGERS = ("ledger", "runs", "notices", "undos")
 BAD_TOOLS = ("deadly", "hung", "blocking", "late")
 
@@ -95,9 +96,12 @@ def _visit(site, seed, number, trap, *, upgraded):
     if rng.random() < 0.2:
         options |= {"conversation_id": f"c{number // 15}", "on_busy": "queue"}
     cancel_at = rng.randint(2, 30) if rng.random() < 0.1 else None
-    if upgraded and rng.random() < 0.3:
+    if rng.random() < SHORT:
+        steps = rng.choice([[], [["look"]], [["pay"]]])
+        return Visit(site, name, {"name": name, "steps": steps}, options, rng, cancel_at)
+    if upgraded and rng.random() < 0.4:
         wanted = script(name, rng, ("wire", "book", "book"))
-        cancel_at = rng.choice([None, None, rng.randint(10, 40)])
+        cancel_at = rng.choice([None, rng.randint(15, 45)])
         return ShopVisit(site, name, wanted, options, rng, cancel_at)
     return Visit(site, name, script(name, rng), options, rng, cancel_at)
 
