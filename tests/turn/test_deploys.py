@@ -10,6 +10,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from agentturn import Agent, DefinitionError, tool
 from agentturn.testing import ScriptedModel, call
+from tests.support.resets import accepts_an_update, reset
 from tests.support.site import pending, snapshot_where, until
 
 
@@ -96,6 +97,26 @@ async def test_an_unknown_agent_fails_with_the_known_ones_unless_a_deploy_brings
 async def test_two_agents_cannot_share_a_name_and_version(site):
     with pytest.raises(DefinitionError, match="Two agents are named 'payer'"):
         await site.host(payer(), payer())
+
+
+async def test_a_reset_to_a_wait_opens_its_request_again(site):
+    paid = []
+    turns = await site.host(payer(paid=paid))
+    handle = await turns.start("payer", "Pay")
+    [request] = await pending(handle)
+    await handle.approve(request, by="maria")
+    await handle.result()
+
+    await reset(site, handle, accepts_an_update)
+
+    async def listed():
+        return (await turns.inbox()).items
+
+    [again] = await until(listed)
+    assert again.request_id == request.request_id
+    assert (await turns.tree(handle.id))[0].status == "waiting_for_approval"
+    await handle.approve(again, by="omar")
+    assert ((await handle.result()).output, paid) == ("v1: paid", [1])
 
 
 @pytest.mark.parametrize("reapply", [True, False])

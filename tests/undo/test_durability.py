@@ -2,16 +2,13 @@
 
 import asyncio
 import os
-import uuid
 
 import pytest
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import ResetReapplyExcludeType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus
 
 from agentturn import Policy
 from agentturn.journal import closing
+from tests.support.resets import accepts_an_update, reset
 from tests.support.site import pending, snapshot_where, until
 from tests.undo.cast import desk, effects, family, script
 
@@ -87,27 +84,6 @@ async def test_a_cancelled_child_that_continued_as_new_is_waited_for(site):
     assert (await turns.get(request.turn_id).result()).status == "cancelled"
 
 
-async def reset(site, handle, is_point, nth=0):
-    """Go back to the workflow task before an event."""
-    events = (await site.temporal.get_workflow_handle(handle.id).fetch_history()).events
-    point = [event for event in events if is_point(event)][nth]
-    tasks = [e for e in events if e.HasField("workflow_task_completed_event_attributes")]
-    await site.temporal.workflow_service.reset_workflow_execution(
-        ResetWorkflowExecutionRequest(
-            namespace=site.temporal.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=handle.id),
-            workflow_task_finish_event_id=[e for e in tasks if e.event_id < point.event_id][
-                -1
-            ].event_id,
-            reset_reapply_exclude_types=[
-                ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL,
-                ResetReapplyExcludeType.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE,
-            ],
-            request_id=str(uuid.uuid4()),
-        )
-    )
-
-
 def schedules(name):
     return lambda event: event.activity_task_scheduled_event_attributes.activity_type.name == name
 
@@ -135,9 +111,7 @@ async def test_a_reset_does_not_ask_again_about_a_skipped_undo(site):
     await handle.reject(now.pending[0], by="maria")
     first = await handle.result()
 
-    await reset(
-        site, handle, lambda e: e.HasField("workflow_execution_update_accepted_event_attributes")
-    )
+    await reset(site, handle, accepts_an_update)
 
     assert await handle.result() == first
     assert (effects("undo"), (await turns.inbox()).items) == (["a"], [])

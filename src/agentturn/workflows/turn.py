@@ -59,8 +59,8 @@ class RunningTurn:
         self.wakes += 1
         self.mark_changed()
 
-    def name_step(self, *, is_next: bool = True) -> None:
-        self.state.ids_used += is_next
+    def name_step(self) -> None:
+        self.state.ids_used += 1
         self.state.step_id = ids.step(workflow.info().run_id, self.state.ids_used)
 
     def can_start(self, key: int) -> bool:

@@ -52,7 +52,9 @@ class AgentTurn:
         turn.stop(ending)
         if not state.step_id:
             turn.name_step()
-        workflow.register_random_seed_callback(self._after_reset)
+        # The SDK calls this outside the event loop, where nothing of `workflow` may be used.
+        loop = asyncio.get_running_loop()
+        workflow.register_random_seed_callback(lambda _: self._on_reset(loop))
 
     @workflow.run
     @lenient
@@ -91,13 +93,17 @@ class AgentTurn:
         await workflow.wait_condition(workflow.all_handlers_finished)
         return result
 
-    def _after_reset(self, seed: int) -> None:
-        """The journal shows where the old run ended up, so this run must publish anew."""
-        state = self._turn.state
-        self._turn.name_step(is_next=False)
-        state.published, state.shown = [], ("", None)
+    def _on_reset(self, loop: asyncio.AbstractEventLoop) -> None:
         self._turn.was_reset = True
-        self._turn.mark_changed()
+        self._after_reset = loop.create_task(self._publish_anew())
+
+    async def _publish_anew(self) -> None:
+        """The journal shows where the old run ended up, and not where this one stands."""
+        if workflow.patched("publish-after-reset"):
+            async with self._commands.lock:
+                state = self._turn.state
+                state.published, state.shown = [], ("", None)
+                self._turn.mark_changed()
 
     @workflow.query
     def snapshot(self) -> RawValue:
