@@ -11,12 +11,13 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from agentturn.agents.adapters import adapter_for
 from agentturn.agents.approval import Deny
 from agentturn.agents.control import Delegate
+from agentturn.agents.deferred import Deferred
 from agentturn.agents.depends import injection_of, open_parameters, yields
 from agentturn.agents.hints import innermost, return_of
 from agentturn.contract.base import explain
 from agentturn.contract.errors import DefinitionError
 
-_NOT_RESULTS = (Delegate, Deny)  # a tool returns these in place of a result
+_NOT_RESULTS = (Deferred, Delegate, Deny)  # a tool returns these in place of a result
 
 
 class UndoSignature:

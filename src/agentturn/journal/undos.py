@@ -32,14 +32,14 @@ class Returned(Internal):
     value: Any = None
     fault: str | None = None
     """Why the value could not be kept."""
-    changed: JsonObject = Field(default_factory=dict)
-    """The arguments that ran with other values than the recorded ones give."""
 
 
 class UndoableCall(Internal):
     """All that an undo needs to know of its call."""
 
     arguments: JsonObject
+    changed: JsonObject = Field(default_factory=dict)
+    """The arguments that ran with other values than the recorded ones give."""
     role: str | None = None
     approved_by: tuple[str, ...] = ()
     timeout: float

@@ -177,7 +177,7 @@ class State(Internal):
 
 def carry(state: State) -> RawValue:
     """The next run's input. Format 1 is not written, as it was not at first."""
-    is_first_format = not state.mailbox.received
+    is_first_format = not (state.mailbox.received or state.undoing)
     body = {"$state": state.dump()} | ({} if is_first_format else {"$format": FORMAT})
     return raw_json(json.dumps(body, ensure_ascii=False))
 

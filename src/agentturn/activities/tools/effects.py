@@ -1,7 +1,7 @@
 """Notes whether a call took effect, in the transactions that record its start and its result."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -21,7 +21,7 @@ from agentturn.contract.requests import Decision
 from agentturn.journal import undos
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
-from agentturn.journal.undos import Returned, UndoableCall
+from agentturn.journal.undos import Returned, StoredUndo, UndoableCall
 from agentturn.redaction import describe
 
 
@@ -31,6 +31,7 @@ class Effect:
 
     returned: Returned | None = None
     is_unknown: bool = False
+    changed: JsonObject = field(default_factory=dict)
 
     async def watch(
         self,
@@ -42,14 +43,14 @@ class Effect:
         if not (tool.undo or call.planned.undoable):
             return await function()
         recorded, ran = as_data(tool._parse(call.arguments)), as_data(arguments)
-        changed = {name: value for name, value in ran.items() if recorded.get(name, ...) != value}
+        self.changed = {key: value for key, value in ran.items() if recorded.get(key, ...) != value}
         try:
             value = await function()
         except TaskComplete as done:
-            done.output = self._keep(done.output, changed)
+            done.output = self._keep(done.output)
             raise
         except PastLimit as error:
-            self.returned = Returned(fault=str(error), changed=changed)
+            self.returned = Returned(fault=str(error))
             raise
         except BaseException as error:  # a time-out arrives as a cancellation
             is_failure = isinstance(error, Exception)
@@ -58,17 +59,17 @@ class Effect:
         self.is_unknown |= isinstance(value, Deferred)  # until its result comes
         if isinstance(value, Deferred | Delegate | Deny):
             return value
-        return self._keep(value, changed)
+        return self._keep(value)
 
-    def _keep(self, value: Any, changed: JsonObject) -> Any:
+    def _keep(self, value: Any) -> Any:
         """Returns the value with its iterators read, since they can be read only once."""
         what = "The call's result"
         try:
             value = as_plain_data(value, what)
             data = to_jsonable_python(value, by_alias=False, round_trip=True)
-            self.returned = Returned(value=checked_json(data, what), changed=changed)
+            self.returned = Returned(value=checked_json(data, what))
         except PastLimit as error:
-            self.returned = Returned(fault=str(error), changed=changed)
+            self.returned = Returned(fault=str(error))
             raise
         except (AgentTurnError, ValueError) as error:
             self.returned = Returned(fault=f"{what} was not kept: {describe(error)}")
@@ -89,8 +90,10 @@ def note_attempt(
     tx: Transaction, turn: StoredTurn, call: RecordedCall, effect: Effect, outcome: CallOutcome
 ) -> None:
     if effect.returned:
-        note_success(tx, turn, call, effect.returned, outcome)
-    elif call.planned.undoable and not (effect.is_unknown or outcome.child):
+        note_success(tx, turn, call, effect.returned, outcome, effect.changed)
+    elif call.planned.undoable and (effect.is_unknown or outcome.child):
+        _count_attempts(tx, turn, call, 0, effect.changed)
+    elif call.planned.undoable:
         _count_attempts(tx, turn, call, -1)
 
 
@@ -123,21 +126,33 @@ def note_failure(tx: Transaction, call: RecordedCall) -> None:
 
 
 def note_success(
-    tx: Transaction, turn: StoredTurn, call: RecordedCall, returned: Returned, outcome: CallOutcome
+    tx: Transaction,
+    turn: StoredTurn,
+    call: RecordedCall,
+    returned: Returned,
+    outcome: CallOutcome,
+    changed: JsonObject | None = None,
 ) -> None:
     known = undos.find(tx, call.params.call_id)
     if known and (known.state in (undos.UNDONE, undos.SKIPPED) or known.result):
         return
-    facts = _facts(call)
+    facts = _facts(call, known, changed)
     facts.returned = returned
     facts.patches += [outcome.patch] if outcome.patch else []
     undos.put(tx, turn, call.params.call_id, call.asked.name, facts, outcome.result)
 
 
-def _count_attempts(tx: Transaction, turn: StoredTurn, call: RecordedCall, more: int) -> None:
-    known, facts = undos.find(tx, call.params.call_id), _facts(call)
+def _count_attempts(
+    tx: Transaction,
+    turn: StoredTurn,
+    call: RecordedCall,
+    more: int,
+    changed: JsonObject | None = None,
+) -> None:
+    known = undos.find(tx, call.params.call_id)
     if known and known.call.returned:
         return
+    facts = _facts(call, known, changed)
     facts.attempts = (known.call.attempts if known else 0) + more
     if facts.attempts > 0:
         undos.put(tx, turn, call.params.call_id, call.asked.name, facts)
@@ -145,10 +160,15 @@ def _count_attempts(tx: Transaction, turn: StoredTurn, call: RecordedCall, more:
         undos.remove(tx, call.params.call_id)
 
 
-def _facts(call: RecordedCall) -> UndoableCall:
+def _facts(
+    call: RecordedCall, known: StoredUndo | None, changed: JsonObject | None
+) -> UndoableCall:
+    if changed is None:  # only the attempt itself knows what ran
+        changed = known.call.changed if known else {}
     approvals = [answer.record for answer in call.answers if answer.record.kind == "approval"]
     return UndoableCall(
         arguments=call.arguments,
+        changed=changed,
         role=next((request.role for request in reversed(approvals) if request.role), None),
         approved_by=call.approved_by,
         timeout=call.planned.timeout,

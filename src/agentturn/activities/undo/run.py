@@ -55,7 +55,7 @@ async def run_undo(
     if returned.fault:
         return Failure(returned.fault)
     try:
-        call = Call(tool.name, _arguments(tool, undo.call.arguments, returned.changed))
+        call = Call(tool.name, _arguments(tool, undo.call.arguments, undo.call.changed))
         result = tool._undo_signature.parse_result(returned.value)
     except Invalid as error:
         return Failure(f"The call's arguments no longer fit the tool: {error}")
