@@ -10,7 +10,7 @@ RUN pip install --constraint constraints.txt ".[postgres,console,anthropic,googl
     && useradd --uid 10001 --create-home agentturn \
     && install --directory --owner agentturn /data
 
-COPY worker.py starter.py ./
+COPY worker.py starter.py hotel.py ./
 COPY agents agents
 COPY activities activities
 COPY workflows workflows
