@@ -152,6 +152,8 @@ ROUTES = {
     "GET /requests": (OPEN, None),
     "GET /requests/{request_id}": (OPEN, None),
     "POST /requests/{request_id}/decide": (OPEN, {"action": "approve"}),
+    "POST /requests/{request_id}/check": (OPEN, {"action": "approve"}),
+    "GET /health": (OPEN, None),
     "POST /turns": (OPEN, {"agent": "shop", "input": "hello", "scope": ANA}),
     "GET /turns": (OPEN, None),
     "GET /turns/{turn_id}": (OPEN, None),

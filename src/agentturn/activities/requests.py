@@ -77,6 +77,8 @@ async def decide(runtime: Runtime, params: DecideInput) -> Verdict:
             elif params.call:
                 checked = await _check_edits(runtime, params.call, known, decision)
     except _Refused as refusal:
+        if decision:
+            await runtime.journal.write(requests.end_queued, turn, decision, refusal.outcome)
         return Verdict(refusal=refusal.outcome)
     return await runtime.journal.write(_judge, turn, params, checked, current_run())
 

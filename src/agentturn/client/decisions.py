@@ -5,6 +5,7 @@ Otherwise the journal may know the outcome already, by the rules that the workfl
 
 import asyncio
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -28,12 +29,12 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
-from agentturn.journal import completions, requests
-from agentturn.journal.approvers import is_among
-from agentturn.journal.requests import StoredRequest
+from agentturn.journal import approvers, completions, requests, turns
+from agentturn.journal.transaction import Transaction
 
 _DECIDE_SECONDS = 5
 _PROBE_TIMEOUT = timedelta(seconds=2)
+_Queue = Callable[[str, Decision], Awaitable[DecisionOutcome]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ class Decisions:
             )
         except ValidationError as error:
             return malformed(error)
-        return await (self._to_turn(owner, decision) if owner else self._by_request(decision))
+        if owner:
+            return await self._to_turn(owner, decision, self._queue)
+        return await self._by_request(decision)
 
     async def _by_request(self, decision: Decision) -> DecisionOutcome:
         known = await self.records.read(requests.find, decision.request_id)
@@ -59,13 +62,12 @@ class Decisions:
         if known is None:
             raise AgentTurnError(f"There is no request {decision.request_id}.", code="not_found")
         owner = known.record.turn_id
-        if (foregone := _foregone(known, decision)) and not await self._has_worker(owner):
+        foregone = await self.records.read(_foregone, decision)
+        if foregone and not await self._has_worker(owner):
             return foregone
-        outcome = await self._to_turn(owner, decision)
-        with suppress(AgentTurnError):  # the outcome holds even if the journal cannot be written
-            if outcome.outcome == "queued":
-                await self.records.write(requests.note_queued, owner, decision)
-            elif outcome.code == "turn_ended":
+        outcome = await self._to_turn(owner, decision, self._queue_in_order)
+        if outcome.code == "turn_ended":
+            with suppress(AgentTurnError):  # the outcome holds even if the journal is down
                 await self.records.reconcile([owner])
         return outcome
 
@@ -74,7 +76,29 @@ class Decisions:
             raise completion.unknown(decision.request_id)
         if first := await self.records.read(completions.kept, decision.request_id):
             return completions.verdict_on(first, decision).outcome
-        return await self._to_turn(turn.id, decision)
+        return await self._to_turn(turn.id, decision, self._queue)
+
+    async def _queue_in_order(self, turn_id: str, decision: Decision) -> DecisionOutcome:
+        """The journal comes first, so that of two who decide at once, one hears of the other."""
+        with suppress(AgentTurnError):
+            if foregone := await self.records.write(_take_place, turn_id, decision):
+                return foregone
+        try:
+            async with asyncio.timeout(_DECIDE_SECONDS):
+                return await self._queue(turn_id, decision)
+        except BaseException as error:
+            with suppress(AgentTurnError):
+                await self.records.write(_leave_place, turn_id, decision)
+            if isinstance(error, TimeoutError):
+                reason = "Temporal did not answer in time. Check the server."
+                raise AgentTurnError(reason, code="temporal_unavailable") from None
+            raise
+
+    async def _queue(self, turn_id: str, decision: Decision) -> DecisionOutcome:
+        """The update may still apply. Under one command_id, the two cannot both count."""
+        body = decision.model_dump(mode="json", exclude_none=True, exclude={"action"})
+        await self.temporal.get_workflow_handle(turn_id).signal(decision.action, raw_object(body))
+        return DecisionOutcome(outcome="queued", reason="No worker answered. The next one will.")
 
     async def _has_worker(self, turn_id: str) -> bool:
         with suppress(RPCError, WorkflowQueryFailedError):
@@ -82,22 +106,18 @@ class Decisions:
             return bool(await workflow.query("snapshot", rpc_timeout=_PROBE_TIMEOUT))
         return False
 
-    async def _to_turn(self, turn_id: str, decision: Decision) -> DecisionOutcome:
+    async def _to_turn(self, turn_id: str, decision: Decision, queue: _Queue) -> DecisionOutcome:
         workflow = self.temporal.get_workflow_handle(turn_id)
         body = decision.model_dump(mode="json", exclude_none=True)
         try:
             with explained(turn_id):
-                if (outcome := await update(workflow, "decide", body)) is None:
-                    # The update may still apply. Under one command_id, the two cannot both count.
-                    await workflow.signal(body.pop("action"), raw_object(body))
-                    reason = "No worker answered. The next one will."
-                    return DecisionOutcome(outcome="queued", reason=reason)
+                outcome = await update(workflow, "decide", body) or await queue(turn_id, decision)
         except AgentTurnError as error:
             if error.code not in ("turn_ended", "not_found"):
                 raise
             return await self._after_the_end(decision, error)
         if outcome.code == "wrong_turn" and outcome.turn_id:
-            return await self._to_turn(outcome.turn_id, decision)
+            return await self._to_turn(outcome.turn_id, decision, queue)
         return outcome
 
     async def _after_the_end(self, decision: Decision, error: AgentTurnError) -> DecisionOutcome:
@@ -111,8 +131,25 @@ class Decisions:
         return refused("turn_ended", "The turn has ended.")
 
 
-def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | None:
+def _take_place(tx: Transaction, turn_id: str, decision: Decision) -> DecisionOutcome | None:
+    """Note the decision as queued, unless what will become of it is known by now."""
+    turn = turns.get(tx, turn_id)
+    turn.lock(tx)
+    foregone = _foregone(tx, decision)
+    if foregone and foregone.outcome != "queued":
+        return foregone
+    requests.note_queued(tx, turn, decision)
+    return None
+
+
+def _leave_place(tx: Transaction, turn_id: str, decision: Decision) -> None:
+    requests.end_queued(tx, turns.get(tx, turn_id), decision, None)
+
+
+def _foregone(tx: Transaction, decision: Decision) -> DecisionOutcome | None:
     """What the journal says will become of a decision, if it can tell."""
+    if (known := requests.find(tx, decision.request_id)) is None:
+        return None
     request = known.record
     if known.answer:
         return requests.verdict_on(known, decision).outcome
@@ -126,8 +163,10 @@ def _foregone(known: StoredRequest, decision: Decision) -> DecisionOutcome | Non
     reason = f"A decision by {first.by} to {first.action} is already waiting for a worker."
     if decision.command_id and decision.command_id == first.command_id:
         return DecisionOutcome(outcome="queued", reason=reason)
-    if known.pending.terms and not is_among(decision.by, [first.by]):
-        return None  # the first may be refused, or not be enough
+    if known.pending.terms and not approvers.is_among(decision.by, [first.by]):
+        is_short = first.action == "approve" and request.remaining > 1
+        if is_short or approvers.refusal_of(turns.get(tx, request.turn_id), request, first):
+            return None  # the first may leave the request open
     return refused("already_queued", reason, first.by)
 
 

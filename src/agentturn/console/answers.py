@@ -20,6 +20,15 @@ class Session(BaseModel):
     staff: bool = True
 
 
+class Health(BaseModel):
+    down: list[Literal["journal", "temporal", "workers"]]
+
+
+class Faults(BaseModel):
+    errors: dict[str, str]
+    """What is wrong with each value, by its dotted path."""
+
+
 class Started(BaseModel):
     turn_id: str
 

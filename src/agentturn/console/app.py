@@ -9,7 +9,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from agentturn.client.client import TurnClient
-from agentturn.console import audit, erasing, forks, inbox, library, messages, session, usage
+from agentturn.console import audit, erasing, forks, health, inbox, library, messages, session, usage
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
@@ -68,6 +68,7 @@ def create_app(
         PerMinute(limits.starts_per_minute, "starts"),
         OpenStreams(limits.open_streams),
     )
+    app.state.health = health.Checks(turns)
     app.add_middleware(Guard, is_open=access.mode == "open")
     explain_errors(app)
     for routes in (
@@ -80,6 +81,7 @@ def create_app(
         messages,
         erasing,
         agui,
+        health,
         session,
     ):
         app.include_router(routes.router)

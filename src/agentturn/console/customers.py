@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from agentturn.console.access import User
-from agentturn.console.answers import Element, ListedAgent, Overview, Session, Started, UnopenedTurn
+from agentturn.console.answers import Element, Faults, Health, ListedAgent, Overview, Session, Started, UnopenedTurn
 from agentturn.console.problems import status_of
 from agentturn.contract import events, messages, records
 from agentturn.contract.errors import AgentTurnError
@@ -52,6 +52,8 @@ FIELDS: dict[type[BaseModel], str] = {
     Started: "turn_id",
     UnopenedTurn: "turn_id agent conversation_id scope preview started_at",
     Element: "tag attributes children",
+    Health: "down",
+    Faults: "errors",
 }
 START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming", "client_tools"}
 CHOICE_FIELDS = {"action", "arguments", "comment", "reason", "values", "by"}

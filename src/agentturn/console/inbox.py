@@ -3,10 +3,13 @@
 from typing import Annotated, Literal
 
 from fastapi import Header, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, StrictBool
 
+from agentturn.agents.shape import Invalid, Shape
 from agentturn.console import customers
 from agentturn.console.access import User
+from agentturn.console.answers import Faults
 from agentturn.console.customers import for_customers
 from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
@@ -16,7 +19,14 @@ from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.records import Page, RequestRecord
-from agentturn.contract.requests import Action, DecisionOutcome, Name, RequestStatus, deciding_roles
+from agentturn.contract.requests import (
+    Action,
+    DecisionOutcome,
+    Name,
+    RequestStatus,
+    deciding_roles,
+    with_edits,
+)
 
 router = api_router("Requests")
 Status = Literal[RequestStatus, "all"]
@@ -94,6 +104,20 @@ async def decide_request(
         outcome.outcome, status_of(outcome.code, 409)
     )
     return outcome
+
+
+@router.post("/requests/{request_id}/check")
+@for_customers
+async def check_choice(console: Here, request_id: Name, choice: Choice) -> Faults:
+    """Compare values or edited arguments with the request's JSON Schema, and decide nothing."""
+    request = await visible_request(console, request_id)
+    edited = with_edits(request.arguments, choice.arguments)
+    given = edited if choice.values is None else choice.values
+    try:
+        await run_in_threadpool(lambda: Shape(request.schema_ or {}, "The request").parse(given))
+    except Invalid as invalid:
+        return Faults(errors=invalid.errors)
+    return Faults(errors={})
 
 
 def runs_tool(console: Console, user: User, request: RequestRecord) -> bool:

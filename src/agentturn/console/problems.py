@@ -12,7 +12,7 @@ from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError
 
 _CODES = {
-    401: "token_required unauthenticated",
+    401: "token_required unauthenticated user_changed",
     403: "role_required own_request staff_only not_starter foreign_host foreign_origin",
     404: "not_found unknown_request",
     409: "already_approved superseded "

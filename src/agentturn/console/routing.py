@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
+from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import StreamingResponse
@@ -67,6 +68,7 @@ class _SignedIn(APIRoute):
         async def guarded(request: Request) -> Response:
             service: Service = request.app.state.console
             user = request.state.agentturn_user = await service.access.user(request)
+            _check_expected(request, user)
             if not (user.staff or self.endpoint in customers.ROUTES):
                 raise AgentTurnError("Only staff may use this route.", code="staff_only")
             if body := await request.body():
@@ -102,6 +104,14 @@ def _unless_known(request: Request, response: Response) -> Response:
         if request.headers.get("if-none-match", "").removeprefix("W/") == tag:
             return Response(status_code=304, headers={"ETag": tag})
     return response
+
+
+def _check_expected(request: Request, user: User) -> None:
+    """A browser's tabs share a cookie, so a page says whose name it shows."""
+    expected = request.headers.get("expected-user")
+    if expected is not None and unquote(expected) != user.name:
+        reason = f"This browser is now signed in as {user.name}, so nothing was done."
+        raise AgentTurnError(reason, code="user_changed")
 
 
 def _check_json(body: bytes, content_type: str) -> None:

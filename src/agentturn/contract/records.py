@@ -7,7 +7,7 @@ from pydantic import Field
 
 from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.messages import Message
-from agentturn.contract.requests import Decision, Request, RequestStatus
+from agentturn.contract.requests import Decision, DecisionOutcome, Request, RequestStatus
 from agentturn.contract.turn import ForkedFrom, Status, TurnResult
 from agentturn.contract.undo import UndoProgress
 
@@ -57,6 +57,17 @@ class DecisionRecord(Received):
     """Nobody was asked, because the approval of this earlier request was remembered."""
 
 
+class RefusedDecision(Received):
+    decision: Decision
+    outcome: DecisionOutcome
+
+
+class LateResult(Received):
+    text: str
+    """The start of it."""
+    is_error: bool
+
+
 class RequestRecord(Request):
     """A request and what became of it."""
 
@@ -74,6 +85,12 @@ class RequestRecord(Request):
     next_request_id: str | None = None
     queued: Decision | None = None
     """A decision that `TurnClient.decide` sent, and that waits for a worker to judge it."""
+    refused: RefusedDecision | None = None
+    """The last queued decision, if a worker refused it and the request is still open."""
+    late_result: LateResult | None = None
+    """What a call whose outcome was unknown reported in the end, also after a decision."""
+    remembered: bool = False
+    """Whether its approval is remembered now."""
     opened_at: datetime
     closed_at: datetime | None = None
 

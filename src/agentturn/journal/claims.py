@@ -42,6 +42,10 @@ def mark_unknown(tx: Transaction, call_id: str, round: int) -> None:
     tx.execute(update(claims).where(_is(call_id, round)).values(unknown=True))
 
 
+def is_unknown(tx: Transaction, call_id: str, round: int) -> bool:
+    return bool(tx.execute(select(claims.c.unknown).where(_is(call_id, round))).scalar())
+
+
 def fulfil(tx: Transaction, call_id: str, round: int, result: str) -> bool:
     """Returns whether the result is late: whether a person has been asked about it."""
     change = update(claims).where(_is(call_id, round)).values(result=result)

@@ -23,7 +23,14 @@ from agentturn.contract.internal.payloads import (
     PendingRequest,
     Verdict,
 )
-from agentturn.contract.records import AuditRecord, DecisionRecord, Page, RequestRecord
+from agentturn.contract.records import (
+    AuditRecord,
+    DecisionRecord,
+    LateResult,
+    Page,
+    RefusedDecision,
+    RequestRecord,
+)
 from agentturn.contract.requests import (
     RUN_ELSEWHERE,
     Decision,
@@ -47,6 +54,8 @@ class _Queued(Internal):
     decision: Decision
     cursor: int
     """Of the last event before it. A refusal after that is the worker's verdict on it."""
+    refusal: DecisionOutcome | None = None
+    """With the fault of each value, which that event lacks."""
 
 
 class _Body(Internal):
@@ -216,10 +225,8 @@ def storable(decision: Decision) -> Decision:
     return decision.model_copy(update={"remember": None})
 
 
-def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
+def note_queued(tx: Transaction, turn: StoredTurn, decision: Decision) -> None:
     """Let others see that a decision waits for a worker. Only the first is noted."""
-    if (turn := turns.find(tx, turn_id)) is None:
-        return
     turn.lock(tx)
     known = find(tx, decision.request_id)
     if known is None or known.record.status != "open" or known.record.queued:
@@ -230,12 +237,26 @@ def note_queued(tx: Transaction, turn_id: str, decision: Decision) -> None:
         _save(tx, known.body.model_copy(update={"queued": queued}))
 
 
-def _unjudged(tx: Transaction, row: AnyRow, queued: _Queued | None) -> Decision | None:
-    if queued is None or (turn := turns.at(tx, row.turn)) is None:
-        return None
-    since = events.after(tx, turn, queued.cursor)
-    was_refused = any(isinstance(e, CommandRefused) and e.request_id == row.id for e in since)
-    return None if was_refused else queued.decision
+def end_queued(
+    tx: Transaction, turn: StoredTurn, decision: Decision, refusal: DecisionOutcome | None
+) -> None:
+    """Note why a queued decision was refused. With no refusal, it never reached Temporal."""
+    turn.lock(tx)
+    known = find(tx, decision.request_id)
+    if known and (queued := known.body.queued) and queued.decision == storable(decision):
+        left = queued.model_copy(update={"refusal": refusal}) if refusal else None
+        _save(tx, known.body.model_copy(update={"queued": left}))
+
+
+def _refusal_of(tx: Transaction, row: AnyRow, queued: _Queued) -> RefusedDecision | None:
+    decision = queued.decision
+    if queued.refusal:
+        return RefusedDecision(decision=decision, outcome=queued.refusal)
+    turn, wanted = turns.at(tx, row.turn), (row.id, decision.by)
+    for event in events.after(tx, turn, queued.cursor) if turn else ():
+        if isinstance(event, CommandRefused) and (event.request_id, event.by) == wanted:
+            return RefusedDecision(decision=decision, outcome=refused(event.code, event.reason))
+    return None
 
 
 def accepted(made: DecisionRecord, next_request_id: str | None = None) -> DecisionOutcome:
@@ -358,6 +379,8 @@ def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
         names = [*request.approved_by, decision.by]
         request = request.model_copy(update={"approved_by": names, "remaining": 0})
     follow_up = body.answer.follow_up if body.answer else None
+    refusal = _refusal_of(tx, row, body.queued) if body.queued else None
+    late = entries.find(tx, ids.part(row.id, "late")) if row.kind == "unknown_outcome" else None
     record = RequestRecord(
         **dict(request),
         root_id=row.root_id,
@@ -369,7 +392,10 @@ def _stored(tx: Transaction, row: AnyRow) -> StoredRequest:
         decision=decision,
         decisions=decisions,
         next_request_id=follow_up.request.request_id if follow_up else None,
-        queued=_unjudged(tx, row, body.queued),
+        queued=body.queued.decision if body.queued and not refusal else None,
+        refused=refusal,
+        late_result=LateResult.model_validate(late.value) if late else None,
+        remembered=row.remembered_as is not None,
         opened_at=moment(row.opened_at),
         closed_at=moment(row.closed_at) if row.closed_at else None,
     )

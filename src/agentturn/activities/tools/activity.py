@@ -88,7 +88,7 @@ class _Attempt:
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if work.done() or tool.call is None:
             return await work
-        cause = "did not finish in time"
+        cause = "timed out and may still be running"
         return await self._journal.write(claim.unknown_outcome, self._turn, tool.call, cause)
 
     async def _work(self, tool: ToolRun) -> CallOutcome:

@@ -71,7 +71,7 @@ def unknown_outcome(
         kind="unknown_outcome",
         turn_id=turn.id,
         message=(
-            f"{call.asked.name} started but {cause}, so it may or may not have taken effect. "
+            f"{call.asked.name} started. It {cause}, so it may or may not have taken effect. "
             "Check, then record what happened, run it again, or report it as failed."
         ),
         role=next(

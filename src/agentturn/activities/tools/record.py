@@ -3,13 +3,15 @@
 from agentturn.activities.tools import effects
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.activities.tools.run import ToolOutput
-from agentturn.contract.base import JsonObject
+from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event, RetryScheduled
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallOutcome
 from agentturn.contract.messages import ToolMessage
 from agentturn.journal import claims, entries, events, turns
 from agentturn.journal.closing import result_event
+from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
 
@@ -33,14 +35,26 @@ def record(
         claims.release(tx, params.call_id, call.round)
         entries.add_missing(tx, turn, *output.entries)
     elif first := entries.find(tx, result.id):
+        if call.planned.guarded and claims.is_unknown(tx, params.call_id, call.round):
+            _keep_late(tx, turn, call, result)  # it was run again, and that run ended first
         return CallOutcome.model_validate(first.outcome), False
     else:
         result.outcome = outcome.dump()
         entries.add(tx, turn, result, *output.entries)
         if call.planned.guarded:
             late = claims.fulfil(tx, params.call_id, call.round, result.id)
+        if late:
+            _keep_late(tx, turn, call, result)
         if isinstance(result.message, ToolMessage):
             found.append(result_event(params.call_id, result.id, result.message))
     if turns.run_state(tx, turn).is_open(run):
         events.emit(tx, turn, *found)
     return outcome, late
+
+
+def _keep_late(tx: Transaction, turn: StoredTurn, call: RecordedCall, result: Entry) -> None:
+    """Keep the result for the request that asks what became of the call."""
+    if isinstance(message := result.message, ToolMessage):
+        value = {"text": preview(message.text, 2000), "is_error": message.is_error}
+        late = Entry(id=ids.part(call.next_request_id, "late"), kind="value", value=value)
+        entries.add_missing(tx, turn, late)

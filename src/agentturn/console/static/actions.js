@@ -1,104 +1,172 @@
 // The buttons and forms with which a person decides a request.
 
-import { enc, newKey, send, session } from "./api.js";
-import { button, carefulButton, fill, h, notice, toast } from "./dom.js";
+import { newKey, Problem, session } from "./api.js";
+import { barrier, check, decide, explain, hasApproved, tell } from "./deciding.js";
+import { button, carefulButton, fill, h, notice } from "./dom.js";
+import { draft } from "./drafts.js";
 import { fields } from "./fields.js";
+import { asksForValues, wordsFor } from "./kinds.js";
 
-const note = (name, title) => ({ properties: { [name]: { type: "string", title } } });
-const DONE = { approve: "Approved.", reject: "Rejected.", submit: "Sent." };
+const REASON = { properties: { reason: { type: "string", title: "Reason, for the agent" } } };
+const TWICE = "If the first attempt did take effect, or still does, it will happen twice.";
+const STUCK_MS = 15_000; // by then a worker that can judge a queued decision has done so
+
+export const draftOf = (request) => draft(`request ${request.request_id}`);
 
 export function actions(request, onDecided) {
-  const element = h("fieldset.actions");
-  const alert = h("div");
+  const [controls, status] = [h("div.stack"), h("div")];
+  const element = h("div.actions", controls, status);
+  const words = wordsFor(request);
   const key = newKey();
+  const kept = draftOf(request);
+  const typed = kept.read() ?? {}; // what each form holds, and under `open` the one that is shown
 
-  async function decide(action, form, read = () => ({})) {
-    fill(alert);
+  async function send(choice, form, errors = {}) {
+    const focused = document.activeElement;
+    element.closest(".request").focus({ preventScroll: true });
+    controls.inert = true;
+    fill(status, notice("busy", "Sending…"));
     try {
-      const choice = { action, ...read() };
-      element.disabled = true;
-      const { outcome } = await send(
-        "POST",
-        `requests/${enc(request.request_id)}/decide`,
-        choice,
-        key,
-      );
-      toast(outcome === "queued" ? "Saved. It takes effect when a worker is back." : DONE[action]);
-      onDecided();
-    } catch (error) {
-      element.disabled = false;
-      const hasFields = form && Object.keys(error.errors ?? {}).length;
-      const rest = form?.show(error.errors ?? {});
-      const said = hasFields ? rest.join(" ") : error.message;
-      fill(alert, said && notice("bad", said));
-      if (error.status === 409) (toast(error.message), onDecided());
+      if (Object.keys(errors).length)
+        throw new Problem(422, { errors: { ...(await check(request, choice)), ...errors } });
+      const isQueued = await decide(request, choice, key);
+      fill(status, notice("busy", isQueued ? "Saved. It waits for a worker." : "Recorded."));
+    } catch (problem) {
+      controls.inert = false;
+      refuse(problem, form);
+      if (problem.status === 409) tell(request, explain(problem).replace(/\.$/, ""));
+      if (element.closest(".request") === document.activeElement)
+        (element.querySelector("[aria-invalid=true]") ?? focused).focus();
     }
+    onDecided();
   }
 
-  function show(...content) {
-    const hadFocus = element.contains(document.activeElement);
-    fill(element, content, fill(alert));
-    if (hadFocus) element.querySelector("input, select, textarea, button").focus();
+  function refuse(problem, form) {
+    const rest = form?.show(problem.errors);
+    const said = rest && Object.keys(problem.errors).length ? rest.join(" ") : explain(problem);
+    fill(status, said && notice("bad", said));
   }
 
-  function ask(action, label, form, read, other = button("Back", menu, ".quiet")) {
-    const onsubmit = (event) => (event.preventDefault(), decide(action, form, read));
-    const submit = h(action === "reject" ? "button.danger" : "button.primary", label);
-    const onkeydown = (event) => {
-      if (event.key === "Escape" && other.textContent === "Back") menu();
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) onsubmit(event);
-    };
-    const buttons = h("div.buttons", submit, other);
-    show(h("form", { onsubmit, onkeydown, novalidate: true }, form.element, buttons));
-  }
+  /** Each form's `schema` or `warning`, its button's label, and the choice made of its values. */
+  const FORMS = {
+    edit: {
+      schema: request.schema ?? {},
+      original: request.arguments ?? {},
+      label: "Approve with changes",
+      choice: (values) => ({ action: "approve", arguments: values }),
+    },
+    submit: {
+      schema: request.schema ?? {},
+      label: asksForValues(request) ? words.submit[0] : "Record it",
+      choice: (values) => ({ action: "submit", values }),
+    },
+    reject: {
+      schema: REASON,
+      label: words.reject[0],
+      choice: (values) => ({ action: "reject", ...values }),
+    },
+    again: {
+      schema: { properties: {} },
+      warning: TWICE,
+      label: "Yes, run it again",
+      choice: () => ({ action: "approve" }),
+    },
+  };
 
-  function reject(label) {
-    const form = fields(note("reason", "Reason, for the agent"));
-    return button(label, () => ask("reject", label, form, form.read), ".quiet");
-  }
-
-  function edit() {
-    const form = fields(request.schema ?? {}, request.arguments ?? {});
-    ask("approve", "Approve with changes", form, () => ({ arguments: form.read() }));
-  }
-
-  function record() {
-    const form = fields(request.schema);
-    ask("submit", "Record it", form, () => ({ values: form.read() }));
-  }
-
-  function again() {
-    const warning = notice(
-      "warn",
-      "If the first attempt did take effect, it will now happen twice.",
+  function open(name) {
+    const { schema, original, warning, label, choice } = FORMS[name];
+    const form = fields(schema, { original, draft: typed[name] });
+    const isFirst = name === "submit" && asksForValues(request);
+    const save = () => kept.write(Object.assign(typed, { open: name, [name]: form.save() }));
+    function submit() {
+      const { values, errors } = form.read();
+      save();
+      return send(choice(values), form, errors);
+    }
+    function back() {
+      kept.write(Object.assign(typed, { open: null }));
+      menu();
+      controls.querySelector(`[data-opens=${name}]`)?.focus();
+    }
+    function onkeydown(event) {
+      if (event.key === "Escape" && !isFirst) back();
+      if (event.key !== "Enter" || event.isComposing) return;
+      const isSend = event.ctrlKey || event.metaKey;
+      const isLine = event.target.matches(event.shiftKey ? "textarea" : ".multiline");
+      if (isSend || !(isLine || event.target.matches("button"))) event.preventDefault();
+      if (isSend && !event.repeat) submit();
+    }
+    const buttons = h(
+      "div.buttons",
+      carefulButton(label, submit, name === "reject" ? ".danger" : ".primary"),
+      isFirst ? opener("reject", words.reject[0], ".quiet") : button("Back", back, ".quiet"),
     );
-    ask("approve", "Yes, run it again", { element: warning, show: () => [] });
+    const fieldsChanged = { oninput: save, onclick: save };
+    const content = [warning && notice("warn", warning), h("div", fieldsChanged, form.element)];
+    fill(controls, h("div.form", { role: "form", onkeydown }, content, buttons));
+    fill(status);
+    return form;
   }
 
-  let answers;
+  function opener(name, label, style) {
+    const element = button(
+      label,
+      () => {
+        open(name);
+        controls.querySelector("input, select, textarea, button.quiet").focus();
+      },
+      style,
+    );
+    element.dataset.opens = name;
+    return element;
+  }
+
   function menu() {
-    if (request.kind === "approval") {
-      const approve = carefulButton("Approve", () => decide("approve"), ".primary");
-      const canEdit = Object.keys(request.schema?.properties ?? request.arguments ?? {}).length > 0;
-      show(h("div.buttons", approve, canEdit && button("Edit", edit), reject("Reject")));
-    } else if (request.kind === "unknown_outcome") {
-      const worked = button("It went through", record, ".primary");
-      show(h("div.buttons", worked, button("Run it again", again), reject("Report as failed")));
-    } else {
-      answers ??= fields(request.schema ?? {});
-      const label = request.kind === "question" ? "Answer" : "Submit";
-      ask("submit", label, answers, () => ({ values: answers.read() }), reject("Decline"));
-    }
+    if (asksForValues(request)) return open("submit");
+    const remember = request.remember_as && h("input", { type: "checkbox" });
+    const approve = () => send({ action: "approve", ...(remember?.checked && { remember: true }) });
+    const mayApprove = words.approve && !hasApproved(request);
+    const isUnknown = request.kind === "unknown_outcome";
+    const hasArguments = Object.keys(request.schema?.properties ?? request.arguments ?? {}).length;
+    const buttons = h(
+      "div.buttons",
+      mayApprove && !isUnknown && carefulButton(words.approve[0], approve, ".primary"),
+      mayApprove && request.kind === "approval" && hasArguments > 0 && opener("edit", "Edit"),
+      words.submit && opener("submit", words.submit[0], isUnknown ? ".primary" : ""),
+      mayApprove && isUnknown && opener("again", words.approve[0]),
+      opener("reject", words.reject[0], ".quiet"),
+    );
+    const offer = `Also approve later ${request.tool} calls for “${request.remember_as}” in this conversation`;
+    fill(controls, remember && mayApprove && h("label.remember", remember, offer), buttons);
+    fill(status);
   }
 
-  if (request.role && session.roles && !session.roles.includes(request.role)) {
-    show(h("p.muted", `Only someone with the role ${request.role} can decide this.`));
-  } else if (request.queued) {
-    const { by, action } = request.queued;
-    const said = `${by} chose to ${action} this. It takes effect when a worker is back. `;
-    show(notice("busy", said, button("Decide again", menu, ".link")));
+  /** Opens what was open, with the refusal of what this user sent while no worker was up. */
+  function resume() {
+    const form = typed.open ? open(typed.open) : menu();
+    const { decision, outcome } = request.refused ?? {};
+    if (decision?.by !== session.name) return;
+    form?.read();
+    const problem = new Problem(422, outcome);
+    refuse(problem, typed.open && form);
+    status.prepend(notice("warn", "A worker has refused what you sent."));
+  }
+
+  const { queued } = request;
+  if (barrier(request)) {
+    fill(controls, h("p.muted", barrier(request)));
+  } else if (queued) {
+    const chosen =
+      asksForValues(request) || request.kind === "approval"
+        ? `to ${queued.action} this`
+        : `“${words[queued.action]?.[0]}”`;
+    const said = notice("busy", `${queued.by} chose ${chosen}. It waits for a worker. `);
+    const isShort = queued.action === "approve" && request.remaining > 1;
+    element.prepend(said);
+    if (isShort && queued.by !== session.name) resume();
+    else setTimeout(() => said.append(button("Decide again", resume, ".link.again")), STUCK_MS);
   } else {
-    menu();
+    resume();
   }
   return element;
 }

@@ -27,16 +27,20 @@ function remember(path, tag, text) {
   if (answers.size > 50) answers.delete(answers.keys().next().value);
 }
 
-export async function send(method, path, body, key) {
+/** `key` makes it safe to repeat. `patience` is how many milliseconds to wait for the answer. */
+export async function send(method, path, body, key, patience = 120_000) {
   const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  if (path !== "session") headers["Expected-User"] = enc(session.name);
+  const signal = AbortSignal.timeout(patience);
   const known = method === "GET" && answers.get(path);
   if (known) headers["If-None-Match"] = known.tag;
   let response, text;
   try {
-    response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) });
+    response = await fetch(`api/${path}`, { method, headers, signal, body: JSON.stringify(body) });
     text = await response.text();
   } catch {
-    throw new Problem(0, { reason: "The console cannot be reached. Check your connection." });
+    const reason = `The console ${signal.aborted ? "did not answer" : "cannot be reached"}.`;
+    throw new Problem(0, { reason });
   }
   if (response.status === 304) return parse(known.text);
   if (response.ok && response.headers.has("ETag"))
@@ -72,6 +76,7 @@ export function poll(signal, banner, work) {
         await work();
         fill(banner);
       } catch (error) {
+        if (error.status === 0) continue; // the fixed notice says so, and moves nothing
         const said = `${error.message} This page keeps trying.`;
         if (banner.textContent !== said) fill(banner, notice("bad", said));
       }

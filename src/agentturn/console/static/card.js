@@ -1,53 +1,48 @@
 // A request, as the inbox, a turn and a chat all show it.
 
-import { actions } from "./actions.js";
+import { actions, draftOf } from "./actions.js";
 import { enc, get } from "./api.js";
-import { h, notice } from "./dom.js";
-import { contentOf, disclosure, table, textOf } from "./values.js";
+import { steadily } from "./careful.js";
+import { fill, h, notice } from "./dom.js";
+import { asksForValues, doneOf, titleOf, wordsFor } from "./kinds.js";
+import { memory, terms } from "./terms.js";
+import { contentOf, disclosure, readable, table, textOf } from "./values.js";
 import { titled, when } from "./words.js";
 
-export const KINDS = {
-  approval: "Approval",
-  form: "Form",
-  question: "Question",
-  unknown_outcome: "Unknown outcome",
-};
-const FIELDS = "input, select, textarea";
-const TONES = {
-  approval: "warn",
-  unknown_outcome: "bad",
-  approved: "good",
-  submitted: "good",
-  rejected: "bad",
-};
-const ENDINGS = {
-  expired: "Nobody decided in time, so it was rejected.",
-  settled: "The result arrived by itself.",
-  cancelled: "Withdrawn: the agent no longer needs an answer.",
-};
+export { KINDS } from "./kinds.js";
 
-/** What a card is drawn from. While this stays the same, what was typed in the card is kept. */
-export const stateOf = (request) => [request.status, request.queued];
+const FIELDS = "input, select, textarea";
+const TONES = { approved: "good", submitted: "good", rejected: "bad" };
+const LATE_MS = 24 * 60 * 60 * 1000; // for how long a card looks out for a late result
+
+/** What a card is drawn from. It is drawn again when this changes. */
+export const stateOf = ({ status, queued, refused, remaining, escalated }) => [
+  status,
+  queued,
+  refused,
+  remaining,
+  escalated,
+];
 
 export function card(request, { onDecided, withContext }) {
   const isOpen = request.status === "open";
-  const isUnknown = request.kind === "unknown_outcome";
-  const isCall = request.kind === "approval" || isUnknown;
   const { decision } = request;
-  const title = isUnknown ? `Did ${request.tool} go through?` : request.message;
+  if (!isOpen) draftOf(request).drop();
   const element = h(
     "article.card.request",
     { tabindex: -1, "data-status": request.status, "data-id": request.request_id },
     heading(request),
-    h("h2", title),
+    h("h2", titleOf(request)),
+    origin(request),
     withContext && context(request),
-    isUnknown && isOpen && explanation(request),
-    isCall && call(request),
-    table(decision?.values),
-    isOpen
-      ? actions(request, onDecided)
-      : h("p.outcome", outcomeOf(request), " · ", when(request.closed_at)),
+    wordsFor(request).title && isOpen && notice("plain", request.message),
+    !asksForValues(request) && call(request),
+    Object.keys(decision?.values ?? {}).length > 0 && readable(decision.values),
+    terms(request),
+    isOpen ? actions(request, onDecided) : outcome(request),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
+    !isOpen && memory(request),
+    request.kind === "unknown_outcome" && lateResult(request),
   );
   takeOver(element);
   return element;
@@ -64,29 +59,48 @@ function takeOver(element) {
   queueMicrotask(() => next.focus({ preventScroll: true }));
 }
 
-function heading({ kind, status, agent, opened_at, expires_at, role }) {
+function heading(request) {
+  const { status, agent, opened_at, expires_at, role, decision } = request;
   const isOpen = status === "open";
-  const tone = TONES[isOpen ? kind : status] ?? (isOpen ? "busy" : "plain");
+  const { name, tone = "busy" } = wordsFor(request);
+  const ending = decision && TONES[status] ? doneOf(request, decision) : titled(status);
   const expires = new Date(expires_at) > Date.now() ? "Expires " : "Expired ";
   return h(
     "header",
-    h(`span.badge.${tone}`, isOpen ? (KINDS[kind] ?? titled(kind)) : titled(status)),
-    h("span", h("strong", agent), " · ", when(opened_at), role && ` · for ${role}`),
+    h(`span.badge.${isOpen ? tone : (TONES[status] ?? "plain")}`, isOpen ? name : ending),
+    h("span", agent && [h("strong", agent), " · "], when(opened_at), role && ` · for ${role}`),
     isOpen && expires_at && h("span.expiry", expires, when(expires_at)),
   );
+}
+
+function origin({ started_by, scope }) {
+  const said = [
+    started_by && ["Asked by ", h("strong", started_by), " "],
+    scope && ["in ", h("strong", scope)],
+  ];
+  return (started_by || scope) && h("p.terms", said);
 }
 
 function call({ tool, arguments: values, decision }) {
   return h("div.call", h("div.tool", h("code", tool)), table(values, decision?.arguments ?? {}));
 }
 
-function explanation({ tool }) {
-  return notice(
-    "plain",
-    `This was approved and started, but it was cut off before it reported back. It may or may not `,
-    `have taken effect, so it has not been repeated. Check the system that ${tool} works on, then `,
-    "tell the agent what you found.",
-  );
+/** A call that timed out may report back at any time, also after its request has closed. */
+function lateResult(request) {
+  const element = h("div.late");
+  function show({ late_result: late, opened_at }) {
+    const what = late?.is_error ? "an error" : "its result";
+    if (late) fill(element, notice("warn", `The call reported ${what} later: `, late.text));
+    else if (Date.now() - new Date(opened_at) < LATE_MS) setTimeout(look, 3000);
+  }
+  async function look() {
+    if (!element.isConnected) return;
+    const path = `requests/${enc(request.request_id)}`;
+    const now = document.hidden ? request : await get(path).catch(() => request);
+    steadily(() => show(now));
+  }
+  show(request);
+  return element;
 }
 
 function context({ preview, root_id }) {
@@ -109,8 +123,27 @@ function context({ preview, root_id }) {
   });
 }
 
-export function outcomeOf({ status, decision }) {
-  if (!decision) return ENDINGS[status] ?? titled(status);
-  const isEdited = Object.keys(decision.arguments ?? {}).length > 0;
-  return `${isEdited ? "Edited and approved" : titled(status)} by ${decision.by}`;
+function outcome(request) {
+  const { next_request_id: next, closed_at } = request;
+  const link = next && [
+    " · ",
+    h("a", { href: `#/requests/${enc(next)}` }, "Open the next request"),
+  ];
+  return h("p.outcome", outcomeOf(request), " · ", when(closed_at), link);
+}
+
+function outcomeOf(request) {
+  const { kind, status, decision, approved_by } = request;
+  if (status === "superseded") return `Edited by ${decision?.by ?? "someone"}, so it is asked anew`;
+  if (decision) {
+    const names = status === "approved" ? approved_by : [decision.by];
+    return `${doneOf(request, decision)} by ${new Intl.ListFormat("en").format(names)}`;
+  }
+  const isUnknown = ["unknown_outcome", "deferred", "client_tool"].includes(kind);
+  const endings = {
+    expired: `No answer came in time, so ${isUnknown ? "its outcome is unknown" : "it was rejected"}`,
+    settled: "The result arrived by itself",
+    cancelled: "Withdrawn: the agent no longer needs an answer",
+  };
+  return endings[status] ?? titled(status);
 }

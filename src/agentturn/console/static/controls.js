@@ -1,7 +1,9 @@
-// The input for one value of a JSON Schema. Each is `{input, read}`, and blank reads as undefined.
+// The input for one value of a JSON Schema. Each is `{input, hint, read}`, and blank reads as
+// undefined.
 
 import { parse } from "./api.js";
-import { h } from "./dom.js";
+import { button, fill, h } from "./dom.js";
+import { isTooLong, readingsOf, spaced } from "./numbers.js";
 import { asText } from "./values.js";
 
 /** What was typed cannot be sent at all. Everything else is for the server to judge. */
@@ -15,7 +17,19 @@ export function choicesOf(schema) {
   return options.map((option) => [option.const, option.title ?? asText(option.const)]);
 }
 
-export function control(schema, value, required) {
+/** Adds `save`, whose result a later control takes as its `draft`. */
+export function control(schema, { value, required, draft }) {
+  const part = bare(schema, value, required);
+  const { input } = part;
+  const property = { checkbox: "checked", "select-one": "selectedIndex" }[input.type] ?? "value";
+  if (draft != null) input[property] = draft;
+  input.dispatchEvent(new Event("input"));
+  // Neither a password nor half a date can be kept, and `null` tells them from a blank.
+  const isLost = () => input.validity.badInput || (input.type === "password" && input.value);
+  return { ...part, save: () => (isLost() ? null : input[property]) };
+}
+
+function bare(schema, value, required) {
   const choices = choicesOf(schema);
   if (choices) return choice(choices, value);
   if (schema.type === "boolean") {
@@ -28,7 +42,8 @@ export function control(schema, value, required) {
       value,
     );
   }
-  if (schema.type === "number" || schema.type === "integer") return number(value);
+  if (schema.type === "number" || schema.type === "integer") return number(schema.type, value);
+  if (isDecimal(schema)) return number("decimal", value);
   if (schema.type === "string" && schema.format === "date-time" && !value) return moment();
   const isAnything = !schema.type && !schema.anyOf && !schema.oneOf && !schema.allOf;
   const isText = schema.type === "string" || (isAnything && typeof (value ?? "") === "string");
@@ -48,34 +63,78 @@ function checkbox(value) {
   return { input, read: () => input.checked };
 }
 
-function number(value) {
-  const input = h("input", { inputmode: "decimal", value: value == null ? "" : asText(value) });
-  function read() {
-    const typed = input.value.trim();
-    if (!typed) return undefined;
-    if (/^-?[1-9]\d*$/.test(typed)) return parse(typed);
-    if (/^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(typed) && Number.isFinite(+typed))
-      return Number(typed);
-    throw new Unreadable("Enter a number with no commas or units, such as 1250.5.");
+/** Pydantic describes a `Decimal` as a number or a string. */
+function isDecimal({ anyOf = [] }) {
+  const types = anyOf.map(({ type }) => type).filter((type) => type !== "null");
+  return types.sort().join() === "number,string";
+}
+
+function number(type, value) {
+  const original = value == null ? "" : asText(value);
+  const input = h("input", { inputmode: "decimal", autocomplete: "off", value: original });
+  const hint = h("p.help.reading", { "aria-live": "polite" });
+  let plain = original; // text that is known to be plain digits, though it may look like thousands
+  const typed = () => input.value.trim();
+  const readings = () => (plain && typed() === plain ? [plain] : readingsOf(typed()));
+
+  function choose(digits) {
+    input.value = plain = digits;
+    input.dispatchEvent(new Event("input", { bubbles: true }));
+    input.focus();
   }
-  return { input, read };
+  input.addEventListener("input", () => {
+    const [one, other] = readings();
+    const option = (digits) => button(spaced(digits), () => choose(digits), ".link");
+    const question = other && ["Do you mean ", option(one), " or ", option(other), "?"];
+    fill(hint, question || (one && ["Read as ", h("strong", spaced(one))]));
+  });
+
+  function read() {
+    if (!typed()) return undefined;
+    if (typed() === original) return value;
+    const [digits, other] = readings();
+    if (other) throw new Unreadable("This can be read in two ways. Choose the one that you mean.");
+    if (!digits && type === "decimal") return typed(); // the schema allows text
+    if (!digits) throw new Unreadable("Enter a number with no units, such as 1250.5.");
+    if (type === "decimal") return digits;
+    if (type === "number" && isTooLong(digits)) throw new Unreadable("Use at most 15 digits.");
+    if (type === "number") return parse(digits);
+    if (/\.0*[1-9]/.test(digits)) throw new Unreadable("Enter a whole number.");
+    return parse(digits.split(".")[0]);
+  }
+  return { input, hint, read };
+}
+
+/** A browser gives half a date, or one that does not exist, as a blank. */
+function dateIn(input, what) {
+  if (!input.validity.badInput && !input.validity.rangeOverflow) return input.value || undefined;
+  throw new Unreadable(`Enter a whole ${what} that exists, or clear every part of it.`);
 }
 
 function moment() {
-  const input = h("input", { type: "datetime-local" });
-  return { input, read: () => (input.value ? new Date(input.value).toISOString() : undefined) };
+  const input = h("input", { type: "datetime-local", max: "9999-12-31T23:59" });
+  const read = () => dateIn(input, "date and time") && new Date(input.value).toISOString();
+  return { input, read };
 }
 
 function text(schema, value) {
   const type = { date: "date", email: "email", password: "password" }[schema.format];
-  const isShort = type || schema.format || schema.maxLength <= 80;
-  const input = isShort ? h("input", { type }) : h("textarea", { rows: 1 });
+  const hasLines = String(value).includes("\n");
+  const isShort = !hasLines && (type || schema.format || schema.maxLength <= 80);
+  const input = isShort
+    ? h("input", { type, max: type === "date" && "9999-12-31" })
+    : h(hasLines ? "textarea.multiline" : "textarea", { rows: 1 });
   input.value = value;
-  return { input, read: () => input.value || undefined };
+  function read() {
+    if (type === "date") return dateIn(input, "date");
+    const isExact = hasLines || type === "password" || input.value === value;
+    return (isExact ? input.value : input.value.trim()) || undefined;
+  }
+  return { input, read };
 }
 
 function json(schema, value) {
-  const input = h("textarea.code", { rows: 2, spellcheck: "false" });
+  const input = h("textarea.code.multiline", { rows: 2, spellcheck: "false" });
   input.value = value == null ? "" : JSON.stringify(value, null, 2);
   function read() {
     try {

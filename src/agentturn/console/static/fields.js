@@ -1,31 +1,32 @@
 // Draws a form from a JSON Schema, and puts each error by its field.
 
-import { Problem } from "./api.js";
 import { choicesOf, control, Unreadable } from "./controls.js";
 import { button, fill, h } from "./dom.js";
+import { inPlainWords } from "./faults.js";
 import { isObject } from "./values.js";
 import { titled } from "./words.js";
 
 let serial = 0;
 
 /** With `original`, the form edits it, and `read` gives only what was changed. */
-export function fields(schema, original) {
+export function fields(schema, { original, draft } = {}) {
   const whole = resolved(schema, schema);
   const place = { root: schema, label: "Values", value: original, required: true };
-  const top = whole.properties ? members(whole, place) : field(whole, place);
-  const values = (reading) => top.read("", reading) ?? {};
+  const draw = (draft) => (whole.properties ? members : field)(whole, { ...place, draft });
+  const top = draw(draft);
+  const untouched = original && (draw().read("", { slots: new Map(), errors: {} }) ?? {});
   let slots = new Map();
-  const untouched = original && values({ slots, errors: {} });
 
+  /** The values, and the errors of those that cannot be sent at all. */
   function read() {
-    const reading = { slots: (slots = new Map()), errors: {} };
-    const typed = values(reading);
-    if (Object.keys(reading.errors).length) throw new Problem(422, reading);
-    if (!original) return typed;
+    const errors = {};
+    const typed = top.read("", { slots: (slots = new Map()), errors }) ?? {};
+    if (!original) return { values: typed, errors };
     const names = Object.keys({ ...untouched, ...typed });
     const changed = names.filter((n) => JSON.stringify(typed[n]) !== JSON.stringify(untouched[n]));
     const cleared = (name) => blank(resolved(whole.properties?.[name], schema));
-    return Object.fromEntries(changed.map((name) => [name, typed[name] ?? cleared(name)]));
+    const edits = changed.map((name) => [name, typed[name] ?? cleared(name)]);
+    return { values: Object.fromEntries(edits), errors };
   }
 
   /** Returns the errors that belong to no field. */
@@ -34,13 +35,12 @@ export function fields(schema, original) {
     const rest = Object.entries(errors).filter(([path, message]) => {
       const steps = path.split(".");
       while (steps.length && !slots.has(steps.join("."))) steps.pop();
-      slots.get(steps.join("."))?.(message);
+      slots.get(steps.join("."))?.(inPlainWords(message));
       return !slots.has(steps.join("."));
     });
-    top.element.querySelector("[aria-invalid=true]")?.focus();
-    return rest.map(([path, message]) => (path ? `${path}: ${message}` : message));
+    return rest.map(([path, said]) => `${path && `${titled(path)}: `}${inPlainWords(said)}`);
   }
-  return { element: top.element, read, show };
+  return { element: top.element, read, show, save: top.save };
 }
 
 const blank = (schema) => (schema.type === "string" && !schema.nullable ? "" : null);
@@ -67,7 +67,7 @@ function resolved(schema, root, depth = 0) {
   return { ...schema, type: types[0], nullable: schema.type.length > 1 };
 }
 
-/** Each part is `{element, read(path, reading)}`. Paths are known only when the form is read. */
+/** Each part is `{element, read(path, reading), save()}`. Paths are known only on reading. */
 function field(schema, place) {
   const value = place.value === undefined ? schema.default : place.value;
   const depth = (place.depth ?? 0) + 1;
@@ -79,7 +79,7 @@ function field(schema, place) {
     const choices = choicesOf(resolved(schema.items, place.root));
     part = choices ? checkboxes(choices, inner) : rows(schema, inner);
   } else {
-    part = control(schema, value, place.required);
+    part = control(schema, inner);
   }
   return labelled(schema, place, part);
 }
@@ -98,6 +98,7 @@ function labelled(schema, { label, required }, part) {
     "div.field",
     part.input && [h("label", { for: id }, name), help],
     target,
+    part.hint,
     error,
   );
   function read(path, reading) {
@@ -112,7 +113,7 @@ function labelled(schema, { label, required }, part) {
       reading.errors[path] = fault.message;
     }
   }
-  return { element, read };
+  return { element, read, save: part.save };
 }
 
 function members(schema, place) {
@@ -120,6 +121,7 @@ function members(schema, place) {
   const parts = Object.entries(schema.properties).map(([name, member]) => {
     const required = schema.required?.includes(name);
     const own = { ...place, label: titled(name), value: given.get(name), required };
+    own.draft = Object.hasOwn(place.draft ?? {}, name) ? place.draft[name] : undefined;
     return [name, field(resolved(member, place.root), own)];
   });
   function read(path, reading) {
@@ -137,6 +139,7 @@ function members(schema, place) {
       parts.map(([, part]) => part.element),
     ),
     read,
+    save: () => Object.fromEntries(parts.map(([name, part]) => [name, part.save()])),
   };
 }
 
@@ -146,18 +149,18 @@ function optional(schema, place) {
   function set(isThere) {
     part = isThere ? members(schema, place) : null;
     const toggle = () => (
-      set(!isThere),
-      element.querySelector("input, select, textarea, button").focus()
+      set(!isThere), element.querySelector("input, select, textarea, button").focus()
     );
     fill(element, part?.element, button(isThere ? "Remove" : "Add", toggle, ".small"));
   }
-  set(place.value != null);
-  return { element, read: (path, reading) => part?.read(path, reading) };
+  set(place.draft === undefined ? place.value != null : Boolean(place.draft));
+  const read = (path, reading) => part?.read(path, reading);
+  return { element, read, save: () => part?.save() ?? null };
 }
 
-function checkboxes(choices, { value, required }) {
-  const boxes = choices.map(([option]) =>
-    h("input", { type: "checkbox", checked: value?.includes?.(option) }),
+function checkboxes(choices, { value, required, draft }) {
+  const boxes = choices.map(([option], index) =>
+    h("input", { type: "checkbox", checked: draft?.[index] ?? value?.includes?.(option) }),
   );
   const element = h(
     "div.checks",
@@ -167,35 +170,41 @@ function checkboxes(choices, { value, required }) {
     const chosen = choices.filter((_, index) => boxes[index].checked).map(([option]) => option);
     return chosen.length || required || value ? chosen : undefined;
   }
-  return { element, read };
+  return { element, read, save: () => boxes.map((box) => box.checked) };
 }
 
 function rows(schema, place) {
-  const parts = new Set();
+  const items = resolved(schema.items, place.root);
+  const shown = new Set();
   const list = h("div.fields");
-  function add(value) {
-    const part = field(resolved(schema.items, place.root), {
-      ...place,
-      label: "Item",
-      value,
-      required: true,
-    });
-    const remove = () => (parts.delete(part), row.remove(), more.focus());
-    const row = h("div.row", part.element, button("Remove", remove, ".small"));
-    parts.add(part);
-    list.append(row);
-    return row;
+  function draw(value, draft) {
+    const required = items.type !== "boolean"; // an empty checkbox could not say "no"
+    return field(items, { ...place, label: "Item", value, draft, required });
+  }
+  function add({ value, draft }) {
+    const row = { value, part: draw(value, draft) };
+    const remove = () => (shown.delete(row), element.remove(), more.focus());
+    const element = h("div.row", row.part.element, button("Remove", remove, ".small"));
+    shown.add(row);
+    return list.appendChild(element);
   }
   const more = button(
     "Add",
-    () => add().querySelector("input, select, textarea")?.focus(),
+    () => add({}).querySelector("input, select, textarea")?.focus(),
     ".small",
   );
-  if (Array.isArray(place.value)) for (const value of place.value) add(value);
+  const given = Array.isArray(place.value) ? place.value.map((value) => ({ value })) : [];
+  for (const row of place.draft ?? given) add(row);
+
   function read(path, reading) {
-    const empty = blank(resolved(schema.items, place.root));
-    const items = [...parts].map((part, index) => part.read(`${path}.${index}`, reading) ?? empty);
-    return items.length || place.required || place.value ? items : undefined;
+    const fresh = JSON.stringify(draw().save());
+    const isMeant = ({ value, part }) =>
+      value !== undefined || JSON.stringify(part.save()) !== fresh;
+    const values = [...shown]
+      .filter(isMeant)
+      .map(({ part }, index) => part.read(`${path}.${index}`, reading) ?? blank(items));
+    return values.length || place.required || place.value ? values : undefined;
   }
-  return { element: h("div.fields", list, more), read };
+  const save = () => [...shown].map(({ value, part }) => ({ value, draft: part.save() }));
+  return { element: h("div.fields", list, more), read, save };
 }

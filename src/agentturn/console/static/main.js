@@ -1,10 +1,12 @@
 // The frame around the pages, and the choice of page from the address.
 
-import { get, send, session } from "./api.js";
+import { send, session } from "./api.js";
 import { chat } from "./chat.js";
 import { button, empty, fill, h, toast, toasts } from "./dom.js";
+import { outage, watchHealth } from "./health.js";
 import { inbox } from "./inbox.js";
 import { brand, login } from "./login.js";
+import { request } from "./request.js";
 import { turn } from "./turn.js";
 import { turns } from "./turns.js";
 
@@ -14,9 +16,11 @@ const PAGES = new Map([
   ["chat", ["Chat", chat]],
   ["api", ["API", () => location.replace("docs")]],
 ]);
+const UNLISTED = new Map([["requests", ["Request", request]]]);
 const main = h("main", { tabindex: -1 });
 const links = [...PAGES].map(([name, [label]]) => h("a", { href: `#/${name}` }, label));
 let leaving = new AbortController();
+let signingOut = new AbortController();
 
 function decoded(text) {
   try {
@@ -33,7 +37,7 @@ function route() {
   const [, name, id, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/);
   const missing = () => empty("No such page", "Choose one from the top of the window.");
   if (!session.staff && !["chat", "requests"].includes(name)) return location.replace("#/chat");
-  const [title, page] = PAGES.get(name || "inbox") ?? ["Not found", missing];
+  const [title, page] = PAGES.get(name || "inbox") ?? UNLISTED.get(name) ?? ["Not found", missing];
   for (const link of links) link.ariaCurrent = link.textContent === title ? "page" : null;
   document.title = `${title} · AgentTurn`;
   const focused = document.activeElement.id;
@@ -45,20 +49,26 @@ function route() {
 
 async function start() {
   leaving.abort();
+  signingOut.abort();
+  signingOut = new AbortController();
+  const before = main.isConnected && session.name;
   try {
-    Object.assign(session, await get("session"));
+    Object.assign(session, await send("GET", "session", undefined, null, 10_000));
   } catch (problem) {
     return fill(document.body, login(problem, start));
   }
+  if (before && before !== session.name) toast(`This browser is now signed in as ${session.name}.`);
+  watchHealth(signingOut.signal);
   const signOut = () => send("DELETE", "session").then(start, (error) => toast(error.message));
   const who = h(
     "div.account",
-    h("span", session.name),
+    h("strong", { title: session.name }, session.name),
     session.authentication === "tokens" && button("Sign out", signOut, ".link"),
   );
   fill(
     document.body,
     h("header.top", brand(), h("nav", { "aria-label": "Main" }, session.staff && links), who),
+    outage,
     main,
     toasts,
   );

@@ -29,6 +29,23 @@ export function table(values, edits = {}) {
   return rows.length > 0 && h("dl.values", rows);
 }
 
+const ZONED = /^\d{4}-\d\d-\d\dT\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)$/;
+
+/** What a person filled in, with times in the reader's zone and lists as lists. */
+export function readable(value) {
+  if (Array.isArray(value)) {
+    const items = value.map((item) => h("li", readable(item)));
+    return items.length ? h("ul", items) : shown(null);
+  }
+  if (isObject(value)) {
+    const row = ([name, member]) => h("div", h("dt", titled(name)), h("dd", readable(member)));
+    return h("dl.values", Object.entries(value).map(row));
+  }
+  if (typeof value !== "string" || !ZONED.test(value) || !Date.parse(value)) return shown(value);
+  const local = new Date(value).toLocaleString([], { dateStyle: "medium", timeStyle: "long" });
+  return h("span", { title: value }, local);
+}
+
 export function textOf({ content }) {
   if (typeof content === "string") return content;
   return content.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");

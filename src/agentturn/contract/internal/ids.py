@@ -11,7 +11,7 @@ from typing import Literal, NewType
 
 Part = Literal[
     "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
-    "kept", "left", "settled", "shared", "state",
+    "kept", "late", "left", "settled", "shared", "state",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
 _AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character

@@ -1,0 +1,41 @@
+// The fixed notice of what is down.
+
+import { send } from "./api.js";
+import { fill, h, notice } from "./dom.js";
+
+const EVERY_MS = 3000;
+const PATIENCE_MS = 5000;
+const WORDS = {
+  console: "The console cannot be reached. This page may be out of date.",
+  journal: "The database is down. Nothing can be read or decided.",
+  temporal: "Temporal is down. Nothing can be started or decided.",
+  workers: "Workers are down or behind. Decisions wait for them.",
+};
+
+export const outage = h("div.outage");
+let down = [];
+
+async function check() {
+  try {
+    ({ down } = await send("GET", "health", undefined, null, PATIENCE_MS));
+  } catch (problem) {
+    down = problem.status === 401 ? [] : ["console"];
+  }
+  const said = down.map((part) => WORDS[part]).join(" ");
+  if (said !== outage.textContent) fill(outage, said && notice(isBlocked() ? "bad" : "warn", said));
+}
+
+const isBlocked = () => down.some((part) => part !== "workers");
+
+/** Why nothing should be sent now, if so. What is sent to a frozen server may apply much later. */
+export async function blockage() {
+  if (isBlocked()) await check();
+  return isBlocked() && outage.textContent;
+}
+
+export async function watchHealth(signal) {
+  while (!signal.aborted) {
+    if (!document.hidden) await check();
+    await new Promise((resolve) => setTimeout(resolve, EVERY_MS));
+  }
+}

@@ -1,0 +1,53 @@
+// The words for each kind of request.
+
+/**
+ * `title` replaces the request's message as its heading, which then explains it.
+ * `approve`, `submit` and `reject` each have a button's label and the words for it once done.
+ */
+const WORDS = {
+  approval: {
+    name: "Approval",
+    tone: "warn",
+    approve: ["Approve", "Approved"],
+    reject: ["Reject", "Rejected"],
+  },
+  form: { name: "Form", submit: ["Submit", "Submitted"], reject: ["Decline", "Declined"] },
+  question: { name: "Question", submit: ["Answer", "Answered"], reject: ["Decline", "Declined"] },
+  unknown_outcome: {
+    name: "Unknown outcome",
+    tone: "bad",
+    title: (tool) => `Did ${tool} go through?`,
+    submit: ["It went through", "Went through"],
+    approve: ["Run it again", "Run again"],
+    reject: ["Report as failed", "Reported as failed"],
+  },
+  undo_failed: {
+    name: "Undo failed",
+    tone: "bad",
+    title: (tool) => `${tool} could not be undone`,
+    approve: ["Try again", "Tried again"],
+    submit: ["I undid it by hand", "Undone by hand"],
+    reject: ["Skip it", "Skipped"],
+  },
+  deferred: {
+    name: "Awaited result",
+    submit: ["Give the result", "Result given"],
+    reject: ["Report as failed", "Reported as failed"],
+  },
+  client_tool: {
+    name: "Client's tool",
+    submit: ["Give the result", "Result given"],
+    reject: ["Report as failed", "Reported as failed"],
+  },
+};
+
+export const KINDS = Object.fromEntries(Object.entries(WORDS).map(([id, { name }]) => [id, name]));
+export const wordsFor = ({ kind }) => WORDS[kind] ?? WORDS.form;
+export const titleOf = (request) => wordsFor(request).title?.(request.tool) ?? request.message;
+export const asksForValues = ({ kind }) => kind === "form" || kind === "question";
+
+/** Such as "Approved", "Edited and approved" or "Went through". */
+export function doneOf(request, decision) {
+  const isEdited = Object.keys(decision.arguments ?? {}).length > 0;
+  return isEdited ? "Edited and approved" : (wordsFor(request)[decision.action]?.[1] ?? "Decided");
+}
