@@ -56,11 +56,7 @@ async def test_an_edit_survives_the_live_list_and_sends_only_what_changed(page, 
     await office.start(refund_of("p4"))
     await expect(card_of(page, "Refund p4?")).to_be_visible()
     await expect(card.get_by_label("Amount")).to_be_focused()
-    await page.keyboard.press("Enter")
-    await expect(card.get_by_label("Amount")).to_have_accessible_description(
-        "Enter a number with no commas or units, such as 1250.5."
-    )
-    await card.get_by_label("Amount").fill("40.5")
+    await expect(card).to_contain_text("Read as 40.5")
     await press(card, "Approve with changes")
 
     await office.ended(request["turn_id"])
@@ -89,7 +85,7 @@ async def test_a_form_is_drawn_from_its_schema_with_errors_by_the_field(page, of
     await card.get_by_label("Fragile").check()
     await press(card, "Submit")
 
-    await expect(card.get_by_label("Day")).to_have_accessible_description("Field required")
+    await expect(card.get_by_label("Day")).to_have_accessible_description("Fill this in.")
     await expect(card.get_by_label("Postcode")).to_have_attribute("aria-invalid", "true")
     await expect(card.get_by_label("Parcels")).to_have_attribute("aria-invalid", "false")
     await card.get_by_label("Day").fill("2030-01-31")
@@ -121,7 +117,7 @@ async def test_an_unknown_outcome_is_explained_and_recorded(page, office):
     await press(card, "It went through")
     await card.get_by_label("What happened").fill("It is in the ledger.")
     await press(card, "Record it")
-    await expect(card).to_contain_text("Submitted by maria")
+    await expect(card).to_contain_text("Went through by maria")
     assert "It is in the ledger." in (await office.ended(request["turn_id"]))["output"]
 
 

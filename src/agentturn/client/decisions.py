@@ -165,7 +165,7 @@ def _foregone(tx: Transaction, decision: Decision) -> DecisionOutcome | None:
         return DecisionOutcome(outcome="queued", reason=reason)
     if known.pending.terms and not approvers.is_among(decision.by, [first.by]):
         is_short = first.action == "approve" and request.remaining > 1
-        if is_short or approvers.refusal_of(turns.get(tx, request.turn_id), request, first):
+        if is_short or approvers.refusal_of(tx, turns.get(tx, request.turn_id), request, first):
             return None  # the first may leave the request open
     return refused("already_queued", reason, first.by)
 

@@ -1,6 +1,7 @@
 // The buttons and forms with which a person decides a request.
 
 import { newKey, Problem, session } from "./api.js";
+import { steadily } from "./careful.js";
 import { barrier, check, decide, explain, hasApproved, tell } from "./deciding.js";
 import { button, carefulButton, fill, h, notice } from "./dom.js";
 import { draft } from "./drafts.js";
@@ -20,6 +21,8 @@ export function actions(request, onDecided) {
   const key = newKey();
   const kept = draftOf(request);
   const typed = kept.read() ?? {}; // what each form holds, and under `open` the one that is shown
+  const refused = request.refused?.decision.by === session.name ? request.refused : null;
+  const { values, arguments: edits } = refused?.decision ?? {};
 
   async function send(choice, form, errors = {}) {
     const focused = document.activeElement;
@@ -30,10 +33,11 @@ export function actions(request, onDecided) {
       if (Object.keys(errors).length)
         throw new Problem(422, { errors: { ...(await check(request, choice)), ...errors } });
       const isQueued = await decide(request, choice, key);
-      fill(status, notice("busy", isQueued ? "Saved. It waits for a worker." : "Recorded."));
+      const said = isQueued ? "Saved. It waits for a worker." : "Recorded.";
+      steadily(() => fill(status, notice("busy", said)));
     } catch (problem) {
       controls.inert = false;
-      refuse(problem, form);
+      steadily(() => refuse(problem, form));
       if (problem.status === 409) tell(request, explain(problem).replace(/\.$/, ""));
       if (element.closest(".request") === document.activeElement)
         (element.querySelector("[aria-invalid=true]") ?? focused).focus();
@@ -52,11 +56,13 @@ export function actions(request, onDecided) {
     edit: {
       schema: request.schema ?? {},
       original: request.arguments ?? {},
+      sent: edits,
       label: "Approve with changes",
       choice: (values) => ({ action: "approve", arguments: values }),
     },
     submit: {
       schema: request.schema ?? {},
+      sent: values,
       label: asksForValues(request) ? words.submit[0] : "Record it",
       choice: (values) => ({ action: "submit", values }),
     },
@@ -74,8 +80,8 @@ export function actions(request, onDecided) {
   };
 
   function open(name) {
-    const { schema, original, warning, label, choice } = FORMS[name];
-    const form = fields(schema, { original, draft: typed[name] });
+    const { schema, original, sent, warning, label, choice } = FORMS[name];
+    const form = fields(schema, { original, sent, draft: typed[name] });
     const isFirst = name === "submit" && asksForValues(request);
     const save = () => kept.write(Object.assign(typed, { open: name, [name]: form.save() }));
     function submit() {
@@ -143,12 +149,11 @@ export function actions(request, onDecided) {
 
   /** Opens what was open, with the refusal of what this user sent while no worker was up. */
   function resume() {
-    const form = typed.open ? open(typed.open) : menu();
-    const { decision, outcome } = request.refused ?? {};
-    if (decision?.by !== session.name) return;
+    const name = "open" in typed ? typed.open : (values && "submit") || (edits && "edit");
+    const form = name ? open(name) : menu();
+    if (!refused) return;
     form?.read();
-    const problem = new Problem(422, outcome);
-    refuse(problem, typed.open && form);
+    refuse(new Problem(422, refused.outcome), form);
     status.prepend(notice("warn", "A worker has refused what you sent."));
   }
 

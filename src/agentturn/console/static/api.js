@@ -1,5 +1,6 @@
 // Talks to the API. Addresses are relative, so the console works under any prefix.
 
+import { steadily } from "./careful.js";
 import { fill, notice } from "./dom.js";
 
 export const session = { name: "", roles: [], authentication: "open" };
@@ -74,11 +75,11 @@ export function poll(signal, banner, work) {
       isDue = false;
       try {
         await work();
-        fill(banner);
+        if (banner.firstChild) steadily(() => fill(banner));
       } catch (error) {
         if (error.status === 0) continue; // the fixed notice says so, and moves nothing
         const said = `${error.message} This page keeps trying.`;
-        if (banner.textContent !== said) fill(banner, notice("bad", said));
+        if (banner.textContent !== said) steadily(() => fill(banner, notice("bad", said)));
       }
       await new Promise((resolve) => setTimeout(resolve, 150)); // however fast events come
     }

@@ -48,11 +48,14 @@ export function card(request, { onDecided, withContext }) {
   return element;
 }
 
-/** A card that is drawn again keeps its height and the focus, so that nothing around it moves. */
+/** A card that is drawn again keeps the focus, and its height if another could move. */
 function takeOver(element) {
   const old = document.querySelector(`.request[data-id="${CSS.escape(element.dataset.id)}"]`);
   if (!old) return;
-  element.style.minHeight = `${old.getBoundingClientRect().height}px`;
+  const isAlone = ![...document.querySelectorAll(".request")].some(
+    (other) => other !== old && other.dataset.status === "open",
+  );
+  if (!isAlone) element.style.minHeight = `${old.getBoundingClientRect().height}px`;
   if (!old.contains(document.activeElement)) return;
   const at = [...old.querySelectorAll(FIELDS)].indexOf(document.activeElement);
   const next = element.querySelectorAll(FIELDS)[at] ?? element;

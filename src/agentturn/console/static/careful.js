@@ -30,15 +30,25 @@ export function careful(button, work) {
   return button;
 }
 
+const top = (element) => Math.round(element.getBoundingClientRect().top);
+
+/** Notes where the cards' buttons are. The result rests those that have moved since. */
+function noteButtons() {
+  const before = [...document.querySelectorAll(".request .careful")].map((one) => [one, top(one)]);
+  return () => {
+    for (const [button, at] of before) if (button.isConnected && top(button) !== at) rest(button);
+  };
+}
+
 /** Makes a change to the page, and scrolls so that the card under the pointer or focus stays put. */
 export function steadily(change) {
   const held =
     document.querySelector(".request:hover") ?? document.querySelector(".request:focus-within");
-  const buttons = [...document.querySelectorAll(".request .careful")];
-  const top = (element) => element.getBoundingClientRect().top;
-  const before = new Map([held, ...buttons].filter(Boolean).map((each) => [each, top(each)]));
-  const moved = (element) => Math.round(top(element) - before.get(element));
+  const [at, restMoved] = [held && top(held), noteButtons()];
   change();
-  if (held?.isConnected) (held.closest(".thread") ?? window).scrollBy(0, moved(held));
-  for (const button of buttons) if (button.isConnected && moved(button)) rest(button);
+  if (held?.isConnected) (held.closest(".thread") ?? window).scrollBy(0, top(held) - at);
+  restMoved();
 }
+
+// A click that closes a form or removes a row brings other buttons to the pointer.
+addEventListener("click", () => setTimeout(noteButtons()), { capture: true });

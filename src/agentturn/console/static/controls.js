@@ -82,9 +82,13 @@ function number(type, value) {
     input.dispatchEvent(new Event("input", { bubbles: true }));
     input.focus();
   }
+  function option(digits) {
+    const [whole, fraction] = digits.split(".");
+    const label = fraction ? `${whole} point ${fraction.replace(/(?<=.)0+$/, "")}` : spaced(whole);
+    return button(label, () => choose(digits), ".link");
+  }
   input.addEventListener("input", () => {
     const [one, other] = readings();
-    const option = (digits) => button(spaced(digits), () => choose(digits), ".link");
     const question = other && ["Do you mean ", option(one), " or ", option(other), "?"];
     fill(hint, question || (one && ["Read as ", h("strong", spaced(one))]));
   });

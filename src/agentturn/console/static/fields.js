@@ -8,13 +8,17 @@ import { titled } from "./words.js";
 
 let serial = 0;
 
-/** With `original`, the form edits it, and `read` gives only what was changed. */
-export function fields(schema, { original, draft } = {}) {
+/**
+ * With `original`, the form edits it, and `read` gives only what was changed.
+ * It starts from the values that were `sent` before, and from a `draft` that `save` made.
+ */
+export function fields(schema, { original, sent, draft } = {}) {
   const whole = resolved(schema, schema);
-  const place = { root: schema, label: "Values", value: original, required: true };
-  const draw = (draft) => (whole.properties ? members : field)(whole, { ...place, draft });
-  const top = draw(draft);
-  const untouched = original && (draw().read("", { slots: new Map(), errors: {} }) ?? {});
+  const place = { root: schema, label: "Values", required: true };
+  const draw = (value, draft) =>
+    (whole.properties ? members : field)(whole, { ...place, value, draft });
+  const top = draw(sent ? { ...original, ...sent } : original, draft);
+  const untouched = original && (draw(original).read("", { slots: new Map(), errors: {} }) ?? {});
   let slots = new Map();
 
   /** The values, and the errors of those that cannot be sent at all. */

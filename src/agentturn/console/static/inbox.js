@@ -12,7 +12,7 @@ export function inbox(view) {
   const isOpen = !query.status;
   const list = h("div.stack");
   const summary = h("span");
-  const clear = button("Clear decided", sweep, ".sweep");
+  const clear = button("Clear decided", () => (list.closest("main").focus({ preventScroll: true }), sweep()), ".sweep");
   let shown = new Map();
   clear.hidden = true;
   document.addEventListener("visibilitychange", () => document.hidden && sweep(), {
