@@ -1,8 +1,6 @@
 """A request's card in Chromium: nobody decides what they have not read, or is told a falsehood."""
 
 import asyncio
-import json
-import os
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -11,9 +9,9 @@ from temporalio.client import Client
 
 from tests.console.conftest import _office
 from tests.console.desk import calls, refund_of, refunds
-from tests.console.test_pages import browser, card_of, home, host, page, press  # noqa: F401
+from tests.console.test_pages import card_of, press
 from tests.console.treasury import attempts, banks, treasury
-from tests.support.site import Site, until
+from tests.support.site import Site
 
 
 @pytest.fixture(scope="module")
@@ -22,10 +20,6 @@ async def office(server, temporal, tmp_path_factory):
         await site.host(treasury)
         async with _office(site) as made:
             yield made
-
-
-async def shot(page, name):
-    await page.screenshot(path=f"/tmp/wt/cards/.venv/{name}.png", full_page=True)
 
 
 def claim(message):
@@ -40,7 +34,9 @@ async def opened(page, office, text, **fields):
 
 
 async def decide(client, request, action="approve"):
-    return await client.post(f"/api/requests/{request['request_id']}/decide", json={"action": action})
+    return await client.post(
+        f"/api/requests/{request['request_id']}/decide", json={"action": action}
+    )
 
 
 async def middle_of(button):
@@ -55,7 +51,10 @@ async def test_nothing_slides_under_the_pointer(page, office):
     await expect(aimed).to_contain_text("Asked by maria in acme")
     approve = aimed.get_by_role("button", name="Approve")
     await approve.hover()
-    point, places = await middle_of(approve), [await aimed.bounding_box(), await below.bounding_box()]
+    point, places = (
+        await middle_of(approve),
+        [await aimed.bounding_box(), await below.bounding_box()],
+    )
 
     await decide(office.omar, a)
     await decide(office.omar, b, "reject")
@@ -63,7 +62,6 @@ async def test_nothing_slides_under_the_pointer(page, office):
     await expect(aimed).to_contain_text("Rejected by omar")
     assert [await aimed.bounding_box(), await below.bounding_box()] == places
     await page.mouse.click(*point)
-    await shot(page, "inbox")
 
     await press(below, "Reject")
     await page.keyboard.press("Escape")
@@ -114,7 +112,6 @@ async def test_the_name_in_the_header_is_the_name_in_the_record(page, office):
     name = page.get_by_role("banner").locator("strong")
     await expect(name).to_be_in_viewport(ratio=1)
     await expect(card.locator(".call")).to_contain_text("100")
-    await shot(page, "phone")
 
     async def sign_in_elsewhere_first(route):
         await page.request.post("api/session", data={"token": "omar-token"})
@@ -153,8 +150,6 @@ async def test_a_form_sends_what_was_meant(page, office):
     }.items():
         await expect(field(name)).to_have_accessible_description(error)
     await expect(field("Order")).to_be_focused()
-    await page.emulate_media(color_scheme="dark")
-    await shot(page, "form")
 
     await press(card, "1 250")
     await expect(card).to_contain_text("Read as 1 250")
@@ -180,7 +175,6 @@ async def test_a_form_sends_what_was_meant(page, office):
         "tags": ["urgent"],
     }
     assert await page.evaluate("sessionStorage.length") == 0
-    await shot(page, "decided")
 
 
 async def test_numbers_are_read_as_people_write_them(page):
@@ -239,7 +233,6 @@ async def test_a_result_that_comes_after_the_decision_is_shown(page, office, fir
         banks[first].set()
     await expect(card).to_contain_text("its result later: Transfer number 1 was sent.")
     assert attempts[first] == (2 if first == "Run it again" else 1)
-    await shot(page, "late")
 
 
 async def test_a_quorum_an_escalation_and_ones_own_request(page, office):
@@ -248,7 +241,6 @@ async def test_a_quorum_an_escalation_and_ones_own_request(page, office):
     await press(card, "Approve")
     await expect(card).to_contain_text("1 of 2 approvals: you")
     await expect(card.get_by_role("button")).to_have_text(["Reject"])
-    await shot(page, "quorum")
     await decide(office.omar, request)
     await expect(card).to_contain_text("Approved by maria and omar")
 
@@ -266,7 +258,6 @@ async def test_an_approval_is_remembered_and_forgotten(page, office):
     rent, where = calls(("pay", {"terms": "rent"})), {"conversation_id": "flat", "scope": "acme"}
     request, card = await opened(page, office, rent, **where)
     await card.get_by_label("Also approve later pay calls").check()
-    await shot(page, "remember")
     await press(card, "Approve")
     await office.ended(request["turn_id"])
     again = await office.start(rent, "treasury", **where)
@@ -286,7 +277,6 @@ async def test_undo_deferred_and_client_cards(page, office):
     await expect(card.get_by_role("button")).to_have_text(
         ["Try again", "I undid it by hand", "Skip it"]
     )
-    await shot(page, "undo")
     await press(card, "I undid it by hand")
     await press(card, "Record it")
     await expect(card).to_contain_text("Undone by hand by maria")
@@ -315,22 +305,25 @@ async def test_with_no_worker_each_is_told_the_truth(page, site, open_office):
             await form.get_by_label(name).fill(typed)
         await press(form, "Submit")
         await expect(form).to_contain_text("Sending…")
-        answers = await asyncio.gather(decide(office.lee, raced), decide(office.omar, raced, "reject"))
+        answers = await asyncio.gather(
+            decide(office.lee, raced), decide(office.omar, raced, "reject")
+        )
         assert sorted(answer.status_code for answer in answers) == [202, 409]
         winner = "lee" if answers[0].status_code == 202 else "omar"
         await expect(other).to_contain_text(f"{winner} chose to")
         await expect(form).to_contain_text("maria chose to submit this")
         await expect(page.get_by_role("article").get_by_role("button")).to_have_count(0)
         await expect(page.locator(".outage")).to_contain_text("Workers are down")
-        await shot(page, "queued")
 
         await site.host(treasury)
         await expect(other).to_contain_text(f"ed by {winner}")
-        total = form.get_by_label("Total")
-        await expect(total).to_have_accessible_description("Enter 5000 or less.")
-        await expect(form.get_by_label("Price")).to_have_value("19.90")
         await expect(page.locator(".outage")).to_be_empty()
-        await shot(page, "refused")
+        for _ in ("from the draft", "from what was sent"):
+            total = form.get_by_label("Total")
+            await expect(total).to_have_accessible_description("Enter 5000 or less.")
+            await expect(form.get_by_label("Price")).to_have_value("19.90")
+            await page.evaluate("sessionStorage.clear()")
+            await page.reload()
 
 
 @asynccontextmanager
@@ -373,7 +366,6 @@ async def test_a_frozen_temporal_is_shown_and_nothing_is_recorded(page, site, op
             await expect(page.locator(".outage")).to_contain_text("Temporal is down")
             await press(card, "Approve")
             await expect(card).to_contain_text("Not recorded, try again.")
-            await shot(page, "frozen")
 
             flowing.set()
             await expect(page.locator(".outage")).to_be_empty()

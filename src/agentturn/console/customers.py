@@ -16,7 +16,7 @@ from agentturn.console.problems import status_of
 from agentturn.contract import events, messages, records
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.contract.requests import DecisionOutcome, Request, deciding_roles
+from agentturn.contract.requests import Decision, DecisionOutcome, Request, deciding_roles
 from agentturn.contract.turn import TurnResult
 
 _EVENT = "type cursor at turn_id root_id"
@@ -41,7 +41,10 @@ FIELDS: dict[type[BaseModel], str] = {
     ListedAgent: "name description hosted",
     records.ConversationRecord: "conversation_id scope agent preview active_turn_id updated_at",
     records.MessageRecord: "id turn_id scope at message",
-    records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at",
+    records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at "
+    "queued refused",
+    records.RefusedDecision: "decision outcome",
+    Decision: "action by arguments values",
     records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
     "started_at ended_at result",
     Request: _REQUEST,
@@ -138,13 +141,19 @@ def _kind(value: BaseModel) -> type[BaseModel]:
 
 
 def _reworded(user: User, value: BaseModel) -> BaseModel:
-    """A child's request appears as its root turn's."""
+    """A child's request appears as its root turn's, and with nobody else's decision."""
     match value:
         case events.RequestOpened():
             request = value.request.model_copy(update={"turn_id": value.root_id})
             return value.model_copy(update={"turn_id": value.root_id, "request": request})
-        case events.RequestEscalated() | events.RequestClosed() | records.RequestRecord():
+        case events.RequestEscalated() | events.RequestClosed():
             return value.model_copy(update={"turn_id": value.root_id})
+        case records.RequestRecord(queued=queued, refused=refused):
+            own = {
+                "queued": queued if queued and queued.by == user.name else None,
+                "refused": refused if refused and refused.decision.by == user.name else None,
+            }
+            return value.model_copy(update={"turn_id": value.root_id, **own})
         case DecisionOutcome() if value.code not in EXPLAINED:
             reason = value.code and reason_for(user, value.code, "")
             return value.model_copy(update={"reason": reason, "errors": {}})
