@@ -11,7 +11,16 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from agentturn.console.access import User
-from agentturn.console.answers import Element, Faults, Health, ListedAgent, Overview, Session, Started, UnopenedTurn
+from agentturn.console.answers import (
+    Element,
+    Faults,
+    Health,
+    ListedAgent,
+    Overview,
+    Session,
+    Started,
+    UnopenedTurn,
+)
 from agentturn.console.problems import status_of
 from agentturn.contract import events, messages, records
 from agentturn.contract.errors import AgentTurnError
