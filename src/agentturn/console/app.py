@@ -9,7 +9,17 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from agentturn.client.client import TurnClient
-from agentturn.console import audit, erasing, forks, health, inbox, library, messages, session, usage
+from agentturn.console import (
+    audit,
+    erasing,
+    forks,
+    health,
+    inbox,
+    library,
+    messages,
+    session,
+    usage,
+)
 from agentturn.console import turns as turn_routes
 from agentturn.console.access import Access, Authenticate
 from agentturn.console.agui import endpoint as agui
