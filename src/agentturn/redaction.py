@@ -6,6 +6,7 @@ import traceback
 
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):[^\s/]+@")
+_RUNTIME = re.compile(r"(agentturn|asyncio|concurrent)\.")
 _SHORTEST = 8  # replacing a placeholder key such as "x" would garble every message
 _known: set[str] = set()
 
@@ -34,5 +35,10 @@ def describe(error: BaseException) -> str:
 
 
 def traceback_of(error: BaseException) -> str:
-    """Its last 16,000 characters, safe to store."""
-    return redact("".join(traceback.format_exception(error)))[-16_000:]
+    """From the first frame of the user's code, or its last 16,000 characters. Safe to store."""
+    frames = error.__traceback__
+    while (
+        frames and frames.tb_next and _RUNTIME.match(frames.tb_frame.f_globals.get("__name__", ""))
+    ):
+        frames = frames.tb_next
+    return redact("".join(traceback.format_exception(type(error), error, frames)))[-16_000:]

@@ -247,6 +247,25 @@ async def test_a_deferred_call_and_an_undo_show_their_progress(page, office):
     await expect(page.get_by_text("Undone: book.")).to_be_visible()
 
 
+async def test_a_fork_is_started_from_a_step_by_keyboard(page, office):
+    turn_id = await office.start(calls(("export", {"size": 3})), "clerk")
+    await office.ended(turn_id)
+    await page.goto(f"#/turns/{turn_id}")
+    await press(page, "Fork after step 2")
+    await press(page, "Start the fork")
+    await expect(page.get_by_role("alert")).to_contain_text("input")
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_label("Fork after step 2")).to_be_focused()
+    await page.keyboard.press("Enter")
+    await page.keyboard.type("say Again")
+    await page.keyboard.press("Tab")
+    await expect(page.locator("button:focus")).to_be_enabled()
+    await page.keyboard.press("Enter")
+
+    await expect(fact(page, "Forked from")).to_have_text("step 2")
+    await expect(page.locator(".reply > .text")).to_have_text(["Again"])
+
+
 async def test_a_customer_has_only_the_chat_and_learns_no_cause(page, office):
     await page.set_viewport_size({"width": 360, "height": 700})
     await page.request.post("api/session", data={"token": "ana-token"})

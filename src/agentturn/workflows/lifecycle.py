@@ -53,7 +53,8 @@ async def open_turn(turn: RunningTurn) -> None:
             turn.stop(Ending(code=UNKNOWN_AGENT, reason=str(stall)))
         return
     turn.stop(opened.ending)
-    state.turn_ref, state.head, state.start = opened.turn_ref, opened.head, None
+    state.turn_ref, state.head = opened.turn_ref, opened.head
+    state.start = state.start if opened.ending else None  # for the record of its refusal
     state.version, state.model, state.patches = opened.version, opened.model, opened.patches
     state.policy, state.tuning = opened.policy, opened.tuning
     if opened.joins:

@@ -30,7 +30,7 @@ def _record(tx: Transaction, turn_id: str, params: RefuseInput, run: str) -> Non
     )
     message = UserMessage(content=start.input)
     question = Entry(id=ids.opening(params.first_run, "input"), message=message)
-    name = start.conversation_id
+    name = None if "fork" in (params.start or {}) else start.conversation_id  # it may be another's
     turn = turns.create(
         tx,
         turns.Setup(

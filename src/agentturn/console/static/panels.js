@@ -8,9 +8,11 @@ export const linkTo = (turnId, text) => h("a", { href: `#/turns/${enc(turnId)}` 
 const panel = (title, ...content) => h("section.card.panel", h("h2", title), ...content);
 
 export function facts({ temporal_url, usage, tree: [record] }) {
+  const source = record?.forked_from;
   const rows = [
     record && ["Started", when(record.started_at)],
     record?.started_by && ["Started by", record.started_by],
+    source && ["Forked from", linkTo(source.turn_id, source.step ? `step ${source.step}` : "the input")],
     record?.scope && ["Scope", record.scope],
     record?.ended_at && ["Took", between(record.started_at, record.ended_at)],
     ["Cost", costOf(usage)],

@@ -2,6 +2,7 @@
 
 import { enc, get } from "./api.js";
 import { fill, h, visible } from "./dom.js";
+import { forkButton } from "./fork.js";
 import { withMarkdown } from "./markdown.js";
 import { asText, contentOf, disclosure, table } from "./values.js";
 import { badge, between, count, duration, titled } from "./words.js";
@@ -14,13 +15,13 @@ const WAITS = {
 };
 
 /** A user's message: its start at once, and the whole when that has been fetched. */
-export function said(who, preview, id) {
+export function said(who, preview, id, action) {
   const text = h("div.text", preview);
   message(id).then(
     (whole) => fill(text, contentOf(whole, id)),
     () => {},
   );
-  return h("li.input", h("p.who", h("strong", who)), text);
+  return h("li.input", h("p.who", h("strong", who), action), text);
 }
 
 export class Timeline {
@@ -36,6 +37,7 @@ export class Timeline {
   #requests = new Map();
   #undos = new Map();
   #lastText = "";
+  #step = 0;
 
   /** `slotOf(id)` gives the element that holds a request's card. */
   constructor(turnId, slotOf) {
@@ -99,6 +101,10 @@ export class Timeline {
     this.#replies.delete(event.turn_id);
   }
 
+  on_step_started(event) {
+    if (event.turn_id === this.#turnId) this.#step = event.step;
+  }
+
   on_model_started(event) {
     this.#reply(event).model = event.model;
   }
@@ -133,6 +139,7 @@ export class Timeline {
     withMarkdown(text, source);
     if (event.turn_id !== this.#turnId) return;
     this.#lastText = source;
+    if (this.#step && !event.parent_id) about.after(forkButton(this.#turnId, this.#step));
     if (this.failure) this.failure.isLast = false;
   }
 

@@ -2,6 +2,7 @@
 
 import { enc, follow, get, poll, send } from "./api.js";
 import { arrange, button, carefulButton, empty, h, keeper, notice, toast } from "./dom.js";
+import { forkButton } from "./fork.js";
 import { facts, family, linkTo, plan } from "./panels.js";
 import { Requests } from "./requests.js";
 import { badgeOf, phaseOf, undosOf } from "./standing.js";
@@ -49,7 +50,8 @@ export function turn({ signal, id }) {
 
   function draw() {
     const [record] = now.tree;
-    const input = () => h("ol.timeline", said("Input", record.preview, record.input_id));
+    const fork = () => !record.parent_id && record.version && forkButton(id, 0);
+    const input = () => h("ol.timeline", said("Input", record.preview, record.input_id, fork()));
     const earlier = timeline.isPartial && [
       ...now.pending
         .filter(({ request_id }) => !timeline.hasRequest(request_id))

@@ -4,13 +4,13 @@ import { enc } from "./api.js";
 import { unopened } from "./unopened.js";
 import { empty, h } from "./dom.js";
 import { agentFilter, filter, listing } from "./listing.js";
-import { badge, between, count, STATUSES, when } from "./words.js";
+import { badge, between, count, dollars, STATUSES, when } from "./words.js";
 
 function row(turn) {
   const usage = turn.result?.usage;
   const spent =
     usage &&
-    ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens`;
+    ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens${usage.cost ? ` · ${dollars(usage.cost)}` : ""}`;
   const about = h("span.muted", turn.agent || "No agent", " · ", when(turn.started_at), spent);
   const cause = turn.status === "failed" && h("span.muted", turn.result.reason);
   const text = h(
