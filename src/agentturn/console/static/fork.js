@@ -37,7 +37,11 @@ function forkForm(turnId, step, title, close) {
     h("h2", title),
     h("p.muted", "A new turn goes on from here. Later calls may happen again, with new approvals."),
     h("label.field", "A message to add, if any", input),
-    h("div.buttons", careful(h("button.primary", "Start the fork"), start), button("Back", close, ".quiet")),
+    h(
+      "div.buttons",
+      careful(h("button.primary", "Start the fork"), start),
+      button("Back", close, ".quiet"),
+    ),
     alert,
   );
 }

@@ -12,7 +12,10 @@ export function facts({ temporal_url, usage, tree: [record] }) {
   const rows = [
     record && ["Started", when(record.started_at)],
     record?.started_by && ["Started by", record.started_by],
-    source && ["Forked from", linkTo(source.turn_id, source.step ? `step ${source.step}` : "the input")],
+    source && [
+      "Forked from",
+      linkTo(source.turn_id, source.step ? `step ${source.step}` : "the input"),
+    ],
     record?.scope && ["Scope", record.scope],
     record?.ended_at && ["Took", between(record.started_at, record.ended_at)],
     ["Cost", costOf(usage)],
