@@ -1,4 +1,4 @@
-"""The main targets in one run of about seven minutes, as Markdown tables."""
+"""The main targets in one run of about ten minutes, as Markdown tables."""
 
 import argparse
 import asyncio

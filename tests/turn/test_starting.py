@@ -1,6 +1,7 @@
-"""Priorities, and the client for sync code."""
+"""Priorities, and clients in sync code and in threads."""
 
 import asyncio
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -19,6 +20,7 @@ from agentturn import (
     run_agent,
     tool,
 )
+from agentturn.client import stream
 from agentturn.console import User, create_app
 from agentturn.testing import ScriptedModel, call
 
@@ -111,3 +113,26 @@ async def test_threads_start_follow_and_approve_through_one_sync_client(site):
             turns.inbox()
 
     await asyncio.to_thread(serve)
+
+
+async def test_threads_with_loops_of_their_own_share_a_client(site, monkeypatch):
+    monkeypatch.setattr(stream, "_QUIET_SECONDS", 3600)  # so only a write can wake a viewer
+    following = threading.Barrier(4, timeout=60)
+
+    async def answer(request):
+        await release.wait()
+        return request.messages[0].text
+
+    async def visit(text):
+        async for event in (await turns.start("desk", text)).events():
+            if event.type == "model_started":
+                await asyncio.to_thread(following.wait)
+        return event.result.output
+
+    release = asyncio.Event()
+    turns = await site.host(Agent(name="desk", model=ScriptedModel.answering(answer)))
+    visits = asyncio.gather(*(asyncio.to_thread(asyncio.run, visit(text)) for text in "abc"))
+    await asyncio.to_thread(following.wait)
+    release.set()
+
+    assert await visits == ["a", "b", "c"]
