@@ -50,7 +50,7 @@ def pay(ctx: ToolContext) -> str:
 
 @tool
 def order() -> Deferred:
-    return Deferred(expires_in=600)
+    return Deferred(expires_in=timedelta(minutes=10))
 
 
 def marks(names):
