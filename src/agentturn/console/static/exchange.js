@@ -56,7 +56,10 @@ export class Exchange {
   async #loadNew() {
     this.#isStale = false;
     const last = idOf(this.#items.at(-1));
-    const { items, next } = await this.#page({ after_item: last });
+    const { items, next } = await this.#page({ after_item: last }).catch((error) => {
+      this.#isStale = true;
+      throw error;
+    });
     if (next || !last) [this.#items, this.#earlier] = [items, next];
     else this.#items.push(...items);
   }
