@@ -68,9 +68,12 @@ async def _opened(records: Records, turn_id: str, ended: Ended) -> StoredTurn | 
         try:
             if turn := await records.read(turns.find, turn_id):
                 return turn
-        except AgentTurnError as error:  # the first worker may be creating the journal just now
+        except AgentTurnError as error:  # a worker may be about to create or migrate the journal
             if error.code != "no_journal" or loop.time() > give_up:
                 raise
+            if result and result.usage.model_calls:  # a worker of an earlier release ran it
+                await asyncio.sleep(pause)
+                continue
         if result and result.usage.model_calls:
             raise AgentTurnError(
                 f"The journal at {(await records.journal()).where} has no turn {turn_id}. It was "
