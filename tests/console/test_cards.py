@@ -7,6 +7,10 @@ import pytest
 from playwright.async_api import expect
 from temporalio.client import Client
 
+from agentturn.console import User
+from agentturn.console.customers import shown
+from agentturn.contract.records import RefusedDecision
+from agentturn.contract.requests import Decision, refused
 from tests.console.conftest import _office
 from tests.console.desk import calls, refund_of, refunds
 from tests.console.test_pages import card_of, press
@@ -252,6 +256,30 @@ async def test_a_quorum_an_escalation_and_ones_own_request(page, office):
     _, card = await opened(page, office, calls(("pay", {"terms": "own"})))
     await expect(card).to_contain_text("someone else must decide")
     await expect(card.get_by_role("button")).to_have_count(0)
+
+
+async def test_whoever_comes_second_is_told_so_on_the_card(page, office):
+    request, card = await opened(page, office, refund_of("F"))
+
+    async def let_omar_go_first(route):
+        await decide(office.omar, request, "reject")
+        await route.continue_()
+
+    await page.route("**/decide", let_omar_go_first)
+    await press(card, "Approve")
+    await expect(card.locator(".outcome")).to_contain_text("Rejected by omar")
+    await expect(card).to_contain_text("Yours did not count.")
+
+
+async def test_a_customer_sees_only_their_own_waiting_decision(office):
+    request = await office.parked(claim("Whose?"), "treasury")
+    sent = Decision(action="submit", request_id="r", by="ana", values={"order": "7"})
+    refusal = RefusedDecision(decision=sent, outcome=refused("invalid_values", "Too short."))
+    record = await office.turns.request(request["request_id"])
+    record = record.model_copy(update={"queued": sent, "refused": refusal})
+    ana, bo = (shown(User(name, scope="acme", staff=False), record) for name in ("ana", "bo"))
+    assert ana["queued"]["values"] == ana["refused"]["decision"]["values"] == {"order": "7"}
+    assert (bo["queued"], bo["refused"]) == (None, None)
 
 
 async def test_an_approval_is_remembered_and_forgotten(page, office):

@@ -136,6 +136,9 @@ def _take_place(tx: Transaction, turn_id: str, decision: Decision) -> DecisionOu
     turn = turns.get(tx, turn_id)
     turn.lock(tx)
     foregone = _foregone(tx, decision)
+    if foregone and foregone.code == "already_queued":  # Temporal still holds this one's update
+        reason = f"{foregone.reason} This one can count only if that is refused."
+        return foregone.model_copy(update={"reason": reason})
     if foregone and foregone.outcome != "queued":
         return foregone
     requests.note_queued(tx, turn, decision)

@@ -2,7 +2,7 @@
 
 import { newKey, Problem, session } from "./api.js";
 import { steadily } from "./careful.js";
-import { barrier, check, decide, explain, hasApproved, tell } from "./deciding.js";
+import { barrier, check, decide, explain, hasApproved, lose } from "./deciding.js";
 import { button, carefulButton, fill, h, notice } from "./dom.js";
 import { draft } from "./drafts.js";
 import { fields } from "./fields.js";
@@ -38,7 +38,7 @@ export function actions(request, onDecided) {
     } catch (problem) {
       controls.inert = false;
       steadily(() => refuse(problem, form));
-      if (problem.status === 409) tell(request, explain(problem).replace(/\.$/, ""));
+      if (problem.status === 409) lose(request, problem);
       if (element.closest(".request") === document.activeElement)
         (element.querySelector("[aria-invalid=true]") ?? focused).focus();
     }

@@ -1,8 +1,9 @@
 // A request, as the inbox, a turn and a chat all show it.
 
 import { actions, draftOf } from "./actions.js";
-import { enc, get } from "./api.js";
+import { enc, get, session } from "./api.js";
 import { steadily } from "./careful.js";
+import { lossOf } from "./deciding.js";
 import { fill, h, notice } from "./dom.js";
 import { asksForValues, doneOf, titleOf, wordsFor } from "./kinds.js";
 import { memory, terms } from "./terms.js";
@@ -16,17 +17,15 @@ const TONES = { approved: "good", submitted: "good", rejected: "bad" };
 const LATE_MS = 24 * 60 * 60 * 1000; // for how long a card looks out for a late result
 
 /** What a card is drawn from. It is drawn again when this changes. */
-export const stateOf = ({ status, queued, refused, remaining, escalated }) => [
-  status,
-  queued,
-  refused,
-  remaining,
-  escalated,
-];
+export function stateOf(request) {
+  const { status, queued, refused, remaining, escalated } = request;
+  return [status, queued, refused, remaining, escalated, lossOf(request)];
+}
 
 export function card(request, { onDecided, withContext }) {
   const isOpen = request.status === "open";
   const { decision } = request;
+  const isBeaten = isOpen ? request.queued : decision?.by !== session.name;
   if (!isOpen) draftOf(request).drop();
   const element = h(
     "article.card.request",
@@ -41,6 +40,7 @@ export function card(request, { onDecided, withContext }) {
     terms(request),
     isOpen ? actions(request, onDecided) : outcome(request),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
+    isBeaten && lossOf(request) && notice("warn", lossOf(request)),
     !isOpen && memory(request),
     request.kind === "unknown_outcome" && lateResult(request),
   );

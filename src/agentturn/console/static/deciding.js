@@ -7,6 +7,17 @@ import { doneOf, titleOf } from "./kinds.js";
 
 const PATIENCE_MS = 12_000; // the server waits 5 s for a worker, and 5 s more for Temporal
 
+const lost = new Map();
+const keyOf = (request) => `${session.name} ${request.request_id}`;
+
+/** What this user was told when another decision came before theirs. Later cards repeat it. */
+export const lossOf = (request) => lost.get(keyOf(request));
+
+export function lose(request, problem) {
+  lost.set(keyOf(request), explain(problem));
+  tell(request, "Yours did not count");
+}
+
 export const hasApproved = ({ approved_by = [], approved_earlier = [] }) =>
   [...approved_by, ...approved_earlier].includes(session.name);
 
@@ -34,7 +45,7 @@ export async function decide(request, choice, key) {
   return outcome === "queued";
 }
 
-export function tell(request, what) {
+function tell(request, what) {
   const title = titleOf(request);
   toast(`${what}: ${title.length > 120 ? `${title.slice(0, 120)}…` : title}`);
 }

@@ -1,6 +1,6 @@
 // One request on a page of its own, which a notice links to.
 
-import { enc, get, poll } from "./api.js";
+import { enc, get, poll, session } from "./api.js";
 import { card, stateOf } from "./card.js";
 import { arrange, empty, h, keeper } from "./dom.js";
 
@@ -20,6 +20,6 @@ export function request({ signal, id }) {
       arrange(slot, [keep("missing", 0, missing)]);
     }
   });
-  const back = h("a.button", { href: "#/inbox" }, "All requests");
+  const back = session.staff && h("a.button", { href: "#/inbox" }, "All requests");
   return h("div.page", h("header.title", h("h1", "Request"), back), slot, banner);
 }
