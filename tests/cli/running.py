@@ -18,7 +18,7 @@ STYLE = re.compile(r"\x1b\[[0-9;]*m")
 # It reads the environment and builds an HTTP client at import, as users' modules do.
 # Its model makes the call that the message spells in JSON, and then repeats the result.
 DESK = """
-import json, os, time
+import asyncio, json, os, sys, time
 from pathlib import Path
 from typing import Literal
 
@@ -61,6 +61,14 @@ def fail(text: str) -> str:
     raise ValueError(text)
 
 
+@tool
+async def leave() -> None:
+    async def helper():
+        sys.exit(3)
+
+    await asyncio.create_task(helper())
+
+
 def answer(request):
     last = request.messages[-1]
     if last.role == "user" and last.text.startswith("{"):
@@ -72,7 +80,7 @@ def answer(request):
 desk = also_desk = Agent(
     name="desk",
     model=ScriptedModel.answering(answer),
-    tools=[refund, sign, work, fail],
+    tools=[refund, sign, work, fail, leave],
     forms=[Form("address", Address)],
     ask_user=True,
 )

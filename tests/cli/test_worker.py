@@ -42,6 +42,14 @@ async def becomes(url, wanted):
     await until(look)
 
 
+async def test_an_exit_in_a_task_that_a_tool_made_is_the_tools_error(site, shell):
+    worker = await shell.start("worker", "desk.py")
+    handle = await site.turns.start("desk", json.dumps({"leave": {}}))
+    await worker.expect("tool failed")
+    assert "exit(3)" in (await handle.result()).output
+    assert (len(await events_of(handle, "tool_started")), worker.process.returncode) == (1, None)
+
+
 async def test_sigterm_lets_a_running_tool_finish_and_fails_the_health_check(site, shell):
     worker = await shell.start("worker", "desk.py", "--log-format", "JSON", "--health-port", "0")
     ready = json.loads((await worker.expect(".*worker ready.*\n"))[0])

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.conversations.test_turns import queued, seen
-from tests.support.site import pending
+from tests.support.site import pending, until
 
 
 async def test_messages_sent_while_no_worker_runs_keep_their_order(site, desk):
@@ -24,6 +24,11 @@ async def test_messages_sent_while_no_worker_runs_keep_their_order(site, desk):
         handles.append(
             await site.turns.start("desk", str(n + 1), conversation_id="c", on_busy="queue")
         )
+
+    async def all_are_listed():
+        return (await site.temporal.count_workflows(f"TaskQueue='{site.queue}'")).count == 12
+
+    await until(all_are_listed)
     await site.host(agent := desk())
     assert {(await handle.result()).status for handle in handles} == {"completed"}
     assert seen(agent)[::2] == list("012345678")

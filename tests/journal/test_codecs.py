@@ -13,13 +13,13 @@ from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client
 from temporalio.converter import DataConverter, PayloadCodec
 
-from agentturn import Agent
+from agentturn import Agent, Deferred, Middleware, Retry, tool
 from agentturn.contract.events import TextDelta
-from agentturn.journal import events
+from agentturn.journal import coding, events
 from agentturn.journal.journal import Journal
-from agentturn.testing import ScriptedModel
+from agentturn.testing import ScriptedModel, call
 from tests.journal.test_store import new_turn
-from tests.support.site import Site, events_of, messages_of, pending, until
+from tests.support.site import Site, events_of, messages_of, pending, snapshot_where, until
 
 on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
@@ -157,3 +157,39 @@ async def test_no_transaction_is_open_while_the_codec_runs(url):
     assert await other.write(one_by_one) == list("fedcba")
     assert codec.held == [False] * (1 + 6 + 6 + 6)
     await asyncio.gather(*(journal.close() for journal in journals))
+
+
+async def test_undos_notices_messages_and_forks_need_no_codec_in_a_transaction(site, monkeypatch):
+    """Only work whose content differs each time that it runs would."""
+    encode, in_transaction, told = coding.Coding.encode, [], asyncio.Event()
+
+    def watched(self, data):
+        if data not in self._encoded and self._encodings >= coding._RERUNS:
+            in_transaction.append(data)
+        return encode(self, data)
+
+    monkeypatch.setattr(coding.Coding, "encode", watched)
+
+    @tool(undo=lambda ctx, call, result: 1 / 0, retry=Retry(retries=1, initial_seconds=0.01))
+    def book() -> Deferred:
+        return Deferred()
+
+    class Tell(Middleware):
+        async def after_turn(self, ctx, result):
+            told.set()
+
+    model = ScriptedModel(call("book"), call("ask_user", question="More?"), "Done.")
+    agent = Agent(name="a", model=model, tools=[book], ask_user=True, middleware=[Tell()])
+    async with with_codec(site, Keyring(1, [1])) as coded:
+        turns = await coded.host(agent)
+        handle = await turns.start(agent, "Go")
+        [job] = await pending(handle)
+        await handle.send("Hurry.", by="sam")
+        await turns.complete(job.request_id, result="Booked.")
+        await snapshot_where(handle, lambda s: [r.kind for r in s.pending] == ["question"])
+        await handle.cancel()
+        now = await snapshot_where(handle, lambda s: [r.kind for r in s.pending] == ["undo_failed"])
+        await handle.reject(now.pending[0], by="maria")
+        await told.wait()
+        await (await turns.fork(handle.id, step=1)).wait()
+    assert in_transaction == []

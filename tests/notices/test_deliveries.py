@@ -1,6 +1,8 @@
 import asyncio
 import signal
+import sqlite3
 import uuid
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -182,6 +184,10 @@ async def test_giving_up_is_logged_and_counted_and_no_secret_is_kept(site, monke
     assert [
         (p.value, p.attributes["agentturn.delivery.method"]) for p in metric.data.data_points
     ] == [(1, "after_turn")]
+    with closing(sqlite3.connect(site.directory / "journal.db")) as journal:
+        query = "SELECT count(*) FROM agentturn_entries WHERE id LIKE ?"
+        [(noted,)] = journal.execute(query, [f"{receiver.tried[0]}.%"])
+    assert noted in (1, 2)  # only the first attempt's start and end
     assert "gave up on a delivery" in caplog.text and "answered 500" in caplog.text
     history = b"".join(e.SerializeToString() for e in (await workflow.fetch_history()).events)
     files = b"".join(file.read_bytes() for file in site.directory.glob("journal.db*"))

@@ -9,7 +9,7 @@ from pathlib import Path
 from temporalio import activity
 from temporalio.worker import ActivityInboundInterceptor, Interceptor
 
-from agentturn import Agent, ToolContext, tool
+from agentturn import Agent, Middleware, StopTurn, ToolContext, tool
 from agentturn.testing import ScriptedModel, call
 
 FAULT = os.environ.get("FAULT")
@@ -53,13 +53,31 @@ pay = tool(name="pay", approval=True, timeout=timedelta(minutes=1))(_pay)
 pay_safely = tool(name="pay_safely", approval=True, idempotent=True)(_pay)
 
 
-@tool
-def deadly() -> None:
+def _kill_worker(*_) -> None:
     note("deadly")
     while "bystander" not in effects(os.environ["SITE"]):
         time.sleep(0.02)
     time.sleep(0.5)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@tool
+def deadly() -> None:
+    _kill_worker()
+
+
+@tool(undo=_kill_worker)
+def deadly_undo() -> None:
+    pass
+
+
+@tool
+def stop() -> None:
+    raise StopTurn("Stopped.")
+
+
+class DeadlyNotice(Middleware):
+    after_turn = _kill_worker
 
 
 @tool
@@ -121,11 +139,14 @@ AGENTS = [
             pay,
             pay_safely,
             deadly,
+            deadly_undo,
+            stop,
             bystander,
             blocking,
             neighbour,
             approved_neighbour,
         ],
-    )
+    ),
+    Agent(name="told", model=ScriptedModel("Done."), middleware=[DeadlyNotice()]),
 ]
 INTERCEPTORS = [FreezeBeforeTool()] if FAULT == "freeze_before" else []

@@ -3,13 +3,14 @@
 import asyncio
 import sys
 import threading
+from contextlib import suppress
 from datetime import timedelta
 from subprocess import PIPE
 from typing import Annotated
 
 import pytest
 
-from agentturn import Agent, Depends, Middleware, tool
+from agentturn import Agent, AgentTurnError, Depends, Middleware, tool
 from agentturn.agents.invoke import hung_threads, invoke
 from agentturn.testing import ScriptedModel, call
 from tests.support.processes import start_process
@@ -28,7 +29,38 @@ def agent_with(*tools, name="a", **fields):
     return Agent(name=name, model=ScriptedModel.answering(calls_its_input), tools=tools, **fields)
 
 
-async def test_a_tool_that_kills_three_workers_is_an_error_and_its_neighbour_is_not(site):
+async def deadly_tool(site):
+    return (await site.turns.run("till", "deadly")).output
+
+
+async def deadly_undo(site):
+    async def inbox():  # a snapshot would need a worker that lives
+        with suppress(AgentTurnError):  # no worker has made the journal yet
+            return (await site.turns.inbox()).items
+
+    await site.turns.start("till", "deadly_undo stop")
+    [request] = await until(inbox)
+    return request.message
+
+
+async def deadly_notice(site):
+    async def failure():
+        query = f"TaskQueue='{site.queue}' AND ExecutionStatus='Failed'"
+        async for failed in site.temporal.list_workflows(query):
+            return (await site.temporal.get_workflow_handle(failed.id).fetch_history()).to_json()
+        return None
+
+    assert (await site.turns.run("told", "Hi")).output == "Done."
+    return await until(failure)
+
+
+@pytest.mark.parametrize(
+    ("meet", "culprit"),
+    [(deadly_tool, "deadly"), (deadly_undo, "its undo"), (deadly_notice, "DeadlyNotice")],
+)
+async def test_code_that_kills_three_workers_is_given_up_and_its_neighbour_is_not(
+    site, meet, culprit
+):
     deaths = []
 
     async def supervise():
@@ -37,14 +69,13 @@ async def test_a_tool_that_kills_three_workers_is_an_error_and_its_neighbour_is_
 
     supervisor = asyncio.create_task(supervise())
     try:
-        deadly, bystander = [await site.turns.start("till", t) for t in ("deadly", "bystander")]
-        await until(lambda: len(deaths) >= 3)
-        told = (await asyncio.wait_for(deadly.result(), 40)).output
+        bystander = await site.turns.start("till", "bystander")
+        told = await asyncio.wait_for(meet(site), 100)
         assert (await bystander.result()).output == "unharmed"
     finally:
         supervisor.cancel()
 
-    assert "died 3 times while running deadly" in told
+    assert f"died 3 times while running {culprit}" in told
     assert len(deaths) == effects(site.directory).count("deadly") == 3
 
 

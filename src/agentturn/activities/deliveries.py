@@ -12,6 +12,7 @@ from temporalio import activity
 
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.activities.runtime.wrapper import Work
+from agentturn.activities.tools.deaths import Runs
 from agentturn.agents.context import DeliveryContext
 from agentturn.agents.invoke import invoke
 from agentturn.agents.middleware import Middleware, overrides
@@ -65,9 +66,29 @@ async def deliver(runtime: Runtime, params: DeliveryInput) -> Internal:
     else:
         call = partial(invoke, layer.on_request, ctx, notice.request, notice.change)
     with _place(runtime, params.layer):
-        async with asyncio.timeout(_ATTEMPT_SECONDS):
+        runs = Runs(runtime, hosted.turn, ids.delivery_runs(params.delivery_id, params.layer))
+        # A receiver that is down for a day must not fill the journal with records of attempts.
+        watched = (
+            runtime.isolation.among_others(is_suspect=False)
+            if await _last_attempt_raised()
+            else runs.counted(f"{type(layer).__name__}.{notice.method}")
+        )
+        async with watched, asyncio.timeout(_ATTEMPT_SECONDS):
             await call()
     return Internal()
+
+
+async def _last_attempt_raised() -> bool:
+    """Not so if its worker died, or had no room for it."""
+    info = activity.info()
+    if info.attempt == 1:
+        return False
+    described = await activity.client().get_workflow_handle(info.workflow_id or "").describe()
+    return any(
+        pending.last_failure.application_failure_info.type not in ("", "worker_busy")
+        for pending in described.raw_description.pending_activities
+        if pending.activity_id == info.activity_id
+    )
 
 
 async def give_up(runtime: Runtime, params: DeliveryInput) -> Internal:

@@ -50,7 +50,8 @@ def outcome_of(link: Entry) -> StepOutcome:
 def has_started(tx: Transaction, result_id: str, call: CallState) -> bool:
     """Whether a call's tool was run. The id of a run includes how many requests came before it."""
     most = 10 if call.guarded else 0
-    return any(entries.find(tx, ids.tool_run(result_id, 0, n, 0)) for n in range(most + 1))
+    series = (ids.tool_runs(result_id, 0, answers) for answers in range(most + 1))
+    return any(entries.find(tx, ids.numbered_run(runs, 0)) for runs in series)
 
 
 def child_of(tx: Transaction, result_id: str, call: CallState) -> TurnRecord | None:

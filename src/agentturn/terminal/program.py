@@ -88,7 +88,19 @@ def run_main(main: Awaitable[Ending], *, stop_seconds: float = 30) -> NoReturn:
             _exit_within(_LINGER_SECONDS, code)
         return code
 
-    sys.exit(int(asyncio.run(run())))
+    with asyncio.Runner() as runner:
+        sys.exit(int(_run_to_its_end(runner.get_loop().create_task(run()))))
+
+
+def _run_to_its_end(task: asyncio.Task[int]) -> int:
+    """asyncio stops its loop when any task raises one of these, even a task that a tool made.
+
+    Whoever awaits that task gets the exception too, so the loop only has to go on.
+    """
+    while not task.done():
+        with suppress(SystemExit, KeyboardInterrupt):
+            task.get_loop().run_until_complete(task)
+    return task.result()
 
 
 async def until_stopped() -> None:

@@ -31,7 +31,7 @@ class Delivery:
             tries = (_keep_trying(DELIVER, one, layers.heartbeat_seconds) for one in each)
             if None not in await asyncio.gather(*tries):
                 return
-        raise ApplicationError("It was not delivered within a day.", type="gave_up")
+        raise ApplicationError("It was not delivered. Its activity says why.", type="gave_up")
 
 
 async def _keep_trying(name: str, params: DeliveryInput, heartbeat: float) -> JsonObject | None:

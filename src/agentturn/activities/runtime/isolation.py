@@ -1,4 +1,4 @@
-"""Keeps a tool call that may have killed two workers apart from this worker's other calls."""
+"""Keeps a call, undo or delivery that may have killed two workers apart from the others."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -9,6 +9,15 @@ from agentturn.contract.errors import AgentTurnError
 
 _ALONE_SECONDS = 5
 _QUEUE_SECONDS = 20
+
+
+class Deadly(AgentTurnError):
+    def __init__(self, what: str, deaths: int) -> None:
+        super().__init__(
+            f"The worker's process died {deaths} times while running {what}, so it was given up. "
+            "It may crash its process, or use too much memory.",
+            code="killed_worker",
+        )
 
 
 @dataclass

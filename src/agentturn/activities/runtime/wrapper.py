@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from agentturn.activities.runtime import heartbeats
+from agentturn.activities.runtime.isolation import Deadly
 from agentturn.activities.runtime.runtime import Runtime
 from agentturn.agents.invoke import only_exceptions
 from agentturn.contract.base import preview
@@ -58,10 +59,12 @@ def _safe(error: Exception, name: str, owner: str) -> ApplicationError:
     """No cause or traceback goes into history, since either could hold a secret."""
     known = isinstance(error, AgentTurnError)
     message = preview(redact(str(error)) if known else describe(error), 2000)
-    log.warning(f"the {owner} will try again", activity=name, error=message)
+    is_deadly = isinstance(error, Deadly)
+    plan = "gives up" if is_deadly else "will try again"
+    log.warning(f"the {owner} {plan}", activity=name, error=message)
     return ApplicationError(
         message,
         type=getattr(error, "code", None) if known else "internal_error",
-        non_retryable=owner == "turn" and isinstance(error, JournalSilent),
+        non_retryable=is_deadly or (owner == "turn" and isinstance(error, JournalSilent)),
         category=_BENIGN,  # logged above, so Temporal need not
     )

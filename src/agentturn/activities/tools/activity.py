@@ -1,7 +1,7 @@
 """The tool activity: run a call, an approved one at most once, and record what came of it."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -12,14 +12,14 @@ from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.heartbeats import TOOL_TASK
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.signals import signal_under_way
-from agentturn.activities.tools import claim, deaths
+from agentturn.activities.tools import claim
+from agentturn.activities.tools.deaths import Runs
 from agentturn.activities.tools.record import record
 from agentturn.activities.tools.run import ToolRun
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import LATE_RESULT_SIGNAL
 from agentturn.contract.internal.payloads import CallInput, CallOutcome
-from agentturn.journal.journal import JournalDown
 from agentturn.journal.outages import outlast
 
 _SHUTDOWN_GRACE_SECONDS = 20  # for a call that nobody could safely run again
@@ -28,8 +28,9 @@ _SHUTDOWN_GRACE_SECONDS = 20  # for a call that nobody could safely run again
 async def run_tool(runtime: Runtime, params: CallInput) -> CallOutcome:
     structlog.contextvars.bind_contextvars(call_id=params.call_id)
     hosted = await runtime.hosted(params.turn_ref)
-    attempt = _Attempt(hosted, params)
-    async with runtime.tools.place(), await attempt.company():
+    attempt, info = _Attempt(hosted, params), activity.info()
+    may_have_run = info.attempt > 1 or info.is_local or bool(params.stalled)
+    async with runtime.tools.place(), await attempt.runs.company(may_have_run=may_have_run):
         return await attempt.run()
 
 
@@ -38,23 +39,8 @@ class _Attempt:
         self._hosted, self._turn, self._params = hosted, hosted.turn, params
         self._journal = hosted.runtime.journal
         self._run = current_run()
-        self._is_apart = False
-        self._noted_run: str | None = None
-
-    async def company(self) -> AbstractAsyncContextManager[None]:
-        """Which other calls it may run beside, given the deaths of workers that it has seen."""
-        info, isolation, died = activity.info(), self._hosted.runtime.isolation, 0
-        if info.attempt > 1 or info.is_local or self._params.stalled or isolation.apart:
-            died = (await self._journal.read(deaths.read, self._params)).count
-        if died < deaths.APART_AFTER:
-            return isolation.among_others(is_suspect=died > 0)
-        self._is_apart = True
-        return isolation.alone(lambda: self._note("shared"))
-
-    async def _note(self, what: ids.Part) -> None:
-        if self._noted_run:
-            with suppress(JournalDown):
-                await self._journal.write(deaths.note, self._turn, self._noted_run, what)
+        series = ids.tool_runs(params.result_id, params.retries, len(params.answers))
+        self.runs = Runs(hosted.runtime, hosted.turn, series)
 
     async def run(self) -> CallOutcome:
         # Detached, so that a cancel cannot come between taking the claim and running the call.
@@ -76,10 +62,10 @@ class _Attempt:
                 if not tool.at_most_once:
                     tool.cancelled.set()
                     work.cancel()
-                await self._note("left")
+                await self.runs.note("left")
                 raise AgentTurnError("The worker let go of the call.", code="interrupted") from None
             except Exception:
-                await self._note("left")
+                await self.runs.note("left")
                 raise
 
     async def _watch(self, work: asyncio.Task[CallOutcome], tool: ToolRun) -> CallOutcome:
@@ -98,7 +84,7 @@ class _Attempt:
             raise AgentTurnError(reason, code="turn_ended")
         cached = self._hosted.runtime.transcripts.get(params.reply)
         begun = await write(
-            claim.begin, turn, run, params, cached[-1] if cached else None, self._is_apart
+            claim.begin, turn, run, params, cached[-1] if cached else None, self.runs
         )
         if isinstance(begun, CallOutcome):
             return begun
@@ -108,7 +94,7 @@ class _Attempt:
         if begun.deaths.is_to_blame:
             output = await tool.refuse_as_deadly(call, begun.deaths.count)
         else:
-            self._noted_run = begun.deaths.next_run
+            self.runs.current = begun.deaths.next_run
             if task := asyncio.current_task():
                 task.set_name(TOOL_TASK + call.asked.name)
             output = await tool.run(call, begun.state)

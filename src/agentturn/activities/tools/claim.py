@@ -6,7 +6,8 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus as Status
 
 from agentturn.activities.asking import new_request
-from agentturn.activities.tools import deaths, effects
+from agentturn.activities.tools import effects
+from agentturn.activities.tools.deaths import Deaths, Runs
 from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -26,7 +27,7 @@ _CALLED_OFF = (Status.CANCELED, Status.TERMINATED, Status.TIMED_OUT)
 class Begun:
     call: RecordedCall
     state: JsonObject
-    deaths: deaths.Deaths
+    deaths: Deaths
 
 
 def begin(
@@ -35,7 +36,7 @@ def begin(
     run: str,
     params: CallInput,
     reply: Entry | None,
-    is_apart: bool,
+    runs: Runs,
 ) -> CallOutcome | Begun:
     """The call to run, or else the outcome that it already has."""
     turn.lock(tx)
@@ -48,9 +49,8 @@ def begin(
         is_first = claims.take(tx, turn, params.call_id, call.round)
         if not (is_first or call.planned.repeatable):
             return unknown_outcome(tx, turn, call, "was interrupted")
-    died = deaths.read(tx, params)
+    died = runs.begin(tx)
     if not died.is_to_blame:
-        deaths.note_start(tx, turn, died, is_apart=is_apart)
         effects.note_start(tx, turn, call)
         events.emit(tx, turn, ToolStarted(call_id=params.call_id, tool=call.asked.name))
     return Begun(call, entries.merged(tx, params.patches), died)

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from agentturn.activities.asking import new_request, seconds_in
 from agentturn.activities.runtime.attempts import current_attempt
+from agentturn.activities.runtime.isolation import Deadly
 from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_lazy
 from agentturn.activities.runtime.runtime import HostedTurn, current_run
 from agentturn.activities.runtime.values import (
@@ -125,10 +126,7 @@ class ToolRun:
         return output
 
     async def refuse_as_deadly(self, call: RecordedCall, deaths: int) -> ToolOutput:
-        fault = (
-            f"The worker's process died {deaths} times while running {call.asked.name}, so the "
-            "call was given up. The tool may crash its process, or use too much memory."
-        )
+        fault = str(Deadly(call.asked.name, deaths))
         return await self._failed(call, _Final(fault, code="tool_killed_worker"))
 
     def _time_out(self, limit: asyncio.Timeout) -> None:

@@ -5,9 +5,11 @@ import asyncio
 import structlog
 from temporalio import activity
 
+from agentturn.activities.runtime.isolation import Deadly
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.values import delay
 from agentturn.activities.step.stream import Stream
+from agentturn.activities.tools.deaths import Runs
 from agentturn.activities.undo.run import Failure, run_undo
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -44,14 +46,21 @@ async def undo_call(runtime: Runtime, params: UndoInput) -> UndoResult:
         undo, owner, state = begun
         agent = await runtime.registry.get(owner.agent, owner.version, pinned=True)
         stream = Stream(HostedTurn(runtime, turn, agent), lambda state: state.is_open(run))
+        runs = Runs(runtime, turn, ids.undo_runs(undo.call_id, params.asked))
         try:
-            failure = await run_undo(HostedTurn(runtime, owner, agent), undo, state, stream.add)
+            async with runs.counted("its undo"):
+                failure = await run_undo(HostedTurn(runtime, owner, agent), undo, state, stream.add)
             await asyncio.sleep(0)  # lets the last reports of progress reach the stream
+        except Deadly as error:
+            failure = Failure(str(error))
         finally:
             progress = await stream.close()
+    pause = None
     if failure:
         log.warning("undo failed", tool=undo.tool, error=preview(failure.reason, 500))
-    return await outlast(lambda: write(_record, turn, run, params, failure, progress))
+        if params.retries < failure.retry.retries:
+            pause = delay(failure.retry, params.retries)  # random, so not in the transaction
+    return await outlast(lambda: write(_record, turn, run, params, failure, progress, pause))
 
 
 def _begin(
@@ -79,6 +88,7 @@ def _record(
     params: UndoInput,
     failure: Failure | None,
     progress: list[Event],
+    pause: float | None = None,
 ) -> UndoResult:
     turn.lock(tx)
     undo, found = undos.find(tx, params.call_id), list(progress)
@@ -96,11 +106,10 @@ def _record(
             UndoEnded(call_id=undo.call_id, tool=undo.tool, outcome=outcome, by=by, **about)
         )
         result.next = undos.newest_due(tx, turn)
-    elif params.retries < failure.retry.retries:
-        seconds = delay(failure.retry, params.retries)
+    elif pause is not None:
         reason = preview(f"Undoing {undo.tool}: {failure.reason}", 1000)
-        result.backoff = Backoff(seconds=seconds, reason=reason)
-        wait: JsonObject = {"delay_seconds": seconds, "reason": reason}
+        result.backoff = Backoff(seconds=pause, reason=reason)
+        wait: JsonObject = {"delay_seconds": pause, "reason": reason}
         found.append(RetryScheduled(call_id=undo.call_id, retry=params.retries + 1, **wait))
     else:
         result.pending = _request(tx, turn, undo, params, failure)

@@ -44,9 +44,21 @@ def result(step_id: str, index: int) -> str:
     return f"{step_id}.{index}"
 
 
-def tool_run(result_id: str, retries: int, answers: int, number: int) -> str:
-    """One start of a tool. The numbers begin anew after each retry and each answer."""
-    return f"{result_id}.r{retries}.{answers}.{number}"
+def tool_runs(result_id: str, retries: int, answers: int) -> str:
+    """A series of starts of a tool. A new one begins after each retry and each answer."""
+    return f"{result_id}.r{retries}.{answers}"
+
+
+def undo_runs(call_id: str, asked: int) -> str:
+    return f"{undo_key(call_id)}.r{asked}"
+
+
+def delivery_runs(delivery_id: str, layer: str) -> str:
+    return f"{delivered_part(delivery_id, layer, '')}.r"
+
+
+def numbered_run(series: str, number: int) -> str:
+    return f"{series}.{number}"
 
 
 def cancel_note(run_id: str) -> str:
