@@ -132,7 +132,8 @@ class TurnHandle(Generic[Output]):
                     described = await self._workflow.describe()
                 raw, at = described.raw_description, (described.run_id, described.history_length)
                 if (
-                    raw.pending_activities
+                    described.status not in _OPEN
+                    or raw.pending_activities
                     or raw.HasField("pending_workflow_task")
                     or at == asked_at
                 ):
