@@ -127,6 +127,7 @@ async def in_threads(count: int) -> list[Row]:
         model = OpenAIChat("paced", base_url=served.url, api_key="unused")
         agent = Agent(name="reader", model=model, tools=[tool(read_page)])
         async with deployment(agent) as (turns, _):
+            await delays("warm-up")
             names = list(map(str, range(count)))
             alone = await slow_delay([delays(name) for name in names])
             apart = await slow_delay([asyncio.to_thread(asyncio.run, delays(n)) for n in names])
