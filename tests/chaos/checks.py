@@ -34,7 +34,7 @@ class Evidence:
             key: message
             for transcript in self.transcripts.values()
             for key, message in transcript.items()
-            if message.role == "assistant" and "#" in message.text
+            if message.role == "assistant" and "#" in message.text.partition(" ")[0]
         }
 
     def results(self):
