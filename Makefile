@@ -1,10 +1,7 @@
-# Every target installs what it needs into .venv. Python 3.11 or newer and make are enough,
-# except that `make lint` and `make test` also need npm, for Biome.
+# Every target installs what it needs into .venv. Python 3.11 or newer and make are enough.
 
 PYTHON ?= python3
 BIN := .venv/bin
-BIOME_VERSION := 2.6.9
-BIOME := .venv/biome-$(BIOME_VERSION)/node_modules/.bin/biome
 # Where Python may not cache bytecode, every process would compile its imports again.
 INSTALL := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python \
 	--constraints constraints.txt --editable . $(if $(PYTHONDONTWRITEBYTECODE),--compile-bytecode)
@@ -31,8 +28,8 @@ pytest: .venv/.dev
 	$(BIN)/python -m tests.support.pgbouncer
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
-lint: .venv/.dev $(BIOME)
-	$(BIOME) lint --error-on-warnings
+lint: .venv/.dev
+	$(BIN)/python -m tests.support.biome lint --error-on-warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -79,10 +76,6 @@ $(BIN)/uv:
 		"AgentTurn needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-
-$(BIOME): | $(BIN)/uv
-	npm install --silent --no-save --prefix .venv/biome-$(BIOME_VERSION) \
-		@biomejs/biome@$(BIOME_VERSION)
 
 .venv/.extra-%: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --requirements pyproject.toml --extra $*
