@@ -179,6 +179,7 @@ ROUTES = {
     ),
     "POST /erase": (STAFF, {"conversation_id": "{conversation_id}"}),
     "GET /audit": (STAFF, None),
+    "GET /scopes": (STAFF, None),
     "GET /usage": (STAFF, None),
     "POST /forget": (STAFF, {"conversation_id": "{conversation_id}", "key": "k"}),
     "GET /session": (OPEN, None),

@@ -203,7 +203,7 @@ class TurnClient:
         """Requests across all turns. With `roles`, those that a holder of these may decide."""
         wanted = {"status": status, "kind": kind, "agent": agent, "root_id": root_id, "role": role}
         while True:
-            page = await self._records.read(requests.listing, cursor, limit, roles, **wanted)
+            page = await self._records.read(requests.listing, cursor, limit, roles=roles, **wanted)
             if not await self._any_ended(r.turn_id for r in page.items if r.status == "open"):
                 return page
 

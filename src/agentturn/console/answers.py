@@ -1,11 +1,11 @@
 """The answers that only the HTTP API gives. The rest are the contract's records."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Generic, Literal
 
 from pydantic import BaseModel, Field
 
-from agentturn.contract.records import AgentRecord, RequestRecord, TurnRecord
+from agentturn.contract.records import AgentRecord, Item, Page, RequestRecord, TurnRecord
 from agentturn.contract.turn import TurnResult, Usage
 
 
@@ -27,6 +27,21 @@ class Health(BaseModel):
 class Faults(BaseModel):
     errors: dict[str, str]
     """What is wrong with each value, by its dotted path."""
+
+
+def _is_none(count: int | None) -> bool:
+    return count is None
+
+
+class Found(Page[Item], Generic[Item]):
+    """A page of a list that can be searched."""
+
+    total: int | None = Field(default=None, exclude_if=_is_none)
+    """How many match, on all pages. It comes with `q` or `count`."""
+    encrypted: int | None = Field(default=None, exclude_if=_is_none)
+    """How many a payload codec keeps from being searched by their text."""
+    preparing: int | None = Field(default=None, exclude_if=_is_none)
+    """How many from an earlier release were not searched yet. Each search prepares more."""
 
 
 class Started(BaseModel):

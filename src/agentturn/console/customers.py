@@ -14,6 +14,7 @@ from agentturn.console.access import User
 from agentturn.console.answers import (
     Element,
     Faults,
+    Found,
     Health,
     ListedAgent,
     Overview,
@@ -47,8 +48,10 @@ FIELDS: dict[type[BaseModel], str] = {
     messages.Text: "type text",
     messages.Media: "type media_type data url name",
     records.Page: "items next",
+    Found: "items next total encrypted preparing",
     ListedAgent: "name description hosted",
-    records.ConversationRecord: "conversation_id scope agent preview active_turn_id updated_at",
+    records.ConversationRecord: "conversation_id scope agent preview title active_turn_id "
+    "updated_at",
     records.MessageRecord: "id turn_id scope at message",
     records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at "
     "queued refused",

@@ -9,16 +9,17 @@ from pydantic import Field, StrictBool
 from agentturn.agents.shape import Invalid, Shape
 from agentturn.console import customers
 from agentturn.console.access import User
-from agentturn.console.answers import Faults
+from agentturn.console.answers import Faults, Found
 from agentturn.console.customers import for_customers
 from agentturn.console.problems import status_of
-from agentturn.console.routing import Caller, Console, Here, Limit, api_router
+from agentturn.console.routing import Caller, Console, Here, api_router
+from agentturn.console.search import Search
 from agentturn.console.starting import digest
 from agentturn.console.visible import check_not_early, visible_request
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.contract.records import Page, RequestRecord
+from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import (
     Action,
     DecisionOutcome,
@@ -27,6 +28,7 @@ from agentturn.contract.requests import (
     deciding_roles,
     with_edits,
 )
+from agentturn.journal.search import REQUESTS
 
 router = api_router("Requests")
 Status = Literal[RequestStatus, "all"]
@@ -48,25 +50,25 @@ class Choice(Sent):
 async def list_requests(
     console: Here,
     user: Caller,
+    search: Search,
     status: Status = "open",
     kind: Name | None = None,
     agent: Name | None = None,
     role: Name | None = None,
     root_id: Name | None = None,
     mine: bool = False,
-    cursor: str | None = None,
-    limit: Limit = 50,
-) -> Page[RequestRecord]:
+) -> Found[RequestRecord]:
     """The inbox, across all turns and children. With `mine`, what the caller may decide."""
-    return await console.turns.inbox(
+    # Customers do not see every request of their scope, nor every word of one.
+    customers.check_fields(user, [name for name in ("q", "count") if getattr(search, name)], ())
+    return await search.find(
+        REQUESTS,
         status=None if status == "all" else status,
         kind=kind,
         agent=agent,
         role=role,
         root_id=root_id,
         roles=console.access.roles(user) if mine or not user.staff else None,
-        cursor=cursor,
-        limit=limit,
     )
 
 

@@ -1,22 +1,26 @@
-"""Conversations and agents."""
+"""Conversations, scopes and agents."""
 
-from agentturn.console.answers import ListedAgent
+from typing import Annotated
+
+from fastapi import Query
+
+from agentturn.console.answers import Found, ListedAgent
 from agentturn.console.customers import for_customers
 from agentturn.console.routing import Caller, Here, Limit, api_router
+from agentturn.console.search import Search
 from agentturn.console.unopened import hosted_agents
 from agentturn.contract.records import ConversationRecord, Page, TimelineItem
 from agentturn.contract.requests import Name
+from agentturn.journal.search import CONVERSATIONS, scopes
 
 router = api_router("Conversations and agents")
 
 
 @router.get("/conversations")
 @for_customers
-async def list_conversations(
-    console: Here, cursor: str | None = None, limit: Limit = 50
-) -> Page[ConversationRecord]:
-    """The most recently used first."""
-    return await console.turns.conversations(cursor=cursor, limit=limit)
+async def list_conversations(search: Search) -> Found[ConversationRecord]:
+    """The most recently used first. A search finds those that have a turn that matches."""
+    return await search.find(CONVERSATIONS)
 
 
 @router.get("/conversations/{conversation_id:path}/timeline")
@@ -26,6 +30,15 @@ async def read_conversation_timeline(
 ) -> Page[TimelineItem]:
     """The latest messages and requests, oldest first. `next` leads to earlier ones."""
     return await console.turns.timeline(conversation_id=conversation_id, cursor=cursor, limit=limit)
+
+
+@router.get("/scopes")
+async def list_scopes(
+    console: Here,
+    prefix: Annotated[str, Query(max_length=255, description="What they start with.")] = "",
+) -> list[str]:
+    """The first 50 scopes that have turns, in order."""
+    return await console.turns._records.read(scopes, prefix)
 
 
 @router.get("/agents")

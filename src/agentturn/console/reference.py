@@ -66,7 +66,7 @@ def _describe(field: JsonObject, description: str | None) -> None:
 def _name(key: str) -> str:
     """FastAPI names a type by its class, and by its module too where two classes share a name."""
     name = TYPES.get(key, key).removesuffix("-Output")
-    name = re.sub(r"^Page_([A-Za-z]+?)(Record)?_$", r"\1Page", name)
+    name = re.sub(r"^(?:Page|Found)_([A-Za-z]+?)(Record)?_$", r"\1Page", name)
     name = re.sub(r"^ag_ui_.*__", "AgUi", name)
     return re.sub(r"^agentturn_.*__(.*)", r"\1Input", name)
 

@@ -11,12 +11,13 @@ from pydantic import BeforeValidator, Field
 
 from agentturn.client.handle import TurnHandle
 from agentturn.console import customers
-from agentturn.console.answers import Overview, Started, UnopenedTurn
+from agentturn.console.answers import Found, Overview, Started, UnopenedTurn
 from agentturn.console.brief import Brief, brief_overview, brief_timeline
 from agentturn.console.customers import for_customers
 from agentturn.console.overview import overview, starter_of
 from agentturn.console.problems import Problem, status_of
 from agentturn.console.routing import Caller, Console, Here, Limit, api_router
+from agentturn.console.search import Search
 from agentturn.console.starting import start_once, turn_id_for
 from agentturn.console.unopened import unopened
 from agentturn.console.visible import sees_event
@@ -31,6 +32,7 @@ from agentturn.contract.requests import DecisionOutcome, Name
 from agentturn.contract.turn import TERMINAL
 from agentturn.journal import conversations, progress
 from agentturn.journal import turns as journal_turns
+from agentturn.journal.search import TURNS
 
 router = api_router("Turns")
 _TURN = "/turns/{turn_id:path}"  # an id may hold slashes, so the bare route comes last
@@ -77,16 +79,14 @@ async def start_turn(
 @for_customers
 async def list_turns(
     console: Here,
+    search: Search,
     status: Name | None = None,
     agent: Name | None = None,
     conversation_id: Name | None = None,
-    cursor: str | None = None,
-    limit: Limit = 50,
-) -> Page[TurnRecord]:
+) -> Found[TurnRecord]:
     """Root turns, newest first."""
-    return await console.turns.turns(
-        status=status, agent=agent, conversation_id=conversation_id, cursor=cursor, limit=limit
-    )
+    key = conversation_id and console.turns._conversation(conversation_id)
+    return await search.find(TURNS, status=status, agent=agent, conversation_key=key)
 
 
 @router.get("/unopened")

@@ -148,6 +148,8 @@ class ConversationRecord(Received):
     """Of the latest turn."""
     preview: str
     """The start of the latest turn's input."""
+    title: str = ""
+    """The start of the first turn's input."""
     active_turn_id: str | None
     updated_at: datetime
 

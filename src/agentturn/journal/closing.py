@@ -131,7 +131,7 @@ def _finish(
         streaming_attempt=None,
         requested=None,
         head=head[0] if head else None,
-        **tx.encode(turn.setup.model_copy(update={"result": result}).dump()),
+        **turns.content(tx, turn.setup.model_copy(update={"result": result}), turn.parent_id),
     )
     if turn.conversation_key and head:
         conversations.leave(tx, turn, head[0])

@@ -1,12 +1,25 @@
 """Conversations: root turns that follow one another, one active at a time."""
 
-from sqlalchemy import ColumnElement, and_, bindparam, insert, literal_column, select, true, update
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    and_,
+    bindparam,
+    func,
+    insert,
+    literal_column,
+    select,
+    true,
+    update,
+)
 
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.ids import ConversationKey
 from agentturn.contract.records import ConversationRecord, MessageRecord, Page, TimelineItem
 from agentturn.journal import entries, requests, tables
-from agentturn.journal.paging import page
+from agentturn.journal.paging import ALL, page
 from agentturn.journal.prepared import Prepared
 from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import conversations, turns
@@ -79,24 +92,38 @@ def leave(tx: Transaction, turn: StoredTurn, head: str) -> None:
     tx.execute(_LEAVE, row | {"conversation": turn.conversation_key, "turn": turn.key})
 
 
-def listing(tx: Transaction, cursor: str | None, limit: int) -> Page[ConversationRecord]:
-    query = select(conversations, *turns.c["scope", "agent", "ended_at", "encoding", "body"]).join(
-        turns, turns.c.key == conversations.c.latest_turn
-    )
-    query = query.where(by_index(turns, tx.scope, tx.postgres))
+def selected(tx: Transaction) -> Select[*tuple[Any, ...]]:
+    query = select(conversations, *turns.c["scope", "agent", "ended_at", "encoding", "body"])
+    query = query.join(turns, turns.c.key == conversations.c.latest_turn)
+    return query.where(by_index(turns, tx.scope, tx.postgres))
+
+
+def listing(
+    tx: Transaction, cursor: str | None, limit: int, matching: ColumnElement[bool] = ALL
+) -> Page[ConversationRecord]:
+    query = selected(tx).where(matching)
     rows, more = page(tx, query, [conversations.c.latest_turn], cursor, limit, newest_first=True)
+    titles = _titles(tx, [row.id for row in rows])
     items = [
         ConversationRecord(
             conversation_id=ids.conversation_id(row.id),
             scope=row.scope,
             agent=row.agent,
             preview=tx.decode(row)["preview"],
+            title=titles.get(row.id, ""),
             active_turn_id=None if row.ended_at else row.active_turn,
             updated_at=moment(row.updated_at),
         )
         for row in rows
     ]
     return Page(items=items, next=more)
+
+
+def _titles(tx: Transaction, keys: list[str]) -> dict[str, str]:
+    firsts = select(func.min(turns.c.key)).where(turns.c.conversation_key.in_(keys))
+    found = tx.execute(firsts.group_by(turns.c.conversation_key)).scalars().all()
+    query = select(*turns.c["conversation_key", "encoding", "body"]).where(turns.c.key.in_(found))
+    return {row.conversation_key: tx.decode(row)["preview"] for row in tx.execute(query).all()}
 
 
 def of_turn(turn_id: str, after: str | None) -> ColumnElement[bool]:

@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Column, Select, tuple_
+from sqlalchemy import Column, Select, true, tuple_
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.transaction import AnyRow, Transaction
 
 MAX_PAGE = 500
+ALL = true()
 
 
 def page(

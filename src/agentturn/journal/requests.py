@@ -2,9 +2,10 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Select, func, insert, or_, select, update
 
 from agentturn.contract.audit import audit_records
 from agentturn.contract.base import JsonObject
@@ -38,9 +39,9 @@ from agentturn.contract.requests import (
     RequestChange,
     refused,
 )
-from agentturn.journal import deliveries, entries, events, tables, turns
+from agentturn.journal import deliveries, entries, events, tables, turns, words
 from agentturn.journal.entries import Entry
-from agentturn.journal.paging import page
+from agentturn.journal.paging import ALL, page
 from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import requests
 from agentturn.journal.transaction import AnyRow, Transaction, moment
@@ -75,6 +76,13 @@ class _Body(Internal):
         return self.model_dump(
             mode="json", exclude_defaults=True, by_alias=True, context=FOR_ANY_RELEASE
         )
+
+    def words(self) -> str:
+        request = self.pending.request
+        made = filter(None, [self.decision, *(each.decision for each in self.decisions)])
+        said = [[d.by, d.comment, d.reason, d.arguments, d.values] for d in made]
+        about = [request.message, request.tool, self.preview, self.started_by]
+        return words.of(about, said, request.arguments)
 
 
 @dataclass(frozen=True)
@@ -139,7 +147,7 @@ def open_request(
             "agent": turn.agent,
             "scope": turn.scope,
         }
-        tx.execute(insert(requests), row | tx.encode(body.dump()) | about | owner)
+        tx.execute(insert(requests), row | _content(tx, body) | about | owner)
         # A descendant's card shows on the root's timeline.
         entries.add(tx, root, Entry(id=request.request_id, kind="card"))
     if not (known and known.record.status == "open"):
@@ -155,7 +163,15 @@ def _counted(record: RequestRecord) -> list[DecisionRecord]:
 
 def _save(tx: Transaction, body: _Body, **columns: object) -> None:
     mine = requests.c.id == body.pending.request.request_id
-    tx.execute(update(requests).where(mine), columns | tx.encode(body.dump()))
+    tx.execute(update(requests).where(mine), columns | _content(tx, body))
+
+
+def _content(tx: Transaction, body: _Body) -> dict[str, Any]:
+    return tx.encode(body.dump()) | {"words": "" if tx.has_codec else body.words()}
+
+
+def words_of(tx: Transaction, row: AnyRow) -> str:
+    return _Body.model_validate(tx.decode(row)).words()
 
 
 def as_workflow_has_it(known: StoredRequest, pending: PendingRequest) -> StoredRequest:
@@ -322,15 +338,9 @@ def still_open(tx: Transaction, turn: StoredTurn) -> list[StoredRequest]:
     return [_stored(tx, row) for row in rows if row.status == "open"]
 
 
-def listing(
-    tx: Transaction,
-    /,
-    cursor: str | None,
-    limit: int,
-    roles: Collection[str] | None = None,
-    **wanted: str | None,
-) -> Page[RequestRecord]:
-    """Open requests come oldest first, and others newest first."""
+def selected(
+    tx: Transaction, /, roles: Collection[str] | None = None, **wanted: str | None
+) -> Select[*tuple[Any, ...]]:
     role = wanted.pop("role", None)
     query = select(requests).where(
         *(requests.c[name] == value for name, value in wanted.items() if value is not None)
@@ -341,6 +351,19 @@ def listing(
         query = query.where(by_index(requests, tx.scope, tx.postgres))
     if roles is not None:
         query = query.where(or_(_IS_FOR_ANYONE, _is_for(roles)))
+    return query
+
+
+def listing(
+    tx: Transaction,
+    /,
+    cursor: str | None,
+    limit: int,
+    matching: ColumnElement[bool] = ALL,
+    **wanted: Any,
+) -> Page[RequestRecord]:
+    """Open requests come oldest first, and others newest first."""
+    query = selected(tx, **wanted).where(matching)
     newest_first = wanted.get("status") != "open"
     rows, more = page(tx, query, [requests.c.key], cursor, limit, newest_first=newest_first)
     return Page(items=[_stored(tx, row).record for row in rows], next=more)

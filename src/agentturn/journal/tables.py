@@ -105,6 +105,8 @@ turns = Table(
     Column("started_at", Double, nullable=False),
     Column("ended_at", Double),
     *_content(),
+    Column("words", Text),  # of a root's input. See `words.py`
+    Column("end_words", Text),  # of its output, or of why it has none
     Index("ix_agentturn_turns_conversation_id", "conversation_key"),
     Index("ix_agentturn_turns_ready", "status", sqlite_where=_READY, postgresql_where=_READY),
     info={"turn": "key"},
@@ -187,8 +189,18 @@ requests = Table(
     Column("opened_at", Double, nullable=False),
     Column("closed_at", Double),
     *_content(),
+    Column("words", Text),
     Index("ix_agentturn_requests_status", "status", "key"),
 )
+
+# The rows that the first release wrote, until a search gives them their words.
+WITHOUT_WORDS = {
+    turns: turns.c.parent_id.is_(None)
+    & (turns.c.words.is_(None) | (turns.c.end_words.is_(None) & turns.c.ended_at.is_not(None))),
+    requests: requests.c.words.is_(None),
+}
+for _table, _rows in WITHOUT_WORDS.items():
+    Index(f"ix_{_table.name}_wordless", _table.c.key, sqlite_where=_rows, postgresql_where=_rows)
 
 claims = Table(
     "agentturn_claims",

@@ -29,6 +29,7 @@ class Transaction:
         self.driver: Any = connection.connection.driver_connection
         self.cursor = connection.connection.cursor()
         self.postgres = connection.dialect.name == "postgresql"
+        self.has_codec = coding is not None
         self.now = now
         self.emitted: list[tuple[Any, int, Event]] = []
         """Each event that it has written, after its turn and its cursor."""

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, bindparam, func, insert, select, update
+from sqlalchemy import ColumnElement, Select, bindparam, func, insert, select, update
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.client_tools import ClientTool
@@ -16,7 +16,8 @@ from agentturn.contract.policy import Policy
 from agentturn.contract.records import Page, TurnRecord
 from agentturn.contract.turn import ForkedFrom, TurnResult
 from agentturn.contract.undo import UndoProgress
-from agentturn.journal.paging import page
+from agentturn.journal import words
+from agentturn.journal.paging import ALL, page
 from agentturn.journal.prepared import Prepared
 from agentturn.journal.scopes import by_index
 from agentturn.journal.tables import events, turns, undos
@@ -108,9 +109,19 @@ class StoredTurn:
         tx.lock(self.lock_name)
 
 
-def create(tx: Transaction, setup: Setup, **columns: Any) -> StoredTurn:
-    row = {"status": "ready", "started_at": tx.now, **columns, **tx.encode(setup.dump())}
+def create(tx: Transaction, setup: Setup, text: str = "", **columns: Any) -> StoredTurn:
+    """`text` is the whole of the input's, for a search."""
+    row = {"status": "ready", "started_at": tx.now, **columns}
+    row |= content(tx, setup, columns.get("parent_id"))
+    is_searched = not (tx.has_codec or columns.get("parent_id"))
+    row["words"] = words.of(text or setup.preview) if is_searched else ""
     return _turn(tx, tx.execute(_CREATE, row).one())
+
+
+def content(tx: Transaction, setup: Setup, parent_id: str | None) -> dict[str, Any]:
+    """A row's body, and the words of its result."""
+    ending = "" if tx.has_codec or parent_id else words.of_ending(setup.result)
+    return tx.encode(setup.dump()) | {"end_words": ending}
 
 
 def find(tx: Transaction, turn_id: str) -> StoredTurn | None:
@@ -221,15 +232,25 @@ def tree(tx: Transaction, root_id: str) -> list[TurnRecord]:
     return [_record(tx, row) for row in rows.all()]
 
 
-def roots(
-    tx: Transaction, /, cursor: str | None, limit: int, **wanted: str | None
-) -> Page[TurnRecord]:
+def selected(tx: Transaction, /, **wanted: str | None) -> Select[*tuple[Any, ...]]:
     query = select(turns).where(
         turns.c.parent_id.is_(None),
         *(turns.c[name] == value for name, value in wanted.items() if value is not None),
     )
     if wanted.get("conversation_key") is None:
         query = query.where(by_index(turns, tx.scope, tx.postgres))
+    return query
+
+
+def roots(
+    tx: Transaction,
+    /,
+    cursor: str | None,
+    limit: int,
+    matching: ColumnElement[bool] = ALL,
+    **wanted: str | None,
+) -> Page[TurnRecord]:
+    query = selected(tx, **wanted).where(matching)
     rows, more = page(tx, query, [turns.c.key], cursor, limit, newest_first=True)
     return Page(items=[_record(tx, row) for row in rows], next=more)
 

@@ -209,6 +209,7 @@ def _create(
     turn = turns.create(
         tx,
         setup,
+        UserMessage(content=start.input).text if start.input else "",
         id=turn_id,
         root_id=parent.root_id if parent else turn_id,
         parent_id=parent.id if parent else None,

@@ -36,6 +36,7 @@ def _record(tx: Transaction, turn_id: str, params: RefuseInput, run: str) -> Non
         turns.Setup(
             preview=preview(message.text), inputs=[question.id], refused=True, result=result
         ),
+        message.text,
         id=turn_id,
         root_id=turn_id,
         conversation_key=ids.conversation(start.scope, name) if name else None,

@@ -14,7 +14,7 @@ Part = Literal[
     "kept", "late", "left", "settled", "shared", "state",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
-_AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
+AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
 
 
 def step(run_id: str, number: int) -> str:
@@ -145,11 +145,11 @@ def child_turn(root_id: str, agent: str, spec_id: str) -> str:
 
 def conversation(scope: str, conversation_id: str) -> ConversationKey:
     """What the journal and a ChatMemory keep a conversation under. Each scope has its own."""
-    return ConversationKey(f"{scope}{_AFTER_SCOPE}{conversation_id}" if scope else conversation_id)
+    return ConversationKey(f"{scope}{AFTER_SCOPE}{conversation_id}" if scope else conversation_id)
 
 
 def conversation_id(key: str) -> str:
-    return key.rpartition(_AFTER_SCOPE)[2]
+    return key.rpartition(AFTER_SCOPE)[2]
 
 
 def delivery(first_run: str, cursor: int) -> str:

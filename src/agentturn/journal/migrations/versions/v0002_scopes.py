@@ -18,6 +18,7 @@ def upgrade() -> None:
     _add_undos()
     _add_usage()
     _add_forks()
+    _add_words()
     op.add_column("agentturn_turns", sa.Column("requested", sa.Text))
     ready = sa.text("status = 'ready'")
     op.create_index(
@@ -91,6 +92,18 @@ def _add_forks() -> None:
         sa.Column("turn", Key, primary_key=True, autoincrement=False),
         sa.Column("conversation", sa.Text, primary_key=True, index=True),
     )
+
+
+def _add_words() -> None:
+    op.add_column("agentturn_turns", sa.Column("words", sa.Text))
+    op.add_column("agentturn_turns", sa.Column("end_words", sa.Text))
+    op.add_column("agentturn_requests", sa.Column("words", sa.Text))
+    turns = "parent_id IS NULL AND (words IS NULL OR end_words IS NULL AND ended_at IS NOT NULL)"
+    for table, condition in [("agentturn_turns", turns), ("agentturn_requests", "words IS NULL")]:
+        rows = sa.text(condition)
+        op.create_index(
+            f"ix_{table}_wordless", table, ["key"], sqlite_where=rows, postgresql_where=rows
+        )
 
 
 def _add_scopes() -> None:

@@ -1,0 +1,156 @@
+"""Searches and counts the lists of requests, turns and conversations.
+
+A search reads the columns that `words.py` fills, row by row. So there is no second copy to confine,
+prune or erase, and any part of a word is found.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    update,
+)
+
+from agentturn.contract.internal import ids
+from agentturn.contract.records import Page
+from agentturn.journal import conversations, entries, requests, tables, turns, words
+from agentturn.journal.paging import ALL
+from agentturn.journal.tables import WITHOUT_WORDS
+from agentturn.journal.transaction import AnyRow, Transaction
+
+Condition = ColumnElement[bool]
+_BATCH = 500
+_SCOPES = 50
+
+
+def _turn_matches(text: str, staff: bool) -> Condition:
+    """Why a turn failed, and who started it, is only for staff."""
+    turn = tables.turns.c
+
+    def has(word: str) -> Condition:
+        asked, ended = _has(turn.words, word), _has(turn.end_words, word)
+        if staff:
+            return asked | ended | turn.started_by.icontains(word, autoescape=True)
+        return asked | (ended & (turn.status == "completed"))
+
+    return or_(
+        and_(*map(has, text.split())),
+        turn.id == text,
+        turn.conversation_key == text,
+        turn.conversation_key.endswith(ids.AFTER_SCOPE + text, autoescape=True),
+    )
+
+
+def _request_matches(text: str, staff: bool) -> Condition:
+    request = tables.requests.c
+    found = (_has(request.words, word) for word in text.split())
+    return or_(and_(*found), request.id == text, request.root_id == text)
+
+
+def _has(column: ColumnElement[str], word: str) -> Condition:
+    return column.contains(words.fold(word) or word, autoescape=True)
+
+
+def _has_a_turn(condition: Condition) -> Condition:
+    keys = select(tables.turns.c.conversation_key).where(condition).correlate(None)
+    return tables.conversations.c.id.in_(keys)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """One of the lists."""
+
+    selected: Callable[..., Select[*tuple[Any, ...]]]
+    page: Callable[..., Page[Any]]
+    table: Table
+    """The one whose rows have its words."""
+    matches: Callable[[str, bool], Condition]
+    having: Callable[[Condition], Condition] = lambda condition: condition
+    """Turns a condition on `table` into one on the list."""
+
+
+REQUESTS = Listed(requests.selected, requests.listing, tables.requests, _request_matches)
+TURNS = Listed(turns.selected, turns.roots, tables.turns, _turn_matches)
+CONVERSATIONS = Listed(
+    conversations.selected, conversations.listing, tables.turns, _turn_matches, _has_a_turn
+)
+
+
+def find(
+    tx: Transaction,
+    listed: Listed,
+    wanted: dict[str, Any],
+    *,
+    text: str,
+    staff: bool,
+    counted: bool,
+    cursor: str | None,
+    limit: int,
+) -> tuple[Page[Any], dict[str, int]]:
+    """A page, and its counts: of all that match, and of those that could not be searched."""
+
+    def count(condition: Condition) -> int:
+        rows = listed.selected(tx, **wanted).where(condition)
+        query = rows.with_only_columns(func.count(), maintain_column_froms=True)
+        return int(tx.execute(query).scalar_one())
+
+    matching = listed.having(listed.matches(text, staff)) if text else ALL
+    page, counts = listed.page(tx, cursor, limit, matching, **wanted), {}
+    if text or counted:
+        counts["total"] = count(matching) if cursor or page.next else len(page.items)
+    if text:
+        encrypted, earlier = listed.table.c.encoding != "json", WITHOUT_WORDS[listed.table]
+        counts["encrypted"] = count(listed.having(encrypted)) if tx.has_codec else 0
+        is_behind = has_earlier(tx, listed.table)
+        counts["preparing"] = count(listed.having(earlier)) if is_behind else 0
+    return page, counts
+
+
+def has_earlier(tx: Transaction, table: Table) -> bool:
+    query = select(table.c.key).where(WITHOUT_WORDS[table]).order_by(table.c.key.desc())
+    return tx.execute(query.limit(1)).first() is not None
+
+
+def add_earlier(tx: Transaction, table: Table) -> None:
+    """Give their words to some of the rows that the first release wrote, newest first.
+
+    The migration cannot, since that release's workers may still be running.
+    """
+    query = select(table).where(WITHOUT_WORDS[table]).order_by(table.c.key.desc()).limit(_BATCH)
+    rows = tx.execute(query.with_for_update(skip_locked=True)).all()
+    words_of = _turn_words if table is tables.turns else _request_words
+    if changes := [{"row": row.key, **words_of(tx, row)} for row in rows]:
+        tx.execute(update(table).where(table.c.key == bindparam("row")), changes)
+
+
+def _turn_words(tx: Transaction, row: AnyRow) -> dict[str, str | None]:
+    if row.encoding != "json":
+        return {"words": "", "end_words": ""}
+    setup = turns.Setup.model_validate(tx.decode(row))
+    is_cut = setup.preview.endswith("…")
+    question = entries.find(tx, setup.inputs[-1]) if is_cut else None
+    text = question.message.text if question and question.message else setup.preview
+    ended = (words.of_ending(setup.result) or "") if row.ended_at else None
+    return {"words": words.of(text), "end_words": ended}
+
+
+def _request_words(tx: Transaction, row: AnyRow) -> dict[str, str | None]:
+    return {"words": requests.words_of(tx, row) if row.encoding == "json" else ""}
+
+
+def scopes(tx: Transaction, prefix: str) -> list[str]:
+    """The first few that have turns and start with `prefix`."""
+    scope = tables.turns.c.scope
+    query = select(scope).where(scope != literal_column("''"), scope >= prefix).distinct()
+    found = tx.execute(query.order_by(scope).limit(_SCOPES)).scalars()
+    return [name for name in found if name.startswith(prefix)]
