@@ -57,7 +57,9 @@ def seed(tx: Transaction, numbers: range) -> None:
             | {"started_by": "ana", "words": words.of(question), **turns.content(tx, setup, None)}
         )
         if n % 2:
-            rows[tables.conversations].append({"id": key, "latest_turn": n + 1, "updated_at": 1})
+            rows[tables.conversations].append(
+                {"id": key, "latest_turn": n + 1, "updated_at": tx.now}
+            )
         if n % 10 == 0:
             asked = Request(request_id=f"r-{n}", kind="approval", turn_id=name, message=question)
             body = requests._Body(pending=PendingRequest(request=asked))

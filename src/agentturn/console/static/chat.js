@@ -1,13 +1,17 @@
 // Talking to an agent.
 
-import { enc, get, newKey, poll, send } from "./api.js";
-import { arrange, button, carefulButton, fill, h, keeper, notice, select, toast } from "./dom.js";
+import { enc, get, newKey, poll, send, session } from "./api.js";
+import { chatAddress, conversations } from "./conversations.js";
+import { button, carefulButton, fill, h, notice, select, toast } from "./dom.js";
 import { keepText } from "./drafts.js";
+import { eraseButton } from "./erase.js";
+import { chosenScope } from "./scope.js";
 import { Thread } from "./thread.js";
-import { when } from "./words.js";
 
-export function chat({ signal, id: given }) {
+export function chat({ signal, id: given, query }) {
   const id = given || `chat-${newKey()}`;
+  const scope = given ? (query.scope ?? session.scope) : chosenScope();
+  const here = chatAddress(id, scope);
   const [picker, welcome, alert] = [h("div"), h("div.empty.welcome"), h("div")];
   const input = h("textarea", {
     rows: 1,
@@ -15,7 +19,7 @@ export function chat({ signal, id: given }) {
     placeholder: "Write a message",
     onkeydown,
   });
-  const saveDraft = keepText(input, `chat ${given}`);
+  const saveDraft = keepText(input, given ? here : "new chat");
   const submit = h("button.primary", "Send");
   const stop = carefulButton("Stop", () =>
     send("POST", `turns/${enc(active.turn_id)}/cancel`).then(thread.refresh, report),
@@ -65,7 +69,13 @@ export function chat({ signal, id: given }) {
     fill(welcome, h("h2", agent ? `Talk to ${agent}` : "No agents yet"), h("p", text), warning);
   }
 
-  const thread = new Thread(signal, id, (latest, open) => {
+  const leave = () => signal.aborted || location.replace(fresh.href);
+  const erase = eraseButton({ scope, conversation_id: id }, leave);
+  const about = h("div.about", h("span.muted", scope && `In ${scope}`), erase);
+  erase.hidden = true;
+
+  const thread = new Thread(signal, id, scope, (latest, open) => {
+    erase.hidden = !latest;
     active = open;
     stop.hidden = !open || open.requested === "cancel" || open.status === "undoing";
     offerSteering();
@@ -76,8 +86,8 @@ export function chat({ signal, id: given }) {
 
   async function start(text) {
     const body = { agent, input: text, conversation_id: id, streaming: true, on_busy: "queue" };
-    const { turn_id } = await send("POST", "turns", body, key);
-    if (!signal.aborted) history.replaceState(null, "", `#/chat/${enc(id)}`);
+    const { turn_id } = await send("POST", `turns?scope=${enc(scope)}`, body, key);
+    if (!signal.aborted) history.replaceState(null, "", here);
     welcome.hidden = true;
     thread.expect(turn_id, text);
   }
@@ -96,7 +106,7 @@ export function chat({ signal, id: given }) {
     try {
       await work(text);
       if (input.value === text) input.value = "";
-      saveDraft(`chat ${id}`);
+      saveDraft(here);
       key = newKey();
       fill(alert);
     } catch (error) {
@@ -117,37 +127,25 @@ export function chat({ signal, id: given }) {
     if (event.key === "Enter" && !event.shiftKey && !event.isComposing) onsubmit(event);
   }
 
-  const list = h("nav.conversations", { "aria-label": "Conversations" });
-  const keep = keeper();
+  const { element: list, place } = conversations(signal, here);
   poll(signal, h("div"), async () => {
     if (!agents.some(({ hosted }) => hosted) || !isHosted(agent)) {
       const before = JSON.stringify(agents);
       agents = await get("agents");
       if (!agents.length || JSON.stringify(agents) !== before) drawPicker();
     }
-    const { items } = await get("conversations");
-    arrange(
-      list,
-      items.map((item) => keep(item.conversation_id, item, () => line(item, id))),
-    );
   });
 
+  const browse = () => page.classList.toggle("browsing") && place.restore();
   stop.hidden = true;
   welcome.hidden = Boolean(given);
-  const toggle = button("History", () => page.classList.toggle("browsing"), ".history");
+  const toggle = button("History", browse, ".history");
   const fresh = h("a.button", { href: `#/chat?new=${newKey()}` }, "New chat");
   const composer = h("form.composer", { onsubmit }, input, stop, submit);
-  const talk = h("section.talk", thread.banner, welcome, thread.element, alert, composer, steering);
+  const parts = [thread.banner, welcome, thread.element, alert, composer, steering];
+  const talk = h("section.talk", session.staff && about, parts);
   const page = h("div.chat", h("header", h("h1", "Chat"), picker, toggle, fresh), list, talk);
   return page;
-}
-
-function line({ conversation_id, agent, preview, updated_at }, current) {
-  const link = {
-    href: `#/chat/${enc(conversation_id)}`,
-    "aria-current": conversation_id === current && "page",
-  };
-  return h("a.lines", link, h("span", preview), h("span.muted", agent, " · ", when(updated_at)));
 }
 
 /** Follows new text, unless the reader has scrolled up. */

@@ -1,34 +1,54 @@
 // The inbox: what waits for a person, across all turns.
 
 import { enc, get, session } from "./api.js";
+import { auditButton } from "./audit.js";
 import { card, KINDS, stateOf } from "./card.js";
 import { button, empty, fill, h } from "./dom.js";
-import { agentFilter, filter, listing } from "./listing.js";
+import { address, agentFilter, filter, isFiltered, listing, several } from "./listing.js";
+import { scopeSwitch } from "./scope.js";
+import { count } from "./words.js";
 
+const STATUSES = [
+  ["", "Waiting"],
+  ["approved", "Approved"],
+  ["rejected", "Rejected"],
+  ["submitted", "Answered"],
+  ["superseded", "Edited and asked anew"],
+  ["expired", "Expired"],
+  ["settled", "Settled by its result"],
+  ["cancelled", "Withdrawn"],
+  ["all", "Everything"],
+];
 const byId = (requests) => new Map(requests.map((request) => [request.request_id, request]));
 
 export function inbox(view) {
   const { query } = view;
   const isOpen = !query.status;
   const list = h("div.stack");
-  const summary = h("span");
-  const clear = button("Clear decided", () => (list.closest("main").focus({ preventScroll: true }), sweep()), ".sweep");
+  const summary = h("span", { "aria-live": "polite" }, "What agents ask of people");
+  const clear = button(
+    "Clear decided",
+    () => (list.closest("main").focus({ preventScroll: true }), sweep()),
+    ".sweep",
+  );
   let shown = new Map();
   clear.hidden = true;
   document.addEventListener("visibilitychange", () => document.hidden && sweep(), {
     signal: view.signal,
   });
 
-  function draw(items, keep, hasMore) {
+  function draw(items, keep, { total, isNew }) {
+    if (isNew) shown = new Map();
     shown = isOpen ? withDecided(items) : withoutNew(items);
     const cards = [...shown].map(([id, request]) =>
       keep(id, stateOf(request), () => card(request, { withContext: true, onDecided: refresh })),
     );
     clear.hidden = !isOpen || [...shown.values()].every(({ status }) => status === "open");
-    const amount = `${items.length}${hasMore ? "+" : ""}`;
-    const isCounted = isOpen && items.length > 0 && !query.cursor;
-    fill(summary, isCounted ? `${amount} waiting, oldest first` : "What agents ask of people");
-    document.title = `${isCounted ? `(${amount}) ` : ""}Inbox · AgentTurn`;
+    const said = isOpen
+      ? `${count(total)} waiting, oldest first`
+      : `${several(total, "request")}, newest first`;
+    if (summary.textContent !== said) fill(summary, said);
+    document.title = `${isOpen && total ? `(${count(total)}) ` : ""}Inbox · AgentTurn`;
     return cards.length ? cards : [keep("empty", 0, nothing)];
   }
 
@@ -64,28 +84,26 @@ export function inbox(view) {
   }
 
   function nothing() {
-    if (Object.keys(query).length) {
-      return empty(
-        "Nothing here",
-        "No request matches these filters.",
-        h("a.button", { href: "#/inbox" }, "Clear filters"),
-      );
+    if (isFiltered(query)) {
+      const everything = address("inbox", { ...query, status: "all", pages: "" });
+      const [href, label] =
+        isOpen && query.q ? [everything, "Search decided ones too"] : ["#/inbox", "Clear filters"];
+      return empty("Nothing here", "No request matches.", h("a.button", { href }, label));
     }
     const text = "When an agent needs an approval or an answer, it appears here.";
     return empty("Nothing is waiting", text, h("a.button", { href: "#/chat" }, "Talk to an agent"));
   }
 
-  const { elements, refresh } = listing(view, "inbox", "requests", list, draw);
-  const statuses = [
-    ["", "Waiting"],
-    ["approved", "Approved"],
-    ["rejected", "Rejected"],
-    ["expired", "Expired"],
-    ["all", "Everything"],
-  ];
+  const { search, elements, refresh } = listing(view, {
+    page: "inbox",
+    noun: "request",
+    list,
+    draw,
+  });
   const filters = h(
     "div.filters",
-    filter("inbox", query, "status", "Status", statuses),
+    scopeSwitch(() => address("inbox", { ...query, pages: "" })),
+    filter("inbox", query, "status", "Status", STATUSES),
     filter("inbox", query, "kind", "Kind", [["", "All kinds"], ...Object.entries(KINDS)]),
     agentFilter("inbox", query),
     session.roles &&
@@ -95,5 +113,6 @@ export function inbox(view) {
       ]),
   );
   const title = h("div", h("h1", "Inbox"), h("p.muted", summary));
-  return h("div.page", h("header.title", title, filters), elements, clear);
+  const header = h("header.title", title, auditButton());
+  return h("div.page", header, h("div.finding", search, filters), elements, clear);
 }

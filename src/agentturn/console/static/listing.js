@@ -1,15 +1,26 @@
-// A live list with filters and pages, both of which are kept in the address.
+// A live list with a search, filters and pages. The tab remembers where its reader was.
 
 import { get, poll } from "./api.js";
-import { arrange, fill, h, keeper, select } from "./dom.js";
+import { arrange, button, fill, h, keeper, notice, select } from "./dom.js";
+import { draft } from "./drafts.js";
+import { chosenScope } from "./scope.js";
+import { count } from "./words.js";
+
+const PAGE = 50;
+const placeOf = (page) => draft(`place ${page} ${chosenScope()}`);
 
 export function address(page, query) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   return `#/${page}${search.size ? `?${search}` : ""}`;
 }
 
+export const lastQuery = (page) => placeOf(page).read()?.query ?? {};
+export const lastAddress = (page) => address(page, lastQuery(page));
+export const isFiltered = (query) => Object.values(query).some(Boolean);
+export const several = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 export function filter(page, query, name, label, options) {
-  const go = (value) => (location.hash = address(page, { ...query, [name]: value, cursor: "" }));
+  const go = (value) => (location.hash = address(page, { ...query, [name]: value, pages: "" }));
   const element = select(label, options, query[name] ?? "", go);
   element.id = `filter-${name}`;
   return element;
@@ -30,23 +41,122 @@ export function agentFilter(page, query) {
   return element;
 }
 
-/** `draw(items, keep, hasMore)` gives the list's elements. */
-export function listing({ signal, query }, page, path, list, draw) {
-  const banner = h("div");
-  const pager = h("nav.pager", { "aria-label": "Pages" });
-  const keep = keeper();
-  const link = (label, cursor) =>
-    h("a.button", { href: address(page, { ...query, cursor }) }, label);
-  const refresh = poll(signal, banner, async () => {
-    const { items, next } = await get(path, query);
-    if (signal.aborted) return;
-    arrange(list, draw(items, keep, Boolean(next)));
-    const first = query.cursor && keep("first page", 0, () => link("First page", ""));
-    arrange(
-      pager,
-      [first, next && keep("next page", next, () => link("Next page", next))].filter(Boolean),
-    );
+/**
+ * Fills `list` with what `draw(items, keep, {total, isNew})` gives. `query.pages` holds the cursors
+ * that led to this page. A list that has a `scroller` of its own stays out of the address.
+ */
+export function listing({ signal, query }, { page, noun, list, draw, scroller }) {
+  const [banner, unsearched] = [h("div"), h("div")];
+  const cursors = () => (query.pages ? query.pages.split(",") : []);
+  const place = keepPlace(signal, page, query, list, scroller);
+  const pages = pager(cursors, (trail) => {
+    go({ pages: trail.join(",") });
+    place.toTop();
+    search.focus({ preventScroll: true });
   });
+  const search = searchBox(signal, noun, query.q, (q) => go({ q, pages: "" }));
+  let keep, drawn;
+  let restUntil = 0;
+  let isWanted = false;
+
+  function go(changes) {
+    Object.assign(query, changes);
+    if (!scroller) history.replaceState(null, "", address(page, query));
+    place.save();
+    list.ariaBusy = "true";
+    pages.forward.disabled = true; // until the page is here, with the cursor of the one after it
+    refresh();
+  }
+
+  async function load() {
+    if (!isWanted && Date.now() < restUntil) return;
+    isWanted = false;
+    const [asked, began] = [address(page, query), Date.now()];
+    const more = { pages: "", cursor: cursors().at(-1), count: true, scope: chosenScope() };
+    const found = await get(`${noun}s`, { ...query, ...more });
+    if (signal.aborted || asked !== address(page, query)) return;
+    const [isFirst, isNew] = [!drawn, asked !== drawn];
+    if (isNew) [keep, drawn] = [keeper(), asked];
+    arrange(list, draw(found.items, keep, { total: found.total, isNew }));
+    list.ariaBusy = null;
+    pages.show(found);
+    const said = whatWasLeftOut(found, noun);
+    if (unsearched.textContent !== said) fill(unsearched, said && notice("warn", said));
+    if (isFirst) place.restore();
+    // Reading a large journal takes a while, so it is read less often.
+    const isCostly = (query.q || found.total > 10_000) && !found.preparing;
+    restUntil = isCostly ? Date.now() + Math.min(10 * (Date.now() - began), 10_000) : 0;
+  }
+
+  const loadSoon = poll(signal, banner, load);
+  const refresh = () => ((isWanted = true), loadSoon());
   fill(list, h("p.loading", "Loading…"));
-  return { elements: [banner, list, pager], refresh };
+  return { search, elements: [banner, unsearched, list, pages.element], refresh, place };
+}
+
+function whatWasLeftOut({ encrypted, preparing }, noun) {
+  const said = [
+    encrypted && `Not searched: the text of ${several(encrypted, `encrypted ${noun}`)}.`,
+    encrypted && "A whole id still finds one.",
+    preparing && `Not searched yet: ${several(preparing, `older ${noun}`)}. More may appear.`,
+  ];
+  return said.filter(Boolean).join(" ");
+}
+
+function searchBox(signal, noun, value, onchange) {
+  const label = `Search ${noun}s`;
+  const input = h("input", { type: "search", maxlength: 200, placeholder: label, value });
+  let timer;
+  function send() {
+    clearTimeout(timer);
+    if (!signal.aborted) onchange(input.value.trim());
+  }
+  input.ariaLabel = label;
+  input.addEventListener("input", () => (clearTimeout(timer), (timer = setTimeout(send, 300))));
+  const onsubmit = (event) => (event.preventDefault(), send());
+  return h("form.search", { role: "search", tabindex: -1, onsubmit }, input);
+}
+
+function pager(cursors, turnTo) {
+  let next;
+  const back = button("Previous", () => turnTo(cursors().slice(0, -1)));
+  const forward = button("Next", () => turnTo([...cursors(), next]));
+  const position = h("span.muted");
+  const element = h("nav.pager", { "aria-label": "Pages", hidden: true }, back, position, forward);
+  function show(found) {
+    const number = cursors().length + 1;
+    next = found.next;
+    [back.disabled, forward.disabled] = [number === 1, !next];
+    element.hidden = back.disabled && forward.disabled;
+    const last = next ? Math.max(Math.ceil(found.total / PAGE), number + 1) : number;
+    fill(position, `Page ${count(number)} of ${count(last)}`);
+  }
+  return { element, show, forward };
+}
+
+/** Remembers a list's query, how far it was scrolled, and the link that had the focus. */
+function keepPlace(signal, page, query, list, scroller) {
+  const kept = placeOf(page);
+  const box = scroller ?? document.scrollingElement;
+  const before = kept.read();
+  const isSame = before && address(page, before.query) === address(page, query);
+  let { top = 0, link } = isSame ? before : {};
+  let hash = location.hash;
+  function save() {
+    hash = location.hash;
+    kept.write({ query, top, link });
+  }
+  function restore() {
+    box.scrollTop = top;
+    const followed = [...list.querySelectorAll("a")].find((each) => each.hash === link);
+    if (document.activeElement.matches("main")) followed?.focus({ preventScroll: true });
+    (scroller ?? window).addEventListener("scroll", onScroll, { signal });
+  }
+  function onScroll() {
+    // Going back, a browser scrolls for the next page before this one has gone.
+    if (scroller || location.hash === hash) (top = box.scrollTop), save();
+  }
+  list.addEventListener("focusin", (event) => ((link = event.target.hash), save()));
+  save();
+  return { save, restore, toTop: () => (box.scrollTop = 0) };
 }

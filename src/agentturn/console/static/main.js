@@ -5,15 +5,18 @@ import { chat } from "./chat.js";
 import { button, empty, fill, h, toast, toasts } from "./dom.js";
 import { outage, watchHealth } from "./health.js";
 import { inbox } from "./inbox.js";
+import { lastAddress } from "./listing.js";
 import { brand, login } from "./login.js";
 import { request } from "./request.js";
 import { turn } from "./turn.js";
 import { turns } from "./turns.js";
+import { usage } from "./usage.js";
 
 const PAGES = new Map([
   ["inbox", ["Inbox", inbox]],
   ["turns", ["Turns", (view) => (view.id ? turn(view) : turns(view))]],
   ["chat", ["Chat", chat]],
+  ["usage", ["Usage", usage]],
   ["api", ["API", () => location.replace("docs")]],
 ]);
 const UNLISTED = new Map([["requests", ["Request", request]]]);
@@ -38,7 +41,11 @@ function route() {
   const missing = () => empty("No such page", "Choose one from the top of the window.");
   if (!session.staff && !["chat", "requests"].includes(name)) return location.replace("#/chat");
   const [title, page] = PAGES.get(name || "inbox") ?? UNLISTED.get(name) ?? ["Not found", missing];
-  for (const link of links) link.ariaCurrent = link.textContent === title ? "page" : null;
+  for (const [at, each] of [...PAGES.keys()].entries()) {
+    const isHere = links[at].textContent === title;
+    links[at].ariaCurrent = isHere ? "page" : null;
+    links[at].href = isHere && !id ? `#/${each}` : lastAddress(each); // a list keeps its place
+  }
   document.title = `${title} · AgentTurn`;
   const focused = document.activeElement.id;
   const query = Object.fromEntries(new URLSearchParams(search));

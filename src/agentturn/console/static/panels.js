@@ -1,6 +1,7 @@
 // What stands beside a turn's timeline: its figures, its plan and its descendants.
 
 import { enc } from "./api.js";
+import { chatAddress } from "./conversations.js";
 import { h } from "./dom.js";
 import { badge, between, count, dollars, when } from "./words.js";
 
@@ -32,7 +33,7 @@ export function facts({ temporal_url, usage, tree: [record] }) {
       rows.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
     ),
     record?.conversation_id &&
-      h("a", { href: `#/chat/${enc(record.conversation_id)}` }, "Open the conversation"),
+      h("a", { href: chatAddress(record.conversation_id, record.scope) }, "Open the conversation"),
     temporal_url &&
       h("a", { href: temporal_url, target: "_blank", rel: "noreferrer" }, "Open in Temporal"),
   );

@@ -1,6 +1,6 @@
 // The turns of one conversation, in order. It fetches only those that are new or still open.
 
-import { get, poll, session } from "./api.js";
+import { get, poll } from "./api.js";
 import { arrange, button, h } from "./dom.js";
 import { Exchange } from "./exchange.js";
 
@@ -10,6 +10,7 @@ export class Thread {
   banner = h("div");
   element = h("div.thread", { role: "log" });
   #id;
+  #scope;
   #signal;
   #onChange;
   #exchanges = new Map();
@@ -19,8 +20,8 @@ export class Thread {
   #hasAskedTemporal = false;
 
   /** `onChange(latest, active)` is told the latest turn's record, and the open turn. */
-  constructor(signal, id, onChange) {
-    [this.#id, this.#signal, this.#onChange] = [id, signal, onChange];
+  constructor(signal, id, scope, onChange) {
+    [this.#id, this.#scope, this.#signal, this.#onChange] = [id, scope, signal, onChange];
     this.refresh = poll(signal, this.banner, () => this.#load());
   }
 
@@ -38,7 +39,7 @@ export class Thread {
   }
 
   async #page(query) {
-    return get("turns", { conversation_id: this.#id, limit: PAGE, ...query });
+    return get("turns", { conversation_id: this.#id, scope: this.#scope, limit: PAGE, ...query });
   }
 
   async #load() {
@@ -57,7 +58,7 @@ export class Thread {
 
   #expectAll(turns) {
     for (const { turn_id, conversation_id, scope, preview } of turns.reverse())
-      if (conversation_id === this.#id && scope === session.scope) this.expect(turn_id, preview);
+      if (conversation_id === this.#id && scope === this.#scope) this.expect(turn_id, preview);
   }
 
   async #loadNew() {

@@ -3,6 +3,7 @@
 import { enc, follow, get, poll, send } from "./api.js";
 import { arrange, button, carefulButton, empty, h, keeper, notice, toast } from "./dom.js";
 import { forkButton } from "./fork.js";
+import { lastAddress } from "./listing.js";
 import { facts, family, linkTo, plan } from "./panels.js";
 import { Requests } from "./requests.js";
 import { badgeOf, phaseOf, undosOf } from "./standing.js";
@@ -106,7 +107,7 @@ export function turn({ signal, id }) {
     const [record] = now.tree;
     const parent = record?.parent_id
       ? linkTo(record.parent_id, "Parent turn")
-      : h("a", { href: "#/turns" }, "Turns");
+      : h("a", { href: lastAddress("turns") }, "Turns");
     const crumbs = h("p.crumbs", parent, " / ", h("code", id));
     const name = h("h1", record?.agent || "Turn", badgeOf(now));
     return h("header.title", h("div", crumbs, name), h("div.buttons", commands()));

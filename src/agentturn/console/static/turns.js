@@ -1,9 +1,11 @@
 // The list of turns.
 
-import { enc } from "./api.js";
+import { enc, session } from "./api.js";
+import { empty, fill, h } from "./dom.js";
+import { eraseButton } from "./erase.js";
+import { address, agentFilter, filter, isFiltered, listing, several } from "./listing.js";
+import { chosenScope, scopeSwitch } from "./scope.js";
 import { unopened } from "./unopened.js";
-import { empty, h } from "./dom.js";
-import { agentFilter, filter, listing } from "./listing.js";
 import { badge, between, count, dollars, STATUSES, when } from "./words.js";
 
 function row(turn) {
@@ -11,7 +13,8 @@ function row(turn) {
   const spent =
     usage &&
     ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens${usage.cost ? ` · ${dollars(usage.cost)}` : ""}`;
-  const about = h("span.muted", turn.agent || "No agent", " · ", when(turn.started_at), spent);
+  const who = [turn.agent || "No agent", turn.scope !== session.scope && ` · ${turn.scope}`];
+  const about = h("span.muted", who, " · ", when(turn.started_at), spent);
   const cause = turn.status === "failed" && h("span.muted", turn.result.reason);
   const text = h(
     "span.lines",
@@ -24,26 +27,35 @@ function row(turn) {
 
 export function turns(view) {
   const { query } = view;
+  const summary = h("span", { "aria-live": "polite" }, "What agents have worked on");
+  const waiting = unopened(view);
+
   function nothing() {
-    if (Object.keys(query).length) return empty("Nothing here", "No turn matches these filters.");
+    const clear = h("a.button", { href: "#/turns" }, "Clear filters");
+    if (isFiltered(query)) return empty("Nothing here", "No turn matches.", clear);
     const start = h("a.button", { href: "#/chat" }, "Talk to an agent");
     return empty("No turns yet", "Each piece of work that an agent is given appears here.", start);
   }
-  const draw = (items, keep) =>
-    items.length
-      ? items.map((turn) => keep(turn.turn_id, turn.status, () => row(turn)))
-      : [keep("empty", 0, nothing)];
-  const { elements } = listing(view, "turns", "turns", h("div.list"), draw);
+
+  function draw(items, keep, { total }) {
+    const said = `${several(total, "turn")}, newest first`;
+    if (summary.textContent !== said) fill(summary, said);
+    waiting.hidden = Boolean(query.q || query.pages);
+    if (!items.length) return [keep("empty", 0, nothing)];
+    return items.map((turn) => keep(turn.turn_id, turn.status, () => row(turn)));
+  }
+
+  const list = h("div.list");
+  const { search, elements, refresh } = listing(view, { page: "turns", noun: "turn", list, draw });
   const statuses = Object.entries(STATUSES).map(([status, [label]]) => [status, label]);
   const filters = h(
     "div.filters",
+    scopeSwitch(() => address("turns", { ...query, pages: "" })),
     filter("turns", query, "status", "Status", [["", "Any status"], ...statuses]),
     agentFilter("turns", query),
   );
-  const title = h(
-    "div",
-    h("h1", "Turns"),
-    h("p.muted", "What agents have worked on, newest first"),
-  );
-  return h("div.page", h("header.title", title, filters), unopened(view), elements);
+  const title = h("div", h("h1", "Turns"), h("p.muted", summary));
+  const scope = chosenScope();
+  const header = h("header.title", title, scope && eraseButton({ scope }, refresh));
+  return h("div.page", header, h("div.finding", search, filters), waiting, elements);
 }

@@ -2,6 +2,7 @@
 
 import { enc, get } from "./api.js";
 import { arrange, h, keeper } from "./dom.js";
+import { chosenScope } from "./scope.js";
 import { when } from "./words.js";
 
 const EVERY_MS = 5000;
@@ -22,15 +23,16 @@ export function unopened({ signal, query }) {
   const keep = keeper();
   const isWanted = (turn) =>
     (query.status ?? "ready") === "ready" && (query.agent ?? turn.agent) === turn.agent;
+  const ask = () => get("unopened", { scope: chosenScope() });
   async function load() {
     if (signal.aborted) return;
-    const turns = document.hidden ? [] : await get("unopened").catch(() => []); // Temporal is down
+    const turns = document.hidden ? [] : await ask().catch(() => []); // Temporal is down
     arrange(
       list,
       turns.filter(isWanted).map((turn) => keep(turn.turn_id, turn, () => row(turn))),
     );
     setTimeout(load, EVERY_MS);
   }
-  if (!query.cursor) load();
+  load();
   return list;
 }
