@@ -169,8 +169,10 @@ async def test_undos_notices_messages_and_forks_need_no_codec_in_a_transaction(s
         return encode(self, data)
 
     monkeypatch.setattr(coding.Coding, "encode", watched)
+    pauses = (n / 1000 for n in range(1, 100))  # two random ones may be equal once rounded
+    monkeypatch.setattr("agentturn.activities.undo.activity.delay", lambda *_: next(pauses))
 
-    @tool(undo=lambda ctx, call, result: 1 / 0, retry=Retry(retries=1, initial_seconds=0.01))
+    @tool(undo=lambda ctx, call, result: 1 / 0, retry=Retry(retries=1))
     def book() -> Deferred:
         return Deferred()
 
