@@ -1,13 +1,12 @@
-"""Tells each shop's managers, by the shop's own webhook, of what they have to decide.
-
-`SHOP_WEBHOOKS` has the webhooks: {"acme": {"url": "https://...", "secret": "whsec_..."}}.
-"""
+"""Tells each shop's managers, by the shop's own webhook, of what they have to decide."""
 
 from pydantic import BaseModel, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from agentturn import DeliveryContext, Middleware, RequestChange, RequestRecord
+from agentturn import AgentTurnError, DeliveryContext, Middleware, RequestChange, RequestRecord
 from agentturn.notify import Webhook
+
+EXAMPLE = '{"acme": {"url": "https://...", "secret": "whsec_..."}}'
 
 
 class Receiver(BaseModel):
@@ -34,6 +33,10 @@ class TellManagers(Middleware):
 
 
 def notices() -> list[Middleware]:
-    receivers = Settings().shop_webhooks.items()
-    webhooks = {shop: Webhook(to.url, to.secret.get_secret_value()) for shop, to in receivers}
+    try:
+        receivers = Settings().shop_webhooks.items()
+        webhooks = {shop: Webhook(to.url, to.secret.get_secret_value()) for shop, to in receivers}
+    except (ValueError, AgentTurnError) as error:
+        advice = error if isinstance(error, AgentTurnError) else f"Write it as {EXAMPLE}."
+        raise SystemExit(f"SHOP_WEBHOOKS is malformed. {advice}") from None
     return [TellManagers(webhooks)] if webhooks else []

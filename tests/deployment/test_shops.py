@@ -2,7 +2,9 @@ import json
 import sys
 
 import httpx2
+import pytest
 
+from activities.managers import notices
 from agentturn.console import create_app, serving
 from agentturn.testing import ScriptedModel, serve
 from demo import play_the_support_desk
@@ -14,6 +16,22 @@ from tests.support.site import ROOT, pending, until
 def example(variable):
     """The value that docker/.env.example suggests."""
     return (ROOT / "docker/.env.example").read_text().partition(f"# {variable}='")[2].split("'")[0]
+
+
+@pytest.mark.parametrize(
+    ("hooks", "advice"),
+    [
+        ("{acme: PRIVATE", "Write it as"),
+        ('{"acme": "PRIVATE"}', "Write it as"),
+        ('{"acme": {"url": "PRIVATE", "secret": "whsec_YWJj"}}', "url must be"),
+        ('{"acme": {"url": "https://example.com", "secret": "PRIVATE!"}}', "secret must be"),
+    ],
+)
+def test_malformed_webhooks_are_named_and_not_repeated(monkeypatch, hooks, advice):
+    monkeypatch.setenv("SHOP_WEBHOOKS", hooks)
+    with pytest.raises(SystemExit, match=f"^SHOP_WEBHOOKS is malformed.*{advice}") as stopped:
+        notices()
+    assert "PRIVATE" not in str(stopped.value)
 
 
 async def test_two_shops_keep_apart_and_a_large_refund_needs_two_managers(site, monkeypatch):
