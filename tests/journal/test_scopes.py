@@ -12,7 +12,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn import Agent, AgentTurnError, ChatMemory, ToolContext, TurnClient, TurnHandle, tool
 from agentturn.contract.internal import ids
-from agentturn.journal import tables
+from agentturn.journal import erasure, tables
 from agentturn.testing import ScriptedModel, call
 from tests.children.cast import above, following
 from tests.children.flows import Once
@@ -179,6 +179,24 @@ async def test_erasing_leaves_nothing_of_a_customer_and_all_of_a_neighbour(site)
     assert (await neighbour.result()).output == "acme/anna None"
     for turn_id in workflows:
         await until(lambda turn_id=turn_id: is_gone(turns, turn_id), 25)
+
+
+async def test_an_erasure_that_fails_midway_hangs_nobody_and_can_be_repeated(site, monkeypatch):
+    turns = await site.host(SHOP)
+    ann = turns.scoped("acme/ann")
+    await pending(await ann.start("clerk", "Hi", conversation_id="main"))
+
+    def down(*_):
+        raise AgentTurnError("The journal is down.")
+
+    with monkeypatch.context() as patch, pytest.raises(AgentTurnError, match="is down"):
+        patch.setattr(erasure, "batch", down)
+        await ann.erase()
+
+    async with asyncio.timeout(20):
+        await turns.inbox()
+        assert (await ann.run("clerk", "Hi", conversation_id="main")).code == "conversation_busy"
+    assert (await ann.erase(" main ")).turns == 1  # as a start does, it ignores outer spaces
 
 
 async def test_erasing_after_a_reset_finds_both_runs(site):

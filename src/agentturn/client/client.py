@@ -92,7 +92,7 @@ class TurnClient:
         return twin
 
     def _conversation(self, conversation_id: str) -> ids.ConversationKey:
-        return ids.conversation(self.scope, conversation_id)
+        return ids.conversation(self.scope, str(conversation_id).strip())  # as a start reads it
 
     def _for_polling(self, seconds: float) -> Self:
         """A twin whose lists ask Temporal about each open turn only once in `seconds`."""

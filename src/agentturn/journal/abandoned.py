@@ -62,7 +62,12 @@ async def end_if_abandoned(journal: Journal, client: Client, turn_id: str) -> bo
     ending = _CANCELLED if status == Status.CANCELED else TERMINATED
     if turn := await journal.write(close_terminated, turn_id, ending):
         await delivery_workflows.start_new(journal, client, turn)
-    return True
+    # One that is being erased stays open until it is deleted, and callers must not loop on it.
+    return not await journal.read(_is_open, turn_id)
+
+
+def _is_open(tx: Transaction, turn_id: str) -> bool:
+    return tx.execute(_AN_OPEN_TURN.where(turns.c.id == turn_id)).first() is not None
 
 
 def _bound(tx: Transaction) -> str | None:
