@@ -176,6 +176,6 @@ def _last_step(tx: Transaction, root: StoredTurn) -> tuple[list[str], Usage, lis
     """The root's head, usage and patches, as far as the journal knows them."""
     if (last := entries.last_link(tx, root)) is None:
         return [], Usage(), []
-    step = entries.get(tx, last.after[0]) if ids.is_part(last.id, "end") else last
+    step = entries.get(tx, last.after[0]) if ids.is_part(last.id, "end") and last.after else last
     usage = root.setup.result.usage if root.setup.result else step.spent or Usage()
     return [last.id], usage, StepOutcome.model_validate(step.outcome or {}).patches

@@ -57,6 +57,10 @@ class User:
             reason = "scope must not be empty for a customer, who would see everyone's turns"
             raise AgentTurnError(reason, code="invalid_input")
 
+    def _is(self, recorded: str | None) -> bool:
+        """Names are recorded without their outer spaces."""
+        return recorded == self.name.strip()
+
     def _has_agent(self, name: str) -> bool:
         return self.agents is None or name in self.agents
 

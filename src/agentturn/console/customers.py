@@ -107,7 +107,7 @@ def sees(user: User, value: object) -> bool:
         case Request():
             if roles := deciding_roles(value):
                 return any(role in user.roles for role in roles)
-            return value.kind in KINDS_WITHOUT_ROLE or value.only_for == user.name
+            return value.kind in KINDS_WITHOUT_ROLE or user._is(value.only_for)
         case records.TurnRecord():
             return value.parent_id is None
         case records.MessageRecord():
@@ -162,8 +162,8 @@ def _reworded(user: User, value: BaseModel) -> BaseModel:
             return value.model_copy(update={"turn_id": value.root_id})
         case records.RequestRecord(queued=queued, refused=refused):
             own = {
-                "queued": queued if queued and queued.by == user.name else None,
-                "refused": refused if refused and refused.decision.by == user.name else None,
+                "queued": queued if queued and user._is(queued.by) else None,
+                "refused": refused if refused and user._is(refused.decision.by) else None,
             }
             return value.model_copy(update={"turn_id": value.root_id, **own})
         case DecisionOutcome() if value.code not in EXPLAINED:

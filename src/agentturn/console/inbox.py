@@ -124,7 +124,7 @@ async def check_choice(console: Here, request_id: Name, choice: Choice) -> Fault
 
 def runs_tool(console: Console, user: User, request: RequestRecord) -> bool:
     """Whether a client's tool is this user's to run."""
-    return console.access.mode == "open" or request.only_for == user.name
+    return console.access.mode == "open" or user._is(request.only_for)
 
 
 def check_role(console: Console, user: User, request: RequestRecord) -> None:

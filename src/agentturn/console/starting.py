@@ -8,6 +8,7 @@ from typing import Any
 from agentturn.client.client import TurnClient
 from agentturn.client.errors import explained
 from agentturn.console import customers
+from agentturn.console.customer_input import check_client_tools, check_files
 from agentturn.console.routing import Console
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -36,6 +37,7 @@ def admit(console: Console, turn_id: str, agent: str, options: JsonObject) -> An
     user = console.user
     check_agent(console, agent)
     customers.check_fields(user, options, customers.START_OPTIONS)
+    check_client_tools(user, options.get("client_tools", []))
     console.count_start(turn_id)
     if user.metadata:
         options = options | {"metadata": {**options.get("metadata", {}), **user.metadata}}
@@ -47,6 +49,7 @@ async def start_once(
 ) -> bool:
     """Returns whether the turn is new. One that exists must have had the same input."""
     sent = digest(start_body(agent, content, options))  # a user's metadata may differ on a retry
+    check_files(console.user, content)
     body = start_body(agent, content, admit(console, turn_id, agent, options))
     return await launch_once(console, turn_id, body, sent)
 

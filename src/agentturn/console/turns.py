@@ -13,6 +13,7 @@ from agentturn.client.handle import TurnHandle
 from agentturn.console import customers
 from agentturn.console.answers import Found, Overview, Started, UnopenedTurn
 from agentturn.console.brief import Brief, brief_overview, brief_timeline
+from agentturn.console.customer_input import check_files
 from agentturn.console.customers import for_customers
 from agentturn.console.overview import overview, starter_of
 from agentturn.console.problems import Problem, status_of
@@ -167,7 +168,7 @@ async def read_turn_timeline(
 async def _own(console: Console, turn_id: str) -> Overview:
     """The turn, if the caller may act on it. A customer may act only on those that they started."""
     turn, user = await overview(console, turn_id), console.user
-    if not user.staff and await starter_of(console, turn) != user.name.strip():
+    if not (user.staff or user._is(await starter_of(console, turn))):
         raise AgentTurnError("Only whoever started this turn may do that.", code="not_starter")
     return await _own(console, turn.result.into) if turn.result and turn.result.into else turn
 
@@ -188,6 +189,8 @@ async def _note(console: Console, handle: TurnHandle, requested: str | None) -> 
 @for_customers
 async def cancel_turn(console: Here, user: Caller, turn_id: Name, why: Why | None = None) -> None:
     """End a turn and its descendants."""
+    if why and why.reason:  # the next turn's model reads it as its own words
+        customers.check_fields(user, ["reason"], ())
     reason = f"{why.reason} ({user.name})" if why and why.reason else f"{user.name} stopped it."
     handle = await _still_open(console, turn_id)
     await handle.cancel(reason)
@@ -211,6 +214,7 @@ async def send_to_turn(
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> DecisionOutcome:
     """Add a message to a turn that is under way, in the caller's name."""
+    check_files(user, message.input)
     turn = await _own(console, turn_id)
     outcome = await console.turns.get(turn.turn_id).send(
         message.input, by=user.name, interrupt=message.interrupt, command_id=idempotency_key

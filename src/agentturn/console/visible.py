@@ -21,7 +21,8 @@ async def visible_request(console: Console, request_id: str) -> RequestRecord:
 
 async def check_not_early(console: Console, request_id: str) -> None:
     """Who may complete a deferred call is not known until its tool has returned."""
-    if await console.turns._records.read(_may_yet_open, request_id):
+    may_complete = console.user.staff or console.user.roles
+    if may_complete and await console.turns._records.read(_may_yet_open, request_id):
         reason = "The call's tool has not returned Deferred yet. Send this again in a moment."
         raise AgentTurnError(reason, code="too_early")
 

@@ -39,7 +39,9 @@ def copy(
     numbers = {entry.id: number for number, entry in enumerate(record)}
 
     def new_id(old: str) -> str:
-        return ids.opening(first_run, numbers.get(old, -1))
+        new = ids.opening(first_run, numbers.get(old, -1))
+        # The note on an early ending is known by its id, and customers must not see it.
+        return ids.part(new, "end") if ids.is_part(old, "end") else new
 
     latest_cut = next((entry for entry in reversed(record) if entry.cut), None)
     copies = [

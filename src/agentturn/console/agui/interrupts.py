@@ -26,16 +26,17 @@ def interrupt(user: User, request: RequestRecord, cursor: int, calls: set[str]) 
         reason="tool_call" if request.kind == "approval" else "input_required",
         message=request.message,
         tool_call_id=call_id if call_id in calls else None,
-        response_schema=_schema(request),
+        response_schema=_schema(user, request),
         expires_at=request.expires_at.isoformat() if request.expires_at else None,
         metadata={"request": customers.shown(user, request)},
     )
 
 
-def _schema(request: RequestRecord) -> JsonObject | None:
+def _schema(user: User, request: RequestRecord) -> JsonObject | None:
     if request.kind == "approval":
         properties = _APPROVED | {"editedArgs": {"type": "object"}}
-        properties |= {"remember": {"type": "boolean"}} if request.remember_as else {}
+        if request.remember_as and user.staff:
+            properties["remember"] = {"type": "boolean"}
         return {"type": "object", "properties": properties, "required": ["approved"]}
     if request.kind == "unknown_outcome":
         return {"type": "object", "properties": _APPROVED | {"result": {"title": "What happened"}}}

@@ -59,7 +59,8 @@ class Run:
             for said in [*messages.end_text(), *await self._ending(messages)]:
                 yield said
         except AgentTurnError as error:
-            yield self._failed(error.code, str(error))
+            reason = customers.reason_for(self.console.user, error.code, str(error))
+            yield ag.RunErrorEvent(message=reason, code=error.code)
 
     def _is_shown(self, event: events.Event) -> bool:
         is_of_call = isinstance(event, events.ToolCalled | events.ToolResult)
@@ -112,14 +113,12 @@ class Run:
         if result.status == "cancelled":
             return [self._finished(outcome=ag.RunFinishedCancelledOutcome())]
         if result.status != "completed":
+            # A provider or a hook chooses an ending's code, so none makes its reason safe to show.
+            reason = result.reason if self.console.user.staff else "It could not be done."
             code = result.code or result.status
-            return [self._failed(code, result.reason or result.status)]
+            return [ag.RunErrorEvent(message=reason or result.status, code=code)]
         finished = self._finished(ag.RunFinishedSuccessOutcome(), result.output)
         return [*messages.conclude(self.turn_id, result.output), finished]
-
-    def _failed(self, code: str, reason: str) -> ag.BaseEvent:
-        message = customers.reason_for(self.console.user, code, reason)
-        return ag.RunErrorEvent(message=message, code=code)
 
     def _finished(self, outcome: ag.RunFinishedOutcome, result: object = None) -> ag.BaseEvent:
         return ag.RunFinishedEvent(
