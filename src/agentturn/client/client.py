@@ -201,7 +201,13 @@ class TurnClient:
         limit: int = 50,
     ) -> Page[RequestRecord]:
         """Requests across all turns. With `roles`, those that a holder of these may decide."""
-        wanted = {"status": status, "kind": kind, "agent": agent, "root_id": root_id, "role": role}
+        wanted: dict[str, Any] = {
+            "status": status,
+            "kind": kind,
+            "agent": agent,
+            "root_id": root_id,
+            "role": role,
+        }
         while True:
             page = await self._records.read(requests.listing, cursor, limit, roles=roles, **wanted)
             if not await self._any_ended(r.turn_id for r in page.items if r.status == "open"):
@@ -268,7 +274,7 @@ class TurnClient:
     ) -> Page[TurnRecord]:
         """Root turns, newest first."""
         key = None if conversation_id is None else self._conversation(conversation_id)
-        wanted = {"status": status, "agent": agent, "conversation_key": key}
+        wanted: dict[str, Any] = {"status": status, "agent": agent, "conversation_key": key}
         while True:
             page = await self._records.read(turns.roots, cursor, limit, **wanted)
             if not await self._reconcile(page.items):

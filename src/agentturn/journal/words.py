@@ -24,7 +24,7 @@ def of(*data: object) -> str:
 
 
 def of_ending(result: TurnResult | None) -> str | None:
-    return result and of(result.output, result.reason, result.code)
+    return of(result.output, result.reason, result.code) if result else None
 
 
 def _values(data: object) -> Iterator[str]:
