@@ -181,6 +181,23 @@ async def test_a_fork_has_later_results_and_steered_messages(site):
     assert expected == ["Go.", "", "Shipped.", "Make it Friday."]
 
 
+async def test_a_fork_has_neither_its_sources_open_call_nor_its_unread_message(site):
+    agent = clerk(call("order"))
+    turns = await site.host(agent)
+    source = await turns.start(agent, "Go.")
+    [theirs] = await pending(source)
+    await source.send("Make it Friday.", by="al")
+
+    fork = await turns.fork(source.id)
+    [ours] = await pending(fork)
+
+    assert (await fork.submit(theirs, {"result": "Wrong."}, by="al")).code == "unknown_request"
+    await turns.complete(ours.request_id, result="Ours.")
+    await fork.result()
+    assert seen(agent) == ["Go.", "", "Ours."]
+    assert await pending(source) == [theirs]
+
+
 async def test_a_fork_keeps_a_summary_and_its_new_conversation_goes_on(site):
     class Memory(ChatMemory):
         saved = {}  # noqa: RUF012

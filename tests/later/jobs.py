@@ -14,6 +14,7 @@ from agentturn import (
     Deny,
     Middleware,
     OutcomeUnknown,
+    Retry,
     ToolContext,
     tool,
 )
@@ -38,6 +39,8 @@ async def job(
         await gates[name].wait()
     if then == "lose":
         raise OutcomeUnknown("The line dropped.")
+    if then == "fail":
+        raise ConnectionError("No reply.")
     if then == "answer":
         return "At once."
     return Deferred(role=role, expires_in=timedelta(seconds=seconds) or None)
@@ -83,6 +86,8 @@ jobs = Agent(
         tool(job, name="guarded_job", approval=True),
         tool(job, name="last_job", final=True),
         tool(job, name="undoable_job", undo=call_off),
+        tool(job, name="risky_job", undo=call_off, approval=True),
+        tool(job, name="flaky_job", undo=call_off, retry=Retry(retries=1, initial_seconds=60)),
     ],
 )
 boss = Agent(name="boss", model=model, client_tools=True, tools=[jobs.as_tool()])

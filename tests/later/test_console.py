@@ -10,15 +10,16 @@ import pytest
 
 from tests.console.conftest import _office
 from tests.console.test_scopes import Mall, streamed
-from tests.later.jobs import PICK, calls, gates
-from tests.later.test_deferred import begin
-from tests.support.site import pending
+from tests.later.jobs import PICK, calls, gates, undone
+from tests.later.test_deferred import begin, output
+from tests.support.site import events_of, pending, snapshot_where
 
 TOKENS = {
     "ana": {"name": "ana", "scope": "acme/ana", "staff": False},
     "partner": {"name": "partner", "scope": "acme/ana", "staff": False},
     "supplier": {"name": "supplier", "roles": ["supplier"], "scope": "acme"},
     "rival": {"name": "supplier", "roles": ["supplier"], "scope": "rival"},
+    "owner": {"name": "owner", "roles": ["supplier", "owner"]},
     "maria": {"name": "maria", "roles": ["manager"]},
 }
 TWO_PICKS = calls(("pick", {"of": "door"}), ("pick", {"of": "roof"}))
@@ -30,9 +31,13 @@ async def mall(shared):
         yield Mall(office)
 
 
+async def status(mall, request_id, token, key=None, **changes):
+    body = {"action": "submit", "values": {"result": f"From {token}."}} | changes
+    return (await mall.send(token, "POST", f"/requests/{request_id}/decide", body, key)).status_code
+
+
 async def statuses(mall, request_id, *tokens):
-    body, path = {"action": "submit", "values": {"result": "Done."}}, f"/requests/{request_id}"
-    return [(await mall.send(t, "POST", f"{path}/decide", body)).status_code for t in tokens]
+    return [await status(mall, request_id, token) for token in tokens]
 
 
 def said(events):
@@ -41,9 +46,7 @@ def said(events):
 
 async def test_only_a_holder_of_its_role_completes_a_deferred_call(mall):
     turns = mall.turns.scoped("acme/ana")
-    handle, name, deferred_id = await begin(turns, role="supplier", then="defer")
-    assert await statuses(mall, deferred_id, "rival", "supplier") == [404, 425]
-    gates[name].set()
+    handle, _, deferred_id = await begin(turns, role="supplier")
     await pending(handle)
     found = await statuses(mall, deferred_id, "ana", "rival", "maria", "supplier", "supplier")
     assert found == [404, 404, 403, 200, 409]
@@ -51,6 +54,64 @@ async def test_only_a_holder_of_its_role_completes_a_deferred_call(mall):
     handle, _, deferred_id = await begin(turns)
     await pending(handle)
     assert await statuses(mall, deferred_id, "ana", "maria", "supplier") == [404, 403, 403]
+
+
+@pytest.mark.parametrize(
+    ("tool", "agent"), [("job", "jobs"), ("local_job", "jobs"), ("job", "boss")]
+)
+async def test_an_early_result_is_judged_when_the_tool_names_its_role(mall, tool, agent):
+    turns = mall.turns.scoped("acme/ana")
+    handle, name, deferred_id = await begin(turns, tool, agent, role="supplier", then="defer")
+    assert await statuses(mall, deferred_id, "ana", "rival", "maria") == [404, 404, 202]
+    for wrong in ({"other": 1}, {"result": "x" * 300_000}, None):
+        assert await status(mall, deferred_id, "supplier", values=wrong) == 422
+    assert [await status(mall, deferred_id, "supplier", key) for key in "kkl"] == [202, 202, 409]
+    assert await status(mall, deferred_id, "owner") == 202
+
+    gates[name].set()
+
+    assert await output(handle) == "From supplier."
+    assert [await status(mall, deferred_id, "supplier", key) for key in "kl"] == [200, 409]
+    refusals = [(event.by, event.code) for event in await events_of(handle, "command_refused")]
+    assert refusals == [("maria", "role_required"), ("owner", "already_decided")]
+    assert (await turns.request(deferred_id)).decision.by == "supplier"
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("job", {"role": "supplier", "then": "defer"}),
+        ("job", {"then": "defer"}),
+        ("guarded_job", {"then": "lose"}),
+    ],
+)
+async def test_an_early_result_without_the_role_neither_counts_nor_blocks(mall, tool, arguments):
+    handle, name, deferred_id = await begin(mall.turns, tool, **arguments)
+    assert await status(mall, deferred_id, "maria") == 202
+    gates[name].set()
+    await pending(handle)
+    assert (await mall.turns.complete(deferred_id, result="Right.")).outcome == "accepted"
+    assert (await output(handle)).endswith("Right.")
+
+
+async def test_an_early_result_outlives_a_cancel_and_none_is_held_too_late(mall):
+    turns = mall.turns.scoped("acme")
+    handle, name, deferred_id = await begin(turns, "undoable_job", role="supplier", then="defer")
+    assert await status(mall, deferred_id, "supplier") == 202
+    await handle.cancel()
+    await snapshot_where(handle, lambda now: "Finishing" in (now.reason or ""))
+    gates[name].set()
+    await handle.result()
+    assert undone.pop() == (name, "From supplier.")
+
+    handle, name, deferred_id = await begin(turns, then="answer")
+    await handle.pause()
+    gates[name].set()
+    await snapshot_where(handle, lambda now: now.status == "paused")
+    assert await status(mall, deferred_id, "supplier") == 404
+    await handle.resume()
+    assert await output(handle) == "At once."
+    assert await status(mall, deferred_id, "supplier") == 409
 
 
 async def test_only_the_starter_answers_for_a_client_tool(mall):

@@ -5,8 +5,9 @@ import uuid
 from itertools import takewhile
 
 import pytest
+from temporalio.client import Client
 
-from agentturn import AgentTurnError, Deferred, DefinitionError
+from agentturn import AgentTurnError, Deferred, DefinitionError, SyncTurnClient, TurnClient
 from tests.cli.running import Shell
 from tests.compatibility.paths.driving import reset_to
 from tests.later.jobs import AGENTS, calls, gates, started, undone
@@ -18,7 +19,7 @@ async def begin(turns, tool="job", agent="jobs", **arguments):
     name = uuid.uuid4().hex
     text = calls((tool, {"name": name} | arguments))
     handle = await turns.start(agent, calls(("jobs", {"input": text})) if agent == "boss" else text)
-    if tool == "guarded_job":
+    if tool in ("guarded_job", "risky_job"):
         [approval] = await pending(handle)
         early = await turns.complete(approval.request_id[:-1] + "later", result="Unapproved.")
         assert early.code == "unknown_request"
@@ -128,6 +129,48 @@ async def test_a_kept_result_outlives_a_cancel(turns):
     gates[name].set()
     assert [undo.outcome for undo in (await handle.result()).undos] == ["undone"]
     assert undone.pop() == (name, "B-8")
+
+
+async def test_a_result_for_an_unknown_outcome_outlives_a_cancel_that_comes_with_it(site):
+    async with site.worker(*AGENTS):
+        handle, name, _ = await begin(site.turns, "risky_job", then="lose")
+        gates[name].set()
+        [request] = await pending(handle)
+    workflow = site.temporal.get_workflow_handle(handle.id)
+    found = {"request_id": request.request_id, "by": "maria", "values": {"result": "B-9"}}
+    await workflow.signal("submit", found)
+    await workflow.cancel()
+    turns = await site.host(*AGENTS)
+
+    assert [undo.outcome for undo in (await handle.result()).undos] == ["undone"]
+    assert (await turns.request(request.request_id)).status == "submitted"
+    assert undone.pop() == (name, "B-9")
+
+
+async def test_a_kept_result_outlives_a_cancel_of_a_tool_that_never_returned(turns):
+    handle, name, deferred_id = await begin(turns, "flaky_job", then="fail")
+    assert (await turns.complete(deferred_id, result="B-10")).outcome == "accepted"
+    gates[name].set()
+    await snapshot_where(handle, lambda now: now.status == "retry_scheduled")
+    await handle.cancel()
+
+    assert [undo.outcome for undo in (await handle.result()).undos] == ["undone"]
+    assert undone.pop() == (name, "B-10")
+
+
+async def test_sync_code_completes(shared):
+    handle, _, deferred_id = await begin(shared.turns)
+
+    async def connect():
+        temporal = await Client.connect(shared.address)
+        return TurnClient(temporal, task_queue=shared.queue, database_url=shared.url)
+
+    def callback():
+        with SyncTurnClient(connect) as turns:
+            return turns.complete(deferred_id, result="From a thread.")
+
+    assert (await asyncio.to_thread(callback)).outcome in ("accepted", "queued")
+    assert await output(handle) == "From a thread."
 
 
 async def test_an_interrupt_leaves_it_alone(turns):

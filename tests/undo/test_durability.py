@@ -1,6 +1,7 @@
 """Undos through killed workers, new runs and resets. `make undo-sweep` runs the long versions."""
 
 import asyncio
+import json
 import os
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support.site import pending, snapshot_where, until
 from tests.undo.cast import desk, effects, family, script
 
 IS_SWEEP = bool(os.environ.get("UNDO_SWEEP"))
+MANY = (60, 50, 2000) if IS_SWEEP else (2, 8, 40)  # steps, calls in each, events in a run
 
 
 @pytest.mark.timeout(600)
@@ -38,7 +40,7 @@ async def test_a_worker_is_killed_before_during_and_after_each_undo(site):
 
 @pytest.mark.timeout(1800)
 async def test_many_undos_span_runs_with_small_state_and_end_as_cancelled(site, monkeypatch):
-    steps, width, events = (60, 50, 2000) if IS_SWEEP else (2, 8, 40)
+    steps, width, events = MANY
     if not IS_SWEEP:
         monkeypatch.setattr(closing, "MAX_LISTED_UNDOS", 5)
     calls = [[f"book n{step}.{n}" for n in range(width)] for step in range(steps)]
@@ -65,6 +67,7 @@ async def test_many_undos_span_runs_with_small_state_and_end_as_cancelled(site, 
         history = site.temporal.get_workflow_handle(handle.id, run_id=run).fetch_history_events()
         started = (await anext(history)).workflow_execution_started_event_attributes
         if b'"undoing"' in (state := started.input.payloads[0].data):
+            assert json.loads(state)["$format"] == 2
             sizes.append(len(state))
         run = started.continued_execution_run_id
     print(f"{len(result.undos)} calls, {len(sizes)} new runs, state of {max(sizes)} bytes at most")

@@ -4,14 +4,15 @@ import json
 
 import httpx2
 
-from agentturn import Call, Deferred, Middleware, tool
+from agentturn import Agent, Call, Deferred, Middleware, Policy, Price, tool
 from agentturn.console import create_app, serving
+from agentturn.testing import ScriptedModel, reply
 from tests.cli.running import Shell
 from tests.notices.cast import Recorder
 from tests.production.collector import attributes, collecting
 from tests.production.commands import worker_command
 from tests.support.site import pending, snapshot_where, until
-from tests.undo.cast import Booking, desk, effects, script
+from tests.undo.cast import Booking, answer, book, desk, effects, script
 
 
 async def failed_undo(handle):
@@ -38,6 +39,20 @@ async def test_an_undoing_turn_takes_no_message_and_tells_of_its_end_afterwards(
     assert [line[:2] for line in effects()[-2:]] == [["undo", "a"], ["book", "next"]]
     await until(lambda: told.ended(handle) and len(told.changes(handle)) == 2)
     assert [r for ctx, r in told.endings.values() if ctx.turn_id == handle.id] == [result]
+
+
+async def test_a_turn_that_spends_its_money_undoes_its_calls_for_nothing(site):
+    model = ScriptedModel.answering(
+        lambda request: reply(calls=answer(request), input_tokens=1_000_000, output_tokens=0)
+    )
+    agent = Agent(name="desk", model=model, tools=[book], policy=Policy(max_cost=2.5))
+    turns = await site.host(agent, prices={model.name: Price(input=1, output=1)})
+
+    result = await (await turns.start(agent, script("book a", "book b", "book c"))).result()
+
+    assert (result.status, result.code, result.usage.cost) == ("budget_exceeded", "cost", 3)
+    assert (effects("book"), effects("undo")) == (["a", "b"], ["b", "a"])
+    assert [row.cost for row in await turns.usage()] == [3]
 
 
 async def test_a_deferred_calls_undo_gets_what_ran_and_the_result_in_its_own_type(site):

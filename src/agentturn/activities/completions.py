@@ -1,19 +1,13 @@
 """Keeps a result that comes before its call's request is open, and hands it to the call later."""
 
 from agentturn.activities.runtime.runtime import Runtime, current_run
-from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Answer, DecideInput, Verdict
-from agentturn.contract.requests import ACTIONS, Decision, refused
-from agentturn.journal import claims, completions, requests
+from agentturn.contract.requests import Decision
+from agentturn.journal import completions, requests
+from agentturn.journal.completions import NOT_AWAITED
 from agentturn.journal.transaction import Transaction
 from agentturn.journal.turns import StoredTurn
-
-NOT_AWAITED = refused(
-    "unknown_request",
-    "No call waits for a result under this id. Use the ctx.deferred_id of a tool that has started, "
-    "and that returns Deferred().",
-)
 
 
 async def keep(runtime: Runtime, params: DecideInput) -> Verdict:
@@ -22,17 +16,10 @@ async def keep(runtime: Runtime, params: DecideInput) -> Verdict:
 
 def _keep(tx: Transaction, turn: StoredTurn, params: DecideInput) -> Verdict:
     decision = params.decision
-    assert decision and params.call
+    assert decision
     turn.lock(tx)
-    if decision.action not in ACTIONS["deferred"]:
-        return Verdict(refusal=refused("wrong_action", "A deferred call takes submit or reject."))
-    if decision.values is not None and decision.values.keys() != {"result"}:
-        return Verdict(refusal=refused("invalid_values", 'Write the values as {"result": ...}.'))
-    if completions.owner(tx, params.request_id) is None:
-        return Verdict(refusal=NOT_AWAITED)
-    call = RecordedCall.read(tx, params.call)
-    if call.planned.guarded and not claims.started(tx, params.call.call_id):
-        return Verdict(refusal=NOT_AWAITED)
+    if refusal := completions.refusal_of(tx, decision):
+        return Verdict(refusal=refusal)
     completions.keep(tx, turn, decision)
     first = completions.kept(tx, params.request_id)
     assert first

@@ -9,6 +9,7 @@ from agentturn.contract.base import JsonObject, nested_deeper, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.limits import KB, MAX_COMMAND_BYTES, MAX_NESTING
+from agentturn.contract.requests import Decision, DecisionOutcome, malformed
 
 _MOST_BYTES = MAX_COMMAND_BYTES - 6 * KB  # the rest is for the command's other fields
 
@@ -31,6 +32,19 @@ def as_decision(deferred_id: str, result: Any, error: str | None) -> tuple[str, 
     if error is None:
         return "submit", {"values": {"result": plain}}
     return "reject", {"reason": plain}
+
+
+def checked(fields: JsonObject) -> Decision | DecisionOutcome:
+    """For a decision that no workflow will read: the refusal that one would give, if any."""
+    try:
+        if nested_deeper(fields, MAX_NESTING):
+            raise ValueError(f"it is nested deeper than {MAX_NESTING} levels")
+        decision = Decision.model_validate(fields)
+        if len(decision.model_dump_json(exclude_none=True).encode()) > MAX_COMMAND_BYTES:
+            raise ValueError(f"it is larger than {MAX_COMMAND_BYTES // KB} KB")
+    except ValueError as error:
+        return malformed(error)
+    return decision
 
 
 def unknown(deferred_id: str) -> AgentTurnError:

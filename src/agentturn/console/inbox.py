@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, StrictBool
 
 from agentturn.agents.shape import Invalid, Shape
+from agentturn.client import completion
 from agentturn.console import customers
 from agentturn.console.access import User
 from agentturn.console.answers import Faults, Found
@@ -15,7 +16,7 @@ from agentturn.console.problems import status_of
 from agentturn.console.routing import Caller, Console, Here, api_router
 from agentturn.console.search import Search
 from agentturn.console.starting import digest
-from agentturn.console.visible import check_not_early, visible_request
+from agentturn.console.visible import check_visible, visible_request
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
@@ -24,10 +25,12 @@ from agentturn.contract.requests import (
     Action,
     DecisionOutcome,
     Name,
+    Request,
     RequestStatus,
     deciding_roles,
     with_edits,
 )
+from agentturn.journal import held_results
 from agentturn.journal.search import REQUESTS
 
 router = api_router("Requests")
@@ -82,7 +85,7 @@ async def read_request(console: Here, request_id: Name) -> RequestRecord:
 @router.post(
     "/requests/{request_id}/decide",
     responses={
-        202: {"model": DecisionOutcome, "description": "Queued until a worker judges it"},
+        202: {"model": DecisionOutcome, "description": "Queued until it can be judged"},
         409: {"model": DecisionOutcome, "description": "Repeated or late"},
         422: {"model": DecisionOutcome, "description": "Not valid. The request stays open"},
     },
@@ -90,18 +93,13 @@ async def read_request(console: Here, request_id: Name) -> RequestRecord:
 @for_customers
 async def decide_request(
     console: Here,
-    user: Caller,
     request_id: Name,
     choice: Choice,
     response: Response,
     idempotency_key: Annotated[Name | None, Header()] = None,
 ) -> DecisionOutcome:
     """Approve, reject or submit, in the caller's name."""
-    if ids.split_deferred(request_id):
-        await check_not_early(console, request_id)
-    request = await visible_request(console, request_id)
-    check_role(console, user, request)
-    outcome = await decide(console, user, request, choice, idempotency_key)
+    outcome = await _decide_by_id(console, request_id, choice, idempotency_key)
     response.status_code = {"accepted": 200, "queued": 202}.get(
         outcome.outcome, status_of(outcome.code, 409)
     )
@@ -122,12 +120,12 @@ async def check_choice(console: Here, request_id: Name, choice: Choice) -> Fault
     return Faults(errors={})
 
 
-def runs_tool(console: Console, user: User, request: RequestRecord) -> bool:
+def runs_tool(console: Console, user: User, request: Request) -> bool:
     """Whether a client's tool is this user's to run."""
     return console.access.mode == "open" or user._is(request.only_for)
 
 
-def check_role(console: Console, user: User, request: RequestRecord) -> None:
+def check_role(console: Console, user: User, request: Request) -> None:
     roles = console.access.roles(user)
     wanted = deciding_roles(request)
     if request.kind == "deferred" and not wanted:
@@ -141,15 +139,34 @@ def check_role(console: Console, user: User, request: RequestRecord) -> None:
         raise AgentTurnError(reason, code="role_required")
 
 
-async def decide(
-    console: Console, user: User, request: RequestRecord, choice: Choice, key: str | None
+async def _decide_by_id(
+    console: Console, request_id: str, choice: Choice, key: str | None
 ) -> DecisionOutcome:
+    user, found = console.user, None
+    if ids.split_deferred(request_id):
+        fields = {"request_id": request_id} | _fields(console, user, choice, key)
+        decision = completion.checked(fields)
+        if isinstance(decision, DecisionOutcome):
+            return decision
+        roles = console.access.roles(user)
+        found = await console.turns._records.write(held_results.hold, decision, roles)
+    if isinstance(found, DecisionOutcome):
+        return found
+    request = found or await console.turns.request(request_id)
+    check_visible(console, request)
+    check_role(console, user, request)
+    return await decide(console, user, request, choice, key)
+
+
+async def decide(
+    console: Console, user: User, request: Request, choice: Choice, key: str | None
+) -> DecisionOutcome:
+    return await console.turns.decide(request.request_id, **_fields(console, user, choice, key))
+
+
+def _fields(console: Console, user: User, choice: Choice, key: str | None) -> JsonObject:
     customers.check_fields(user, choice.model_dump(exclude_defaults=True), customers.CHOICE_FIELDS)
     by = choice.by if choice.by and console.access.mode == "open" else user.name
-    return await console.turns.decide(
-        request.request_id,
-        by=by,
-        # So a key repeats only the same person's same decision, and no other is told it won.
-        command_id=key and digest(by, key, choice.model_dump()),
-        **choice.model_dump(exclude={"by"}),
-    )
+    # So a key repeats only the same person's same decision, and no other is told it won.
+    command_id = key and digest(by, key, choice.model_dump())
+    return choice.model_dump() | {"by": by, "command_id": command_id}

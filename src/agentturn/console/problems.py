@@ -19,7 +19,6 @@ _CODES = {
     "already_decided already_queued expired settled cancelled turn_ended turn_exists not_forkable",
     422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
     "key_reused",
-    425: "too_early",
     429: "rate_limited",
 }
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes.split()}

@@ -7,31 +7,20 @@ from agentturn.contract.events import Event, RequestClosed, RequestEscalated, Re
 from agentturn.contract.internal import ids
 from agentturn.contract.messages import Message, ToolMessage
 from agentturn.contract.records import RequestRecord
-from agentturn.contract.turn import TERMINAL
-from agentturn.journal import completions, entries, requests, turns
+from agentturn.contract.requests import Request
+from agentturn.journal import entries, turns
 from agentturn.journal.transaction import Transaction
 
 
 async def visible_request(console: Console, request_id: str) -> RequestRecord:
     request = await console.turns.request(request_id)
-    if not customers.sees(console.user, request):
-        raise AgentTurnError(f"There is no request {request_id}.", code="not_found")
+    check_visible(console, request)
     return request
 
 
-async def check_not_early(console: Console, request_id: str) -> None:
-    """Who may complete a deferred call is not known until its tool has returned."""
-    may_complete = console.user.staff or console.user.roles
-    if may_complete and await console.turns._records.read(_may_yet_open, request_id):
-        reason = "The call's tool has not returned Deferred yet. Send this again in a moment."
-        raise AgentTurnError(reason, code="too_early")
-
-
-def _may_yet_open(tx: Transaction, request_id: str) -> bool:
-    turn = completions.owner(tx, request_id)
-    if turn is None or requests.find(tx, request_id):
-        return False
-    return turns.run_state(tx, turn).status not in TERMINAL
+def check_visible(console: Console, request: Request) -> None:
+    if not customers.sees(console.user, request):
+        raise AgentTurnError(f"There is no request {request.request_id}.", code="not_found")
 
 
 async def visible_message(console: Console, message_id: str) -> Message:

@@ -79,6 +79,8 @@ def _apply(turn: RunningTurn, index: int, outcome: CallOutcome) -> None:
     call.result, call.pending = outcome.result, outcome.pending
     if outcome.pending:
         call.overruled = False
+    if outcome.kept:
+        state.kept.append(state.call_input(index).call_id)
     if outcome.child:
         call.child, call.overruled = outcome.child, False
     if outcome.patch:

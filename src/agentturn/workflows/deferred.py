@@ -6,7 +6,6 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import HAND_OVER, KEEP_RESULT, SETTLE
 from agentturn.contract.internal.payloads import (
     Answer,
-    CallInput,
     CallOutcome,
     DecideInput,
     PendingRequest,
@@ -35,16 +34,13 @@ def is_awaited(state: State, deferred_id: str) -> bool:
 
 async def keep(turn: RunningTurn, decision: Decision) -> Verdict:
     state, deferred_id = turn.state, decision.request_id
-    reply, index = ids.split_call(ids.call_of(deferred_id))
-    call = CallInput(turn_ref=state.turn_ref, step_id=state.step_id, reply=reply, index=index)
-    params = DecideInput(
-        turn_ref=state.turn_ref, request_id=deferred_id, decision=decision, call=call
-    )
+    call_id = ids.call_of(deferred_id)
+    params = DecideInput(turn_ref=state.turn_ref, request_id=deferred_id, decision=decision)
     verdict = await turn.run_until_done(ActivityCall(KEEP_RESULT, params, "Keep a result"), Verdict)
     # After a reset the journal may have one that this run has not heard of.
     is_kept = verdict.refusal is None or verdict.refusal.code == "already_decided"
-    if is_kept and call.call_id not in state.kept:
-        state.kept.append(call.call_id)
+    if is_kept and call_id not in state.kept:
+        state.kept.append(call_id)
     return verdict
 
 
@@ -72,10 +68,14 @@ async def record_accepted(turn: RunningTurn) -> None:
         if call.pending and has_result(state, call.pending):
             await hand_over(turn, call.pending)
             call.answers.append(call.pending.request.request_id)
-        elif not (
-            ids.deferred(call_id) in call.answers or (call.overruled and call_id in state.kept)
-        ):
+            call.overruled = True
+        params = state.call_input(index)
+        has_started = call.counted or call.ran
+        is_kept = call_id in state.kept or (call.ran and call.ran.kept)
+        params.kept = bool(has_started and is_kept and not call.overruled)
+        is_answered = call.overruled and has_started
+        if not ((params.kept or is_answered) and workflow.patched("record-accepted")):
             continue
-        activity = ActivityCall(SETTLE, state.call_input(index), f"Result of {call.tool}")
+        activity = ActivityCall(SETTLE, params, f"Result of {call.tool}")
         outcome = await turn.run_until_done(activity, CallOutcome, even_if_ending=True)
         call.result, call.pending = outcome.result, None

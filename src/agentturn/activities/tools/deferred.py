@@ -9,7 +9,7 @@ from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallOutcome, Ending, PendingRequest, Terms
 from agentturn.contract.limits import INLINE_BYTES
-from agentturn.contract.requests import OUTCOME_SCHEMA
+from agentturn.contract.requests import OUTCOME_SCHEMA, Decision
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
 from agentturn.journal.turns import StoredTurn
@@ -45,6 +45,17 @@ def result_of(
         why = "in time" if answer.record.status == "expired" else "before the turn ended"
         text = f"The call started, but no result came {why}. Whether it took effect is unknown."
         return call.result(entry_id, text, is_error=True)
+    return given(turn, call, entry_id, decision, answer.pending)
+
+
+def given(
+    turn: StoredTurn,
+    call: RecordedCall,
+    entry_id: str,
+    decision: Decision,
+    pending: PendingRequest | None,
+) -> tuple[Entry, CallOutcome]:
+    """A result or an error. Nothing is `pending` if the turn ended before the tool returned."""
     if decision.values is None:
         text = f"The call failed. {decision.reason or decision.comment or ''}".strip()
         entry, outcome = call.result(entry_id, text, is_error=True)
@@ -53,7 +64,7 @@ def result_of(
             outcome.ending = Ending(code="tool_error", reason=reason)
         return entry, outcome
     entry, outcome = call.result(entry_id, as_text(decision.values["result"]), is_error=False)
-    entry.ephemeral = answer.pending.ephemeral
-    if answer.pending.final:
+    entry.ephemeral = pending.ephemeral if pending else None
+    if pending and pending.final:
         entry.value, outcome.final = decision.values["result"], True
     return entry, outcome

@@ -10,7 +10,7 @@ from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, 
 from agentturn.contract.messages import ToolMessage
 from agentturn.contract.requests import RUN_ELSEWHERE
 from agentturn.contract.turn import TurnResult
-from agentturn.journal import claims, closing, entries, events, turns, undo_notes
+from agentturn.journal import claims, closing, completions, entries, events, turns, undo_notes
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
 from agentturn.journal.transaction import Transaction
@@ -31,6 +31,9 @@ def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
     elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
         return own  # the call's own late result replaces a person's answer
+    elif params.kept and (made := completions.kept(tx, ids.deferred(params.call_id))):
+        entry, outcome = deferred.given(turn, call, entry_id, made.decision, None)
+        effects.note_decision(tx, turn, call, made.decision, outcome)
     elif own and own.pending and last and last.record.status == "settled" and not params.skipped:
         return own  # the tool has returned after all, and deferred its result
     elif last and last.record.kind in RUN_ELSEWHERE:

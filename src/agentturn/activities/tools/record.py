@@ -9,7 +9,7 @@ from agentturn.contract.events import Event, RetryScheduled
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallOutcome
 from agentturn.contract.messages import ToolMessage
-from agentturn.journal import claims, entries, events, turns
+from agentturn.journal import claims, entries, events, held_results, turns
 from agentturn.journal.closing import result_event
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction
@@ -39,6 +39,11 @@ def record(
             _keep_late(tx, turn, call, result)  # it was run again, and that run ended first
         return CallOutcome.model_validate(first.outcome), False
     else:
+        if outcome.pending and outcome.pending.request.kind == "deferred":
+            outcome.kept, refusals = held_results.judge(
+                tx, turn, outcome.pending.request, result.id
+            )
+            found += refusals
         result.outcome = outcome.dump()
         entries.add(tx, turn, result, *output.entries)
         if call.planned.guarded:

@@ -11,7 +11,7 @@ from typing import Literal, NewType
 
 Part = Literal[
     "arguments", "child", "closed", "cut", "end", "note", "output", "report", "round", "schema",
-    "kept", "late", "left", "settled", "shared", "state",
+    "kept", "late", "left", "returned", "settled", "shared", "state",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
 AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character
@@ -87,6 +87,11 @@ def split_deferred(text: str) -> tuple[str, int] | None:
     """The reply and the index of the call, if `text` has the form of a deferred id."""
     found = re.fullmatch(r"([0-9a-f]{20}\.[0-9]{1,18})-(0|[1-9][0-9]{0,5})-later", text)
     return (found[1], int(found[2])) if found else None
+
+
+def held(deferred_id: str, number: int) -> str:
+    """The entry of a result that the console took before the call's tool had returned."""
+    return f"{deferred_id}.held{number}"
 
 
 def remembered(key: str) -> str:

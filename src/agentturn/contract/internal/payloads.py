@@ -219,6 +219,8 @@ class CallOutcome(Internal):
     patch: str | None = None
     final: bool = False
     pending: PendingRequest | None = None
+    kept: bool = False
+    """The request is a deferred call's, and a result that the console held has become its own."""
     child: Child | None = None
     backoff: Backoff | None = None
     ending: Ending | None = None
@@ -312,6 +314,8 @@ class CallInput(Internal):
     """When recording an outside result: an earlier call has given the turn its answer."""
     interrupted: bool = False
     """When recording an outside result: a message has interrupted the step."""
+    kept: bool = False
+    """When recording an outside result: the turn is ending, and the journal keeps the result."""
     child: Child | None = None
     """When recording an outside result: the child turn whose result becomes the call's."""
     child_result: TurnResult | None = None
