@@ -21,10 +21,8 @@ async def test_a_terminal_runs_a_clients_tool_and_each_wait_has_a_span(site):
             )
             await run.answer("door(?s:.*)failed\\): ", "w")
             await run.answer("What happened|[Rr]esult.*: ", "blue")
-            now = await snapshot_where(
-                site.turns.get(site.queue),
-                lambda now: [r.kind for r in now.pending] == ["deferred"],
-            )
+            handle = site.turns.get(site.queue)
+            now = await snapshot_where(handle, lambda s: any(r.tool == "job" for r in s.pending))
             await site.turns.complete(now.pending[0].request_id, result="Painted.")
             await run.expect(r"blue \| Painted")
             assert await run.ended() == 0
