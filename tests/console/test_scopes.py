@@ -539,6 +539,6 @@ async def test_a_customer_declares_no_tool_that_could_hold_up_a_worker(mall, rul
 
 async def test_a_customer_with_no_role_is_not_told_which_calls_there_are(mall, parked):
     later = deferred(call_of(parked.requests["refund"].request_id))
-    for token, status in (("partner", 404), ("acme", 425)):
+    for token, code in (("partner", "not_found"), ("acme", "unknown_request")):
         answer = await mall.send(token, "POST", f"/requests/{later}/decide", {"action": "reject"})
-        assert answer.status_code == status
+        assert (answer.status_code, answer.json()["code"]) == (404, code)
