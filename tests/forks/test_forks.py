@@ -191,7 +191,8 @@ async def test_a_fork_has_neither_its_sources_open_call_nor_its_unread_message(s
     fork = await turns.fork(source.id)
     [ours] = await pending(fork)
 
-    assert (await fork.submit(theirs, {"result": "Wrong."}, by="al")).code == "unknown_request"
+    wrong = await fork.submit(theirs.request_id, {"result": "Wrong."}, by="al")
+    assert wrong.code == "unknown_request"
     await turns.complete(ours.request_id, result="Ours.")
     await fork.result()
     assert seen(agent) == ["Go.", "", "Ours."]
