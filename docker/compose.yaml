@@ -12,13 +12,21 @@ x-agentturn: &agentturn
   security_opt: ["no-new-privileges:true"]
 
 x-settings: &settings
-  TEMPORAL_ADDRESS: temporal:7233
+  TEMPORAL_ADDRESS: ${TEMPORAL_ADDRESS:-temporal:7233}
+  # A name without a value is passed on if it is set.
+  TEMPORAL_NAMESPACE:
+  TEMPORAL_API_KEY:
+  TEMPORAL_TLS:
+  TEMPORAL_TLS_CLIENT_CERT_DATA:
+  TEMPORAL_TLS_CLIENT_KEY_DATA:
+  TEMPORAL_TLS_SERVER_CA_CERT_DATA:
+  TEMPORAL_TLS_SERVER_NAME:
   AGENTTURN_DATABASE_URL: postgresql://agentturn:${POSTGRES_PASSWORD:?Set it in docker/.env}@postgres/agentturn
   AGENTTURN_LOG_FORMAT: json
 
 services:
   postgres:
-    image: postgres:17
+    image: postgres:17.11-trixie
     restart: unless-stopped
     environment:
       POSTGRES_USER: agentturn
@@ -30,9 +38,9 @@ services:
       retries: 30
 
   # Temporal's single-process server, with its Web UI. For production, point TEMPORAL_ADDRESS at a
-  # cluster or at Temporal Cloud.
+  # cluster or at Temporal Cloud, and start with `--scale temporal=0`.
   temporal:
-    image: temporalio/temporal:${TEMPORAL_CLI_VERSION:-latest}
+    image: temporalio/temporal:${TEMPORAL_CLI_VERSION:-1.7.0}
     restart: unless-stopped
     command:
       - server
@@ -59,7 +67,6 @@ services:
     environment:
       <<: *settings
       AGENTTURN_HEALTH_PORT: "8080"
-      # These are passed on if they are set.
       AGENTTURN_MODEL:
       OPENAI_API_KEY:
       OPENAI_BASE_URL:
@@ -83,7 +90,7 @@ services:
     environment:
       <<: *settings
       AGENTTURN_CONSOLE_TOKENS: ${AGENTTURN_CONSOLE_TOKENS:?Set it in docker/.env}
-      AGENTTURN_TEMPORAL_UI_URL: http://127.0.0.1:8233
+      AGENTTURN_TEMPORAL_UI_URL: ${AGENTTURN_TEMPORAL_UI_URL:-http://127.0.0.1:8233}
     ports: ["127.0.0.1:8000:8000"]
     depends_on:
       worker: {condition: service_healthy}
