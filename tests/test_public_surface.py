@@ -14,14 +14,22 @@ from typer.main import get_command
 
 from agentturn import TurnClient
 from agentturn.cli.commands import app
-from agentturn.console import create_app
+from agentturn.console import Limits, create_app
+from agentturn.console.routing import FOR_PAGES
 from agentturn.settings import WorkerSettings
 from tests.support.shapes import http_bodies, wire_payloads
 
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = "connection console events mcp models notify otel teams terminal testing worker"
-ADDED_TO_RELEASED_ROUTES = {"scope", "brief", "steps", "after_item"}
-MADE_BY_THE_RUNTIME = {"TeamRun", "ToolContext", "TurnContext", "TurnHandle"}
+ADDED_TO_RELEASED_ROUTES = {"scope", "brief", "steps", "after_item", "q", "count"}
+MADE_BY_THE_RUNTIME = {
+    "DeliveryContext",
+    "SyncTurnHandle",
+    "TeamRun",
+    "ToolContext",
+    "TurnContext",
+    "TurnHandle",
+}
 
 
 def parameters(function):
@@ -73,22 +81,29 @@ def variables():
     """The settings with their defaults, and each variable that the source reads by its name."""
     for name, field in WorkerSettings.model_fields.items():
         yield f"AGENTTURN_{name.upper()} = {field.default!r}"
+    for name, field in Limits.model_fields.items():
+        yield f"AGENTTURN_CONSOLE_{name.upper()} = {field.default!r}"
     for file in sorted(Path(import_module("agentturn").__file__).parent.rglob("*.py")):
-        for name in re.findall(r'"(AGENTTURN_[A-Z_]+)"', file.read_text()):
+        for name in re.findall(r'"(AGENTTURN_[A-Z_]+[A-Z])"', file.read_text()):
             if name.removeprefix("AGENTTURN_").lower() not in WorkerSettings.model_fields:
                 yield name
 
 
 def routes():
     console = create_app(TurnClient(None, database_url="sqlite:///never-opened.db"))
-    for path, methods in console.openapi()["paths"].items():
+    api = console.openapi()
+    paths = {
+        path: {method: route for method, route in methods.items() if FOR_PAGES not in route["tags"]}
+        for path, methods in api["paths"].items()
+    }
+    for path, methods in paths.items():
         for method, operation in methods.items():
             query = [p["name"] for p in operation.get("parameters", ()) if p["in"] != "path"]
             for name in [name for name in query if name in ADDED_TO_RELEASED_ROUTES]:
                 query.remove(name)
                 yield f"{method.upper()} {path} ?{name}"
             yield f"{method.upper()} {path} {' '.join(query)}".strip()
-    yield from http_bodies(console.openapi())
+    yield from http_bodies(api | {"paths": paths})
 
 
 def surface():

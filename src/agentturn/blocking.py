@@ -4,7 +4,8 @@ import asyncio
 import copy
 import os
 import threading
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from datetime import datetime
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
@@ -14,6 +15,7 @@ from agentturn.client.handle import TurnHandle
 from agentturn.connection import temporal_client
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.contract.records import AuditRecord
 from agentturn.contract.scopes import narrowed
 from agentturn.contract.start import Input, StartOptions
 from agentturn.contract.turn import Output, RunResult, TurnResult
@@ -57,6 +59,11 @@ class _Connection:
             self._turns = self._turns or turns  # another first call may have connected meanwhile
         return await work(self._turns)
 
+    def each(self, items: AsyncIterator[T]) -> Generator[T, None, None]:
+        """If the caller stops early, the loop closes `items`, as it does any dropped generator."""
+        while (item := self.call(lambda _: anext(items, None), None)) is not None:
+            yield item
+
     def _serve(self) -> None:
         async def until_closed() -> None:
             await self._closing.wait()
@@ -94,19 +101,19 @@ class SyncTurnClient:
 
     def __init__(self, connect: Callable[[], Awaitable[TurnClient]] | None = None) -> None:
         self._connection = _Connection(connect or _from_environment)
-        self._scope = ""
+        self.scope = ""
 
     def call(
         self, work: Callable[[TurnClient], Awaitable[T]], *, timeout: float | None = None
     ) -> T:
-        """Wait for any call of the async client. After `timeout` seconds, raise `TimeoutError`."""
-        scope = self._scope
+        """Wait for work on the async client. After `timeout` seconds, raise `TimeoutError`."""
+        scope = self.scope
         return self._connection.call(lambda t: work(t.scoped(scope) if scope else t), timeout)
 
     def scoped(self, scope: str) -> Self:
         """As `TurnClient.scoped`."""
         twin = copy.copy(self)
-        twin._scope = narrowed(self._scope, scope)
+        twin.scope = narrowed(self.scope, scope)
         return twin
 
     def start(
@@ -121,6 +128,33 @@ class SyncTurnClient:
         handle = self.call(lambda turns: turns.start(agent, input, turn_id=turn_id, **options))
         return SyncTurnHandle(self, handle)
 
+    def run(
+        self,
+        agent: str | Definition[Output],
+        input: Input,
+        *,
+        turn_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> RunResult[Output]:
+        """As `TurnClient.run`."""
+        return self.start(agent, input, turn_id=turn_id, **options).wait()
+
+    def fork(
+        self,
+        turn_id: str,
+        step: int | None = None,
+        input: Input | None = None,
+        agent: str | Definition[Output] | None = None,
+        *,
+        fork_id: str | None = None,
+        **options: Unpack[StartOptions],
+    ) -> "SyncTurnHandle[Output]":
+        """As `TurnClient.fork`."""
+        handle = self.call(
+            lambda turns: turns.fork(turn_id, step, input, agent, fork_id=fork_id, **options)
+        )
+        return SyncTurnHandle(self, handle)
+
     def get(self, turn_id: str, *, output: type[Output] | None = None) -> "SyncTurnHandle[Output]":
         """As `TurnClient.get`."""
 
@@ -129,9 +163,32 @@ class SyncTurnClient:
 
         return SyncTurnHandle(self, self.call(get))
 
+    def audit(
+        self, *, since: datetime | None = None, until: datetime | None = None
+    ) -> Generator[AuditRecord, None, None]:
+        """As `TurnClient.audit`."""
+
+        async def audit(turns: TurnClient) -> AsyncIterator[AuditRecord]:
+            return turns.audit(since=since, until=until)
+
+        return self._connection.each(self.call(audit))
+
     inbox = _blocking(TurnClient.inbox)
+    request = _blocking(TurnClient.request)
     decide = _blocking(TurnClient.decide)
     complete = _blocking(TurnClient.complete)
+    forget = _blocking(TurnClient.forget)
+    turns = _blocking(TurnClient.turns)
+    tree = _blocking(TurnClient.tree)
+    trace = _blocking(TurnClient.trace)
+    timeline = _blocking(TurnClient.timeline)
+    message = _blocking(TurnClient.message)
+    conversations = _blocking(TurnClient.conversations)
+    delete_conversation = _blocking(TurnClient.delete_conversation)
+    prune = _blocking(TurnClient.prune)
+    erase = _blocking(TurnClient.erase)
+    usage = _blocking(TurnClient.usage)
+    agents = _blocking(TurnClient.agents)
 
     def close(self) -> None:
         """Close its connections and end its thread. Calls that are still waiting raise."""
@@ -145,7 +202,7 @@ class SyncTurnClient:
 
 
 class SyncTurnHandle(Generic[Output]):
-    """A `TurnHandle` whose calls block. From `SyncTurnClient.start` or `SyncTurnClient.get`."""
+    """A `TurnHandle` whose calls block. From `SyncTurnClient.start`, `fork` or `get`."""
 
     def __init__(self, client: SyncTurnClient, handle: TurnHandle[Output]) -> None:
         self.id = handle.id
@@ -154,7 +211,7 @@ class SyncTurnHandle(Generic[Output]):
     def call(
         self, work: Callable[[TurnHandle[Output]], Awaitable[T]], *, timeout: float | None = None
     ) -> T:
-        """Wait for any call of the async handle. After `timeout` seconds, raise `TimeoutError`."""
+        """Wait for work on the async handle. After `timeout` seconds, raise `TimeoutError`."""
         return self._connection.call(lambda _: work(self._handle), timeout)
 
     def result(self, *, timeout: float | None = None) -> TurnResult[Output]:
@@ -167,16 +224,16 @@ class SyncTurnHandle(Generic[Output]):
 
     def events(self, after: int = 0) -> Generator[Event, None, None]:
         """Its events and its descendants', past the cursor `after`, live until it ends."""
-        events = self._handle.events(after)
-        # If the caller stops early, the loop closes `events`, as it does any dropped generator.
-        while event := self.call(lambda _: anext(events, None)):
-            yield event
+        return self._connection.each(self._handle.events(after))
 
     snapshot = _blocking(TurnHandle.snapshot)
     approve = _blocking(TurnHandle.approve)
     reject = _blocking(TurnHandle.reject)
     submit = _blocking(TurnHandle.submit)
     send = _blocking(TurnHandle.send)
+    pause = _blocking(TurnHandle.pause)
+    resume = _blocking(TurnHandle.resume)
+    step = _blocking(TurnHandle.step)
     cancel = _blocking(TurnHandle.cancel)
 
 

@@ -304,6 +304,7 @@ async def test_forking_over_http_and_in_a_terminal(site, monkeypatch, capsys):
     for name in ("TEMPORAL_ADDRESS", "AGENTTURN_DATABASE_URL", "AGENTTURN_TASK_QUEUE"):
         monkeypatch.setenv(name, site.env[name])
     capsys.readouterr()
-    wanted = command.Fork(source, 1, None, "other", None, None, "al")
+    wanted = command.Fork(source, 1, None, "other", None, None, "al", f"{site.queue}-fork")
     await command.fork(wanted, detach=False, ask=False, as_json=True)
-    assert json.loads(capsys.readouterr().out)["output"] == "a"
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["turn_id"], printed["output"]) == (wanted.fork_id, "a")

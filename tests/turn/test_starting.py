@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from inspect import signature
 
 import httpx2
 import pytest
@@ -16,7 +17,9 @@ from agentturn import (
     AgentTurnError,
     AgentTurnPlugin,
     SyncTurnClient,
+    SyncTurnHandle,
     TurnClient,
+    TurnHandle,
     run_agent,
     tool,
 )
@@ -100,6 +103,8 @@ async def test_threads_start_follow_and_approve_through_one_sync_client(site):
         assert handle.send("Today", by="ann").outcome == "accepted"
         handle.approve(request, by="manager")
         assert list(handle.events())[-1].result.output == "Done."
+        assert [(row.turn_id, row.by) for row in turns.audit()] == [(handle.id, "manager")]
+        assert turns.fork(handle.id, input="Thanks").result().output == "Done."
         return handle.id
 
     def serve():
@@ -113,6 +118,15 @@ async def test_threads_start_follow_and_approve_through_one_sync_client(site):
             turns.inbox()
 
     await asyncio.to_thread(serve)
+
+
+@pytest.mark.parametrize(
+    ("awaiting", "blocking"), [(TurnClient, SyncTurnClient), (TurnHandle, SyncTurnHandle)]
+)
+def test_the_sync_classes_have_every_method_and_argument(awaiting, blocking):
+    for name in (name for name in vars(awaiting) if not name.startswith("_")):
+        theirs, ours = (signature(getattr(cls, name)).parameters for cls in (awaiting, blocking))
+        assert list(theirs) == [parameter for parameter in ours if parameter != "timeout"], name
 
 
 async def test_threads_with_loops_of_their_own_share_a_client(site, monkeypatch):

@@ -104,6 +104,7 @@ def fork(
     agent: Annotated[str | None, Option(help="Another agent than the source's.")] = None,
     version: Annotated[str | None, Option(help="Another version of the agent.")] = None,
     conversation: Annotated[str | None, Option(help="A new conversation to begin.")] = None,
+    fork_id: Annotated[str | None, Option("--id", help="The new turn's id.")] = None,
     detach: o.Detach = False,
     ask: o.Asks = True,
     by: o.By = None,
@@ -113,7 +114,7 @@ def fork(
     """Start a turn from a copy of another, and follow it."""
     from agentturn.cli import forks
 
-    wanted = forks.Fork(turn, step, text, agent, version, conversation, by)
+    wanted = forks.Fork(turn, step, text, agent, version, conversation, by, fork_id)
     _run(forks.fork(wanted, detach=detach, ask=ask, as_json=as_json), as_json)
 
 
@@ -180,26 +181,29 @@ def pause(
     turn: o.TurnId,
     reason: str = "",
     descendants: o.Descendants = False,
+    by: o.By = None,
     as_json: o.Json = False,
     scope: o.Scope = None,
 ) -> None:
     """Hold a turn before its next step."""
     from agentturn.cli import turns
 
-    _run(turns.control("pause", turn, reason, descendants, as_json), as_json)
+    _run(turns.control("pause", turn, reason, descendants, by, as_json), as_json)
 
 
 @app.command(rich_help_panel=TURNS)
 def resume(
     turn: o.TurnId,
+    reason: str = "",
     descendants: o.Descendants = False,
+    by: o.By = None,
     as_json: o.Json = False,
     scope: o.Scope = None,
 ) -> None:
     """Go on after a pause, with the descendants that it held."""
     from agentturn.cli import turns
 
-    _run(turns.control("resume", turn, "", descendants, as_json), as_json)
+    _run(turns.control("resume", turn, reason, descendants, by, as_json), as_json)
 
 
 @app.command(rich_help_panel=REQUESTS)

@@ -17,6 +17,7 @@ class Fork:
     version: str | None
     conversation_id: str | None
     by: str | None
+    fork_id: str | None
 
 
 async def fork(wanted: Fork, *, detach: bool, ask: bool, as_json: bool) -> Ending:
@@ -26,5 +27,12 @@ async def fork(wanted: Fork, *, detach: bool, ask: bool, as_json: bool) -> Endin
     if wanted.version is not None:
         options["version"] = wanted.version
     async with connect() as turns:
-        turn = await turns.fork(wanted.turn_id, wanted.step, wanted.text, wanted.agent, **options)
+        turn = await turns.fork(
+            wanted.turn_id,
+            wanted.step,
+            wanted.text,
+            wanted.agent,
+            fork_id=wanted.fork_id,
+            **options,
+        )
         return await see_through(turns, turn, detach=detach, ask=ask, by=wanted.by, as_json=as_json)

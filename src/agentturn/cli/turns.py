@@ -15,7 +15,7 @@ from agentturn.journal.paging import MAX_PAGE
 from agentturn.terminal import follow
 from agentturn.terminal.program import Ending, Exit
 from agentturn.terminal.progress import words
-from agentturn.terminal.prompts import show_request
+from agentturn.terminal.prompts import show_request, user_name
 from agentturn.terminal.screen import as_text, call_text, indented, local_time, one_line, out, say
 
 _CANCEL_SECONDS = 10
@@ -112,12 +112,12 @@ async def watch(turn_id: str, as_json: bool) -> Ending:
 
 
 async def control(
-    command: str, turn_id: str, reason: str, descendants: bool, as_json: bool
+    command: str, turn_id: str, reason: str, descendants: bool, by: str | None, as_json: bool
 ) -> None:
     async with connect() as turns:
         turn = turns.get(turn_id)
         send = turn.pause if command == "pause" else turn.resume
-        await send(reason=reason or None, descendants=descendants)
+        await send(by=by or user_name(), reason=reason or None, descendants=descendants)
     if as_json:
         print_json({"turn_id": turn_id, "sent": command})
     else:

@@ -95,7 +95,8 @@ def create_app(
         session,
     ):
         app.include_router(routes.router)
-    app.include_router(session.public)
+    for router in (session.public, inbox.for_pages, messages.for_pages):
+        app.include_router(router)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
     app.mount("/static", StaticFiles(directory=_STATIC))
 

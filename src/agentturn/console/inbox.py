@@ -13,7 +13,7 @@ from agentturn.console.access import User
 from agentturn.console.answers import Faults, Found
 from agentturn.console.customers import for_customers
 from agentturn.console.problems import status_of
-from agentturn.console.routing import Caller, Console, Here, api_router
+from agentturn.console.routing import FOR_PAGES, Caller, Console, Here, api_router
 from agentturn.console.search import Search
 from agentturn.console.starting import digest
 from agentturn.console.visible import check_visible, visible_request
@@ -34,6 +34,7 @@ from agentturn.journal import held_results
 from agentturn.journal.search import REQUESTS
 
 router = api_router("Requests")
+for_pages = api_router(FOR_PAGES)
 Status = Literal[RequestStatus, "all"]
 
 
@@ -106,7 +107,7 @@ async def decide_request(
     return outcome
 
 
-@router.post("/requests/{request_id}/check")
+@for_pages.post("/requests/{request_id}/check")
 @for_customers
 async def check_choice(console: Here, request_id: Name, choice: Choice) -> Faults:
     """Compare values or edited arguments with the request's JSON Schema, and decide nothing."""

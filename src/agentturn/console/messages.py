@@ -11,7 +11,7 @@ from agentturn.console import markdown
 from agentturn.console.answers import Element, Traceback
 from agentturn.console.brief import Brief, without_files
 from agentturn.console.customers import for_customers
-from agentturn.console.routing import Here, api_router
+from agentturn.console.routing import FOR_PAGES, Here, api_router
 from agentturn.console.visible import visible_message
 from agentturn.contract.base import Sent
 from agentturn.contract.errors import AgentTurnError
@@ -20,6 +20,7 @@ from agentturn.contract.requests import Name
 from agentturn.journal import entries
 
 router = api_router("Messages")
+for_pages = api_router(FOR_PAGES)
 # A browser shows these with no help from the page. Any other type could be a page itself.
 _SHOWN = {
     "image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf", "audio/mpeg",
@@ -71,7 +72,7 @@ async def read_traceback(console: Here, message_id: Name) -> Traceback:
     return Traceback(text=(await console.turns._records.read(entries.get, message_id)).traceback)
 
 
-@router.post("/markdown")
+@for_pages.post("/markdown")
 @for_customers
 def render_markdown(source: MarkdownText) -> Element:
     """Markdown as a tree of elements, with no raw HTML, no images and only web and mail links."""

@@ -125,6 +125,10 @@ def _check_json(body: bytes, content_type: str) -> None:
         raise AgentTurnError(f"The body is not JSON: {error}.", code="invalid_input") from None
 
 
+FOR_PAGES = "Internal: for the console's own pages"
+"""The tag of routes that are no part of the API, and may change."""
+
+
 def api_router(tag: str) -> APIRouter:
     return APIRouter(
         prefix="/api",
