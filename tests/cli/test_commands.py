@@ -182,11 +182,11 @@ async def test_help_loads_no_sdk(shell):
 async def test_pause_and_resume(hosted):
     shell, turns = hosted
     handle = await turns.start("desk", "Hello", paused=True)
-    assert (await shell.run("pause", handle.id, "--descendants", "--reason", "audit")).code == 0
-    await snapshot_where(handle, lambda now: now.reason == "Paused: audit")
-    assert (await shell.run("resume", handle.id, "--json", "--by", "ann")).code == 0
+    options = ("--descendants", "--reason", "audit", "--by", "ann")
+    assert (await shell.run("pause", handle.id, *options)).code == 0
+    await snapshot_where(handle, lambda now: now.reason == "Paused by ann: audit")
+    assert (await shell.run("resume", handle.id, "--json", "--reason", "done")).code == 0
     assert (await handle.result()).status == "completed"
-    assert "ann" in [getattr(event, "by", None) async for event in handle.events()]
 
 
 async def test_a_scope_confines_a_command_and_can_be_erased(hosted):
