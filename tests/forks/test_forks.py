@@ -290,7 +290,7 @@ async def test_forking_over_http_and_in_a_terminal(site, monkeypatch, capsys):
     ):
         body = {"step": 1, "conversation_id": "new", "started_by": "eve"}
         first, *others = [
-            await http.post(f"/api/turns/{source}/fork", json=b, headers={"Idempotency-Key": "k"})
+            await http.post(f"/api/turns/{source}/fork", json=b, headers={"Idempotency-Key": "f"})
             for b in (body, body, {"step": 2}, {"step": 9}, {"agent": "other"})
         ]
     fork_id = first.json()["turn_id"]
