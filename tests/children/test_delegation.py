@@ -33,6 +33,9 @@ async def test_children_run_in_parallel_and_add_up(site):
         "output_tokens": 30,
         "model_calls": 6,
         "tool_calls": 3,
+        "cached_tokens": 0,
+        "cost": 0,
+        "unpriced_calls": 6,
     }
     tree = {record.agent: record for record in await turns.tree(handle.id)}
     assert tree["left"].parent_id == tree["middle"].turn_id

@@ -141,9 +141,9 @@ class Running:
         await self.expect(prompt)
         self.type(f"{line}\n")
 
-    async def ended(self):
+    async def ended(self, tracebacks=0):
         await until(lambda: (self.raw, self.process.returncode)[1] is not None, 90)
-        assert "Traceback" not in self.screen, self.screen
+        assert self.screen.count("Traceback") == tracebacks, self.screen
         return self.process.returncode
 
 

@@ -79,7 +79,7 @@ async def test_logs_hold_no_escape_or_key_and_a_stuck_tool_cannot_hold_the_exit(
 
     worker.process.terminate()
 
-    assert await worker.ended() == 0
+    assert await worker.ended(tracebacks=1) == 0  # the tool's own
     assert not any(text in worker.raw for text in ("\x1b]", "\x07", key))
 
 

@@ -1,5 +1,6 @@
 """Tenants that share a deployment, on each database."""
 
+import re
 import asyncio
 import inspect
 import threading
@@ -36,7 +37,7 @@ async def outcome(attempt, *ids):
         said = f"{error.code}: {error}"
     for name in ids:
         said = said.replace(name, "ID")
-    return said
+    return re.sub(r"'\S+-later'", "ID", said)
 
 
 def every_method(turns, turn, request, message, conversation):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from temporalio.worker import Worker
 
-from agentturn import AgentTurnPlugin, MessageRecord, TurnClient
+from agentturn import AgentTurnError, AgentTurnPlugin, MessageRecord, TurnClient
 from tests.support.processes import start_process
 
 ROOT = Path(__file__).parents[2]
@@ -104,7 +104,12 @@ async def until(check, seconds=60):
 
 async def snapshot_where(handle, check):
     async def look():
-        snapshot = await handle.snapshot()
+        try:
+            snapshot = await handle.snapshot()
+        except AgentTurnError as error:
+            if "No worker answered" not in str(error):  # one may still be starting
+                raise
+            return None
         return snapshot if check(snapshot) else None
 
     return await until(look)

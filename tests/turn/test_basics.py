@@ -28,6 +28,9 @@ async def test_a_turn_calls_a_tool_and_answers(site):
         "output_tokens": 10,
         "model_calls": 2,
         "tool_calls": 1,
+        "cached_tokens": 0,
+        "cost": 0,
+        "unpriced_calls": 2,
     }
     assert model.requests[1].instructions == "Add."
     assert model.requests[1].messages[-1].text == "4"

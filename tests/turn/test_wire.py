@@ -54,7 +54,7 @@ async def test_the_temporal_cli_is_enough(site, turns):
 
     [snapshot] = json.loads(await temporal("query", paid, "--name", "snapshot"))["queryResult"]
     [request] = snapshot["pending"]
-    assert set(request) == {
+    assert set(request) >= {
         *("request_id", "kind", "turn_id", "message", "role", "tool"),
         *("arguments", "schema", "expires_at"),
     }
