@@ -30,6 +30,7 @@ from agentturn.contract.internal.payloads import Tuning
 from agentturn.contract.limits import MB
 from agentturn.contract.records import AgentRecord
 from agentturn.journal import abandoned, catalogue
+from agentturn.journal.errors import JournalDown
 from agentturn.journal.journal import Journal
 from agentturn.journal.transcripts import TranscriptCache
 from agentturn.models.prices import Price, Prices
@@ -207,9 +208,11 @@ async def _serving(worker: Worker, runtime: Runtime, listeners: Listeners) -> As
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runtime.journal.close)
         await runtime.journal.open(migrate=True)
-        await runtime.journal.write(
-            catalogue.announce, [_record(a) for a in runtime.registry], host
-        )
+        hosted = [_record(agent) for agent in runtime.registry]
+        try:
+            await runtime.journal.write(catalogue.announce, hosted, host)
+        except JournalDown:  # the list may be under a codec or a key that this worker lacks
+            await runtime.journal.write(catalogue.announce, hosted, host, afresh=True)
         await abandoned.bind(runtime.journal, client)
         runtime.tuning.searchable = await _has_search_attributes(client)
         sources = {id(s): s for agent in runtime.registry for s in getattr(agent, "_sources", ())}

@@ -1,8 +1,8 @@
 """Tenants that share a deployment, on each database."""
 
-import re
 import asyncio
 import inspect
+import re
 import threading
 from collections import defaultdict
 from datetime import timedelta

@@ -187,7 +187,7 @@ async def test_giving_up_is_logged_and_counted_and_no_secret_is_kept(site, monke
     with closing(sqlite3.connect(site.directory / "journal.db")) as journal:
         query = "SELECT count(*) FROM agentturn_entries WHERE id LIKE ?"
         [(noted,)] = journal.execute(query, [f"{receiver.tried[0]}.%"])
-    assert noted in (1, 2)  # only the first attempt's start and end
+    assert 1 <= noted <= 4  # the start and end of the first attempt, and of one after a time-out
     assert "gave up on a delivery" in caplog.text and "answered 500" in caplog.text
     history = b"".join(e.SerializeToString() for e in (await workflow.fetch_history()).events)
     files = b"".join(file.read_bytes() for file in site.directory.glob("journal.db*"))

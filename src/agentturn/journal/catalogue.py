@@ -14,17 +14,26 @@ ANYONE: Host = ("", "")
 _LATEST_HOSTS = 100
 
 
-def announce(tx: Transaction, hosted: Sequence[AgentRecord], host: Host) -> None:
-    """Replace what is known under these agents' names, and note that `host` has no others."""
+def announce(
+    tx: Transaction, hosted: Sequence[AgentRecord], host: Host, *, afresh: bool = False
+) -> None:
+    """Replace what is known under these agents' names, and note that `host` has no others.
+
+    With `afresh` it reads nothing, and so takes it that anyone may host these agents too.
+    """
     tx.lock("agents")
     names = {agent.name for agent in hosted}
-    earlier = hosts(tx)
-    kept = [agent for agent in listing(tx) if agent.name not in names]
+    earlier, known = ({}, []) if afresh else (hosts(tx), listing(tx))
+    kept = [agent for agent in known if agent.name not in names]
     changed = [*hosted, *(agent for agent in kept if host in earlier[agent.name])]
     tx.execute(delete(agents).where(agents.c.name.in_([agent.name for agent in changed])))
     for agent in changed:
         others = [other for other in earlier.get(agent.name, ()) if other not in (host, ANYONE)]
-        now = [*others, host][-_LATEST_HOSTS:] if agent.name in names else others
+        now = (
+            [*others, *([ANYONE] if afresh else []), host][-_LATEST_HOSTS:]
+            if agent.name in names
+            else others
+        )
         row = {"name": agent.name, "version": agent.version}
         tx.execute(insert(agents), row | tx.encode(agent.model_dump() | {"hosts": now}))
 
