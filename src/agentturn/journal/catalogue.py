@@ -27,13 +27,10 @@ def announce(
     kept = [agent for agent in known if agent.name not in names]
     changed = [*hosted, *(agent for agent in kept if host in earlier[agent.name])]
     tx.execute(delete(agents).where(agents.c.name.in_([agent.name for agent in changed])))
+    announcing = [ANYONE, host] if afresh else [host]
     for agent in changed:
         others = [other for other in earlier.get(agent.name, ()) if other not in (host, ANYONE)]
-        now = (
-            [*others, *([ANYONE] if afresh else []), host][-_LATEST_HOSTS:]
-            if agent.name in names
-            else others
-        )
+        now = [*others, *announcing][-_LATEST_HOSTS:] if agent.name in names else others
         row = {"name": agent.name, "version": agent.version}
         tx.execute(insert(agents), row | tx.encode(agent.model_dump() | {"hosts": now}))
 
