@@ -49,7 +49,13 @@ def answer(interrupt, payload):
     return {"interruptId": interrupt.id, "status": "resolved", "payload": payload}
 
 
-async def test_a_thread_is_a_conversation_that_may_begin_with_the_clients_history(run):
+async def test_a_thread_is_a_conversation_that_may_begin_with_the_clients_history(
+    run, office, thread
+):
+    refused = {"agent": "desk", "input": 7, "conversation_id": thread}
+    site = office.site
+    await site.temporal.start_workflow("AgentTurn", refused, id=thread, task_queue=site.queue)
+    assert (await office.read(thread, lambda turn: turn["tree"]))["status"] == "failed"
     first = await run("one", "An answer.", "two", runId="r1")
     assert (first[0].type, first[-1].outcome.type) == ("RUN_STARTED", "success")
     assert said(first) == "Message 3: two"

@@ -271,15 +271,16 @@ async def test_whoever_comes_second_is_told_so_on_the_card(page, office):
     await expect(card).to_contain_text("Yours did not count.")
 
 
-async def test_a_customer_sees_only_their_own_waiting_decision(office):
+async def test_a_customer_sees_only_their_own_decision(office):
     request = await office.parked(claim("Whose?"), "treasury")
     sent = Decision(action="submit", request_id="r", by="ana", values={"order": "7"})
     refusal = RefusedDecision(decision=sent, outcome=refused("invalid_values", "Too short."))
     record = await office.turns.request(request["request_id"])
-    record = record.model_copy(update={"queued": sent, "refused": refusal})
+    record = record.model_copy(update={"decision": sent, "queued": sent, "refused": refusal})
     ana, bo = (shown(User(name, scope="acme", staff=False), record) for name in ("ana", "bo"))
     assert ana["queued"]["values"] == ana["refused"]["decision"]["values"] == {"order": "7"}
-    assert (bo["queued"], bo["refused"]) == (None, None)
+    assert ana["decision"] == ana["queued"]
+    assert (bo["decision"], bo["queued"], bo["refused"]) == (None, None, None)
 
 
 async def test_an_approval_is_remembered_and_forgotten(page, office):

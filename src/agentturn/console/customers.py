@@ -54,7 +54,7 @@ FIELDS: dict[type[BaseModel], str] = {
     "updated_at",
     records.MessageRecord: "id turn_id scope at message",
     records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at "
-    "queued refused",
+    "decision queued refused",
     records.RefusedDecision: "decision outcome",
     Decision: "action by arguments values",
     records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
@@ -160,8 +160,9 @@ def _reworded(user: User, value: BaseModel) -> BaseModel:
             return value.model_copy(update={"turn_id": value.root_id, "request": request})
         case events.RequestEscalated() | events.RequestClosed():
             return value.model_copy(update={"turn_id": value.root_id})
-        case records.RequestRecord(queued=queued, refused=refused):
+        case records.RequestRecord(decision=decision, queued=queued, refused=refused):
             own = {
+                "decision": decision if decision and decision.by == user.name else None,
                 "queued": queued if queued and user._is(queued.by) else None,
                 "refused": refused if refused and user._is(refused.decision.by) else None,
             }

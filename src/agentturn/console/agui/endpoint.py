@@ -26,6 +26,7 @@ from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import Name
+from agentturn.journal import conversations
 
 router = api_router("AG-UI")
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
@@ -56,7 +57,8 @@ async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput
         options: Any = {"conversation_id": thread, "streaming": True}
         if isinstance(given.forwarded_props, dict) and "variables" in given.forwarded_props:
             options["variables"] = given.forwarded_props["variables"]
-        if not latest and (history := history_of(given.messages[:-1])):
+        has_begun = latest and await _has_begun(console, thread)
+        if not has_begun and (history := history_of(given.messages[:-1])):
             options["history"] = history
         if tools := await client_tools.declared(console, agent, given):
             options["client_tools"] = tools
@@ -64,6 +66,12 @@ async def _run(console: Here, user: Caller, agent: Name, given: ag.RunAgentInput
             options = {name: options[name] for name in options.keys() & customers.START_OPTIONS}
         await start_once(console, turn_id, agent, content_of(last), options)
     return Run(console, given, turn_id)
+
+
+async def _has_begun(console: Console, thread: str) -> bool:
+    """A turn that could not open is listed in its conversation, but adds nothing to it."""
+    turns = console.turns
+    return await turns._records.read(conversations.find, turns._conversation(thread)) is not None
 
 
 async def _resume(

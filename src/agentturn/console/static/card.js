@@ -79,9 +79,9 @@ function heading(request) {
 function origin({ started_by, scope }) {
   const said = [
     started_by && ["Asked by ", h("strong", started_by), " "],
-    scope && ["in ", h("strong", scope)],
+    scope && [started_by ? "in " : "In ", h("strong", scope)],
   ];
-  return (started_by || scope) && h("p.terms", said);
+  return session.staff && (started_by || scope) && h("p.terms", said);
 }
 
 function call({ tool, arguments: values, decision }) {
@@ -139,7 +139,7 @@ function outcomeOf(request) {
   const { kind, status, decision, approved_by } = request;
   if (status === "superseded") return `Edited by ${decision?.by ?? "someone"}, so it is asked anew`;
   if (decision) {
-    const names = status === "approved" ? approved_by : [decision.by];
+    const names = (status === "approved" && approved_by) || [decision.by];
     return `${doneOf(request, decision)} by ${new Intl.ListFormat("en").format(names)}`;
   }
   const isUnknown = ["unknown_outcome", "deferred", "client_tool"].includes(kind);

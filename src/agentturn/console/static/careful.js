@@ -4,7 +4,7 @@ const REST_MS = 1000; // longer than the gap in a slow double click
 const timers = new WeakMap();
 
 /** Dims a button and ignores its clicks for a moment. Unlike a disabled one, it keeps the focus. */
-function rest(button) {
+export function rest(button) {
   button.ariaDisabled = "true";
   clearTimeout(timers.get(button));
   const wake = () => button.classList.contains("pressed") || (button.ariaDisabled = null);

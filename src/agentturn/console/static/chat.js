@@ -1,6 +1,7 @@
 // Talking to an agent.
 
 import { enc, get, newKey, poll, send, session } from "./api.js";
+import { rest } from "./careful.js";
 import { chatAddress, conversations } from "./conversations.js";
 import { button, carefulButton, fill, h, notice, select, toast } from "./dom.js";
 import { keepText } from "./drafts.js";
@@ -76,8 +77,11 @@ export function chat({ signal, id: given, query }) {
 
   const thread = new Thread(signal, id, scope, (latest, open) => {
     erase.hidden = !latest;
+    if (open?.turn_id !== active?.turn_id) rest(stop); // it now stands for another turn
     active = open;
-    stop.hidden = !open || open.requested === "cancel" || open.status === "undoing";
+    const isOver = !open || open.requested === "cancel" || open.status === "undoing";
+    if (isOver && stop.matches(":focus-visible")) input.focus();
+    stop.hidden = isOver;
     offerSteering();
     welcome.hidden = Boolean(latest || open || thread.element.firstChild);
     if (latest && !isChosen && latest.agent !== agent) (agent = latest.agent), drawPicker();

@@ -3,6 +3,7 @@
 import { enc, newKey, send } from "./api.js";
 import { careful } from "./careful.js";
 import { button, fill, h, notice } from "./dom.js";
+import { keepText } from "./drafts.js";
 
 /** A button that opens the form at the end of the timeline's item that it is in. */
 export function forkButton(turnId, step) {
@@ -20,12 +21,15 @@ export function forkButton(turnId, step) {
 
 function forkForm(turnId, step, title, close) {
   const [input, alert] = [h("textarea"), h("div")];
+  const saveDraft = keepText(input, `fork ${turnId} ${step}`);
   let key = newKey();
   input.addEventListener("input", () => (key = newKey()));
   async function start() {
     try {
       const body = { step, input: input.value.trim() ? input.value : null, streaming: true };
       const { turn_id } = await send("POST", `turns/${enc(turnId)}/fork`, body, key);
+      input.value = "";
+      saveDraft();
       location.hash = `#/turns/${enc(turn_id)}`;
     } catch (error) {
       fill(alert, notice("bad", error.message));

@@ -1,6 +1,7 @@
 // The fixed notice of what is down.
 
-import { send } from "./api.js";
+import { send, session } from "./api.js";
+import { steadily } from "./careful.js";
 import { fill, h, notice } from "./dom.js";
 
 const EVERY_MS = 3000;
@@ -10,6 +11,10 @@ const WORDS = {
   journal: "The database is down. Nothing can be read or decided.",
   temporal: "Temporal is down. Nothing can be started or decided.",
   workers: "Workers are down or behind. Decisions wait for them.",
+};
+const FOR_CUSTOMERS = {
+  bad: "The service is not available. This page keeps trying.",
+  warn: "Answers are delayed. What you send is kept.",
 };
 
 export const outage = h("div.outage");
@@ -21,8 +26,11 @@ async function check() {
   } catch (problem) {
     down = problem.status === 401 ? [] : ["console"];
   }
-  const said = down.map((part) => WORDS[part]).join(" ");
-  if (said !== outage.textContent) fill(outage, said && notice(isBlocked() ? "bad" : "warn", said));
+  const tone = isBlocked() ? "bad" : "warn";
+  const words = (part) => (session.staff ? WORDS[part] : FOR_CUSTOMERS[tone]);
+  const said = [...new Set(down.map(words))].join(" ");
+  if (said === outage.textContent) return;
+  steadily(() => fill(outage, said && notice(tone, said)));
 }
 
 const isBlocked = () => down.some((part) => part !== "workers");

@@ -21,5 +21,5 @@ export function request({ signal, id }) {
     }
   });
   const back = session.staff && h("a.button", { href: "#/inbox" }, "All requests");
-  return h("div.page", h("header.title", h("h1", "Request"), back), slot, banner);
+  return h("div.page", h("header.title", h("h1", "Request"), back), h("div.stack", slot, banner));
 }

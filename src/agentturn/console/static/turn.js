@@ -16,7 +16,7 @@ export function turn({ signal, id }) {
   const [banner, head, steps, side] = [h("div"), h("div"), h("div.steps"), h("aside.stack")];
   const keep = keeper();
   const requests = new Requests(() => refresh());
-  let now, timeline, following;
+  let now, timeline, following, lastCommand;
   let shownSteps = FIRST_STEPS;
 
   async function load() {
@@ -62,6 +62,7 @@ export function turn({ signal, id }) {
     const { failure } = timeline;
     const members = [now.tree.map((member) => member.status), timeline.plan];
     const place = (parent, ...elements) => arrange(parent, elements.flat().filter(Boolean));
+    const hadFocus = head.contains(document.activeElement);
     place(
       head,
       keep("title", [now.status, phaseOf(now), Boolean(record)], title),
@@ -71,6 +72,7 @@ export function turn({ signal, id }) {
         cause,
       ),
     );
+    if (hadFocus && !head.contains(document.activeElement)) refocus();
     place(steps, record && keep("input", 0, input), earlier, timeline.element);
     place(
       side,
@@ -80,8 +82,15 @@ export function turn({ signal, id }) {
     );
   }
 
+  /** The title is drawn anew with each status. Its button gets the focus back when it returns. */
+  function refocus() {
+    const same = [...head.querySelectorAll("button")].find((one) => one.textContent === lastCommand);
+    (same ?? head.querySelector("h1")).focus({ preventScroll: true });
+  }
+
   function act(label, name, style) {
     async function command() {
+      lastCommand = label;
       if (label === "Cancel" && !confirm("Cancel this turn? It cannot be continued afterwards."))
         return;
       await send("POST", `${path}/${name}`).catch((error) => toast(error.message));
@@ -109,7 +118,7 @@ export function turn({ signal, id }) {
       ? linkTo(record.parent_id, "Parent turn")
       : h("a", { href: lastAddress("turns") }, "Turns");
     const crumbs = h("p.crumbs", parent, " / ", h("code", id));
-    const name = h("h1", record?.agent || "Turn", badgeOf(now));
+    const name = h("h1", { tabindex: -1 }, record?.agent || "Turn", badgeOf(now));
     return h("header.title", h("div", crumbs, name), h("div.buttons", commands()));
   }
 
