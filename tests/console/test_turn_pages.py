@@ -281,6 +281,8 @@ async def test_a_customer_has_only_the_chat_and_learns_no_cause(page, office):
     await expect(page.get_by_role("log")).to_contain_text("This could not be finished.")
     await say(page, refund_of("c1"))
     await expect(page.locator(".working")).to_have_text("Waiting for approval…")
+    await page.set_viewport_size({"width": 360, "height": 350})  # as when a keyboard opens
+    await expect(page.locator(".working")).to_be_in_viewport()
     await press(page, "Stop")
     await expect(page.get_by_role("log")).to_contain_text("This was stopped.")
 

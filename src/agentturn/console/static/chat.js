@@ -152,16 +152,18 @@ export function chat({ signal, id: given, query }) {
   return page;
 }
 
-/** Follows new text, unless the reader has scrolled up. */
+/** Keeps the end in view as text comes or the room for it changes, unless the reader has left it. */
 function stickToEnd(signal, element) {
-  let [height, frame] = [0, 0];
+  let [lastEnd, frame] = [0, 0];
   function scroll() {
+    const end = element.scrollHeight - element.clientHeight;
     const isAimed = element.querySelector(".request[data-status=open]:hover");
-    if (!isAimed && element.scrollTop + element.clientHeight >= height - 40)
-      element.scrollTop = element.scrollHeight;
-    [height, frame] = [element.scrollHeight, 0];
+    if (!isAimed && element.scrollTop >= Math.min(lastEnd, end) - 40) element.scrollTop = end;
+    [lastEnd, frame] = [end, 0];
   }
-  const observer = new MutationObserver(() => (frame ||= requestAnimationFrame(scroll)));
-  observer.observe(element, { childList: true, subtree: true });
-  signal.addEventListener("abort", () => observer.disconnect());
+  const scrollSoon = () => (frame ||= requestAnimationFrame(scroll));
+  const [content, size] = [new MutationObserver(scrollSoon), new ResizeObserver(scrollSoon)];
+  content.observe(element, { childList: true, subtree: true });
+  size.observe(element);
+  signal.addEventListener("abort", () => (content.disconnect(), size.disconnect()));
 }

@@ -4,6 +4,8 @@ import { get, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { draft } from "./drafts.js";
 
+const MALFORMED = "Write a scope as names joined by /, such as acme/ada.";
+
 export const chosenScope = () => draft("scope").read() ?? session.scope;
 
 /** After a switch, the page is drawn again at `address()`. */
@@ -42,7 +44,7 @@ export function scopeSwitch(address) {
     try {
       await get("scopes", { scope }); // which refuses one that is malformed, or not the user's
     } catch (error) {
-      input.setCustomValidity(error.message);
+      input.setCustomValidity(error.status === 422 ? MALFORMED : error.message);
       return input.reportValidity();
     }
     if (!input.isConnected) return;
