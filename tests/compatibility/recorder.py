@@ -18,7 +18,7 @@ from temporalio.client import Client
 
 from tests.compatibility.cast import AGENTS, Caller, use
 from tests.compatibility.faults import Faults
-from tests.compatibility.paths import PATHS
+from tests.compatibility.paths import PATHS, second_release
 from tests.compatibility.paths.driving import REFUND, start
 from tests.compatibility.replay import commands_of
 from tests.compatibility.saved import as_history, as_saved, write
@@ -55,8 +55,8 @@ async def runs_of(site, workflow_id):
 
 
 async def record_path(site, name):
-    drive, status, options = PATHS[name]
-    await site.host(*AGENTS, workflows=[Caller], **{"heartbeat_timeout": HEARTBEAT} | options)
+    drive, status, agents, options = PATHS[name]
+    await site.host(*agents, workflows=[Caller], **{"heartbeat_timeout": HEARTBEAT} | options)
     handle = await drive(site)
     result = await handle.result()
     assert status in (result.status, result.code), result
@@ -67,18 +67,29 @@ async def record_path(site, name):
 
 
 async def record_parked(site):
-    """The second turn of a conversation, which has run one tool and waits to run another."""
-    await site.host(*AGENTS)
+    """The second turn of a conversation, which has run one tool and waits to run another.
+
+    Beside it wait the turns that use what the first release lacks.
+    """
+    await site.host(*AGENTS, *second_release.AGENTS if second_release else ())
     await (await start(site, conversation_id="saved", turn_id="earlier")).result()
     handle = await start(site, [use("look")], [REFUND], conversation_id="saved", turn_id="parked")
     await pending(handle)
     [run] = await runs_of(site, handle.id)
+    if second_release:
+        others = await second_release.park(site)
+        for other in others:
+            await pending(other)
+        run["others"] = [its for other in others for its in await runs_of(site, other.id)]
     with closing(sqlite3.connect(site.directory / "journal.db")) as journal:
         return run | {"journal": list(journal.iterdump())}
 
 
 async def record(address, target, name, slots):
     """Whether the path went as planned, and was saved."""
+    if name != "parked" and name not in PATHS:
+        print(f"{name} is skipped: this release lacks what it uses.", flush=True)
+        return True
     faults = Faults()
     temporal = await Client.connect(address, identity="recorder", interceptors=[faults])
     try:

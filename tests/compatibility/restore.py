@@ -45,6 +45,15 @@ async def restore(temporal, history, queue):
                     task_token=task.task_token, result=attributes.result, **who
                 )
             )
+        elif event.HasField("workflow_execution_signaled_event_attributes"):
+            await service.signal_workflow_execution(
+                api.SignalWorkflowExecutionRequest(
+                    workflow_execution={"workflow_id": history.workflow_id},
+                    signal_name=attributes.signal_name,
+                    input=attributes.input,
+                    **who,
+                )
+            )
     restored = await temporal.get_workflow_handle(history.workflow_id).fetch_history()
     assert [e.event_type for e in restored.events] == [e.event_type for e in history.events]
 

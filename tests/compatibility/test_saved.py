@@ -10,7 +10,7 @@ from agentturn import MessageRecord
 from agentturn.embedded.server import temporal_server
 from tests.compatibility import cast
 from tests.compatibility.__main__ import main as record
-from tests.compatibility.paths import PATHS
+from tests.compatibility.paths import PATHS, second_release
 from tests.compatibility.releases import RELEASE
 from tests.compatibility.replay import CommandChanged, replay
 from tests.compatibility.restore import restore
@@ -65,7 +65,7 @@ async def test_a_changed_payload_of_a_local_activity_is_noticed(monkeypatch):
 
 
 @pytest.mark.parametrize("file", PARKED, ids=name_of)
-async def test_a_saved_journal_opens_and_its_parked_turn_finishes(file, tmp_path):
+async def test_a_saved_journal_opens_and_its_parked_turns_finish(file, tmp_path):
     saved = read(file)
     with closing(sqlite3.connect(tmp_path / "journal.db")) as journal:
         journal.executescript("\n".join(saved["journal"]))
@@ -74,8 +74,11 @@ async def test_a_saved_journal_opens_and_its_parked_turn_finishes(file, tmp_path
     async with temporal_server(ui=False) as server:  # its own, since every release has these ids
         temporal = await Client.connect(server.address)
         async with Site(temporal, server.address, tmp_path) as site:
-            await restore(temporal, as_history(saved), site.queue)
-            turns = await site.host(*cast.AGENTS)
+            for run in [saved, *saved.get("others", ())]:
+                await restore(temporal, as_history(run), site.queue)
+            turns = await site.host(*cast.AGENTS, *second_release.AGENTS)
+            if "others" in saved:
+                await second_release.finish(turns)
 
             [request] = (await turns.inbox()).items
             handle = turns.get(request.turn_id)

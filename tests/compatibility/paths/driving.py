@@ -3,18 +3,18 @@
 from temporalio.api.enums.v1 import EventType
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from tests.compatibility.cast import script, use
+from tests.compatibility.cast import AGENTS, script, use
 from tests.support.site import pending, snapshot_where, until
 
 PATHS = {}
 REFUND = use("refund", amount=100)
 
 
-def path(status="completed", **plugin_options):
+def path(status="completed", agents=AGENTS, **plugin_options):
     """`status` is the status or the code with which the returned turn must end."""
 
     def register(drive):
-        PATHS[drive.__name__] = drive, status, plugin_options
+        PATHS[drive.__name__] = drive, status, agents, plugin_options
         return drive
 
     return register
