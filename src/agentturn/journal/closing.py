@@ -100,7 +100,7 @@ def _wind_down(tx: Transaction, turn: StoredTurn, params: CloseInput, run: str |
         reply := entries.get(tx, params.reply).message, AssistantMessage
     ):
         for index, (call, asked) in enumerate(zip(params.calls, reply.tool_calls, strict=False)):
-            head.append(call.result or _close_call(tx, turn, params, index, call, asked))
+            head.append(call.result or _close_call(tx, turn, params, run, index, call, asked))
     unread = mailboxes.take(tx, turn, params.read)
     return head + unread if head else []
 
@@ -153,6 +153,7 @@ def _close_call(
     tx: Transaction,
     turn: StoredTurn,
     params: CloseInput,
+    run: str | None,
     index: int,
     call: CallState,
     asked: ToolCall,
@@ -174,12 +175,21 @@ def _close_call(
     closing = Entry(
         id=ids.part(result_id, "closed"), message=message, hidden_from_model=_is_hidden(tx, params)
     )
-    closing.outcome = {"result": closing.id}
+    closing.outcome = {"result": closing.id, "closed_in": run}
     if entries.add_missing(tx, turn, closing):
         events.emit(tx, turn, result_event(call_id, closing.id, message))
     if call.guarded and (call.pending is None or params.ending.status == "terminated"):
         claims.close(tx, turn, call_id, closing.id)
     return closing.id
+
+
+def closed_in(tx: Transaction, result_id: str, run: str | None) -> str | None:
+    """The closing result that this run gave a call, though the workflow may not have heard of it.
+
+    A workflow task that is lost after closing runs again, and may then meet a new decision.
+    """
+    found = entries.find(tx, ids.part(result_id, "closed"))
+    return found.id if found and (found.outcome or {}).get("closed_in", "") == run else None
 
 
 def _runs_elsewhere(tx: Transaction, call_id: str, call: CallState) -> bool:

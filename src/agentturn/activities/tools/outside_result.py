@@ -1,6 +1,6 @@
 """Gives a call the result that someone else has decided: a person, the clock or a child turn."""
 
-from agentturn.activities.runtime.runtime import Runtime
+from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.activities.runtime.values import as_text
 from agentturn.activities.tools import deferred, effects
 from agentturn.activities.tools.recorded_call import RecordedCall
@@ -18,14 +18,17 @@ from agentturn.journal.turns import StoredTurn
 
 
 async def settle(runtime: Runtime, params: CallInput) -> CallOutcome:
-    return await runtime.journal.write(_settle, await runtime.turn(params.turn_ref), params)
+    turn = await runtime.turn(params.turn_ref)
+    return await runtime.journal.write(_settle, turn, params, current_run())
 
 
-def _settle(tx: Transaction, turn: StoredTurn, params: CallInput) -> CallOutcome:
+def _settle(tx: Transaction, turn: StoredTurn, params: CallInput, run: str | None) -> CallOutcome:
     turn.lock(tx)
     call, entry_id = RecordedCall.read(tx, params), ids.part(params.result_id, "settled")
     if first := entries.find(tx, entry_id):
         return CallOutcome.model_validate(first.outcome)
+    if closed := closing.closed_in(tx, params.result_id, run):
+        return CallOutcome(result=closed)
     last = call.answers[-1] if call.answers else None
     if params.child and params.child_result:
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
