@@ -14,6 +14,7 @@ from sqlalchemy import (
     Table,
     and_,
     bindparam,
+    exists,
     func,
     literal_column,
     or_,
@@ -62,8 +63,8 @@ def _has(column: ColumnElement[str], word: str) -> Condition:
 
 
 def _has_a_turn(condition: Condition) -> Condition:
-    keys = select(tables.turns.c.conversation_key).where(condition).correlate(None)
-    return tables.conversations.c.id.in_(keys)
+    its_own = tables.turns.c.conversation_key == tables.conversations.c.id
+    return exists().where(its_own, condition).correlate(tables.conversations)
 
 
 @dataclass(frozen=True)
