@@ -18,7 +18,11 @@ def close(tx, turn_id, run):
     closing.close(tx, turn, closing._after(entries.last_link(tx, turn), ending, Usage(), 0), run)
 
 
-async def test_a_decision_that_comes_before_its_second_run_adds_no_second_result(site):
+async def answer_to(sending):
+    return None if (sent := await sending).outcome == "queued" else sent
+
+
+async def test_what_comes_before_its_second_run_changes_nothing(site):
     desk = Agent(name="desk", model=ScriptedModel(call("pay"), "Done."), tools=[pay])
     async with site.worker(desk):
         handle = await site.turns.start(desk, "Pay.")
@@ -26,9 +30,11 @@ async def test_a_decision_that_comes_before_its_second_run_adds_no_second_result
     workflow, journal = site.temporal.get_workflow_handle(handle.id), Journal(site.url)
     await journal.write(close, handle.id, (await workflow.describe()).run_id)
     await journal.close()
-    await workflow.signal("reject", {"request_id": request.request_id, "by": "ann"})
-
     await site.host(desk)
+
+    sent = await until(lambda: answer_to(handle.send("Wait.", by="ann", command_id="1")))
+    assert (sent.outcome, sent.code) == ("refused", "turn_ended")
+    await workflow.signal("reject", {"request_id": request.request_id, "by": "ann"})
 
     async def has_settled():
         events = (await workflow.fetch_history()).events

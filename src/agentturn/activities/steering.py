@@ -28,14 +28,16 @@ async def receive(runtime: Runtime, params: ReceiveInput) -> Receipt:
     if params.message and not is_steerable((await runtime.hosted(params.turn_ref)).agent):
         reason = "Teams and function agents take no messages. Start a new turn after this one."
         return Receipt(refusal=refused("not_steerable", reason))
-    return await runtime.journal.write(_receive, turn, params)
+    return await runtime.journal.write(_receive, turn, params, current_run())
 
 
-def _receive(tx: Transaction, turn: StoredTurn, params: ReceiveInput) -> Receipt:
+def _receive(tx: Transaction, turn: StoredTurn, params: ReceiveInput, run: str) -> Receipt:
     turn.lock(tx)
     if not mailboxes.has(tx, turn.id, params.key):
-        message, status = params.message, turns.run_state(tx, turn).status
-        if message is None or status in (STEERED, "terminated", turns.DELETED):
+        # The workflow may not know of the ending: the task that closed the turn can be lost, and
+        # Temporal itself drops that task if a signal comes while it runs.
+        message, stored = params.message, turns.run_state(tx, turn)
+        if message is None or stored.status == STEERED or not stored.is_open(run):
             record = turns.record_of(tx, turn.id)
             into = record.result.into if record and record.result else None
             return Receipt(refusal=refused("turn_ended", "The turn has ended.", turn_id=into))
