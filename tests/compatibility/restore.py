@@ -28,10 +28,14 @@ async def restore(temporal, history, queue):
                 for later, its in events
                 if getattr(its, "workflow_task_completed_event_id", 0) == event.event_id
             ]
+            # A task that follows with no cause was asked for, while a local activity ran on.
+            after = history.events[event.event_id + len(caused) :][:1]
+            asked = any(e.HasField("workflow_task_scheduled_event_attributes") for e in after)
             await service.respond_workflow_task_completed(
                 api.RespondWorkflowTaskCompletedRequest(
                     task_token=task.task_token,
                     commands=[_command(*pair, queue) for pair in caused],
+                    force_create_new_workflow_task=asked,
                     sdk_metadata=attributes.sdk_metadata,
                     **who,
                 )
@@ -69,6 +73,13 @@ def _command(event, saved, queue):
             record_marker_command_attributes={
                 "marker_name": saved.marker_name,
                 "details": dict(saved.details),
+            },
+        )
+    if event.HasField("upsert_workflow_search_attributes_event_attributes"):
+        return Command(
+            command_type=CommandType.COMMAND_TYPE_UPSERT_WORKFLOW_SEARCH_ATTRIBUTES,
+            upsert_workflow_search_attributes_command_attributes={
+                "search_attributes": saved.search_attributes
             },
         )
     kept = ("activity_id", "activity_type", "input", "start_to_close_timeout")

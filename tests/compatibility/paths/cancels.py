@@ -103,8 +103,9 @@ async def cancel_retry(site):
 
 @path("cancelled")
 async def cancel_local_tool(site):
+    """With a second call, since a reply's only call would run inside its step."""
     site.faults.hanging["tool"] = 1
-    handle = await start(site, [use("glance")], "silent")
+    handle = await start(site, [use("glance"), use("finish")], "silent")
     await until(lambda: site.faults.tries["tool"])
     return await cancelled(handle)
 
