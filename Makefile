@@ -13,12 +13,16 @@ DEMO_EXTRAS := local console notify \
 	$(foreach cloud,azure bedrock vertex,$(if $(filter $(cloud)%,$(AGENTTURN_MODEL)),$(cloud))) \
 	$(if $(filter OTEL_EXPORTER_OTLP_%,$(.VARIABLES)),otel)
 
-.PHONY: demo test pytest lint chaos races undo-sweep deferred-sweep ag-ui replay-edits bench bench-peers constraints
+.PHONY: demo test test-all pytest lint chaos races undo-sweep deferred-sweep ag-ui replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
 
 test:
+	@$(MAKE) --no-print-directory --jobs 2 lint pytest MARKS="not long"
+
+# Also runs the tests marked `long`. Run it before a release.
+test-all:
 	@$(MAKE) --no-print-directory --jobs 2 lint pytest
 
 # The tests often wait, so six processes keep two cores busy. Each takes a whole file, whose tests
@@ -26,7 +30,7 @@ test:
 pytest: .venv/.dev
 	$(BIN)/python -m tests.support.browser
 	$(BIN)/python -m tests.support.pgbouncer
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder -m "$(MARKS)"
 
 lint: .venv/.dev
 	$(BIN)/python -m tests.support.biome lint --error-on-warnings

@@ -156,6 +156,7 @@ async def test_a_missing_local_extra_is_named(tmp_path, monkeypatch):
 
 
 @linux_only
+@pytest.mark.long
 async def test_several_processes_install_at_once(tmp_path):
     script = """
 import asyncio, pathlib, subprocess

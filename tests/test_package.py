@@ -23,6 +23,7 @@ def readme_agent():
     return next(block for block in blocks if "Agent(" in block)
 
 
+@pytest.mark.long
 async def test_the_wheel_runs_the_readmes_agent_and_serves_the_console(site, plain_temporal):
     home = site.directory
     (home / "app.py").write_text(readme_agent())

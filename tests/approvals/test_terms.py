@@ -268,6 +268,7 @@ async def test_two_approvers_and_an_editor_race_across_a_kill_and_a_new_run(site
     assert len(await events_of(handle, "tool_started")) == 1
 
 
+@pytest.mark.long
 async def test_queued_approvals_stand_and_the_first_release_cannot_replay_a_quorum(site):
     async with site.worker(*AGENTS):
         handle, request = await parked(site.turns, "pair")

@@ -42,6 +42,7 @@ async def becomes(url, wanted):
     await until(look)
 
 
+@pytest.mark.long
 async def test_an_exit_in_a_task_that_a_tool_made_is_the_tools_error(site, shell):
     worker = await shell.start("worker", "desk.py")
     handle = await site.turns.start("desk", json.dumps({"leave": {}}))
@@ -128,6 +129,7 @@ async def test_an_unreachable_server_is_named_and_its_key_is_not(shell):
     assert "marker" not in down.err + broken.err
 
 
+@pytest.mark.long
 async def test_a_turn_that_run_leaves_in_a_directory_goes_on_in_dev(shell):
     parked = await shell.run("run", "desk.py", REFUND, "--directory", "kept", "--id", "left")
     assert (parked.code, "agentturn dev" in parked.err) == (3, True)
@@ -146,6 +148,7 @@ async def test_a_turn_that_run_leaves_in_a_directory_goes_on_in_dev(shell):
     assert await dev.ended() == 0
 
 
+@pytest.mark.long
 async def test_a_worker_on_another_temporal_takes_a_journal_only_once_it_is_released(shell):
     await shell.run("run", "desk.py", REFUND, "--directory", "kept", "--id", "stranded")
     shell.env["AGENTTURN_DATABASE_URL"] = "sqlite:///kept/journal.db"

@@ -34,7 +34,13 @@ def test_the_recorder_refuses_to_rewrite_a_release(names, capsys):
     assert "never rewritten" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("file", HISTORIES, ids=name_of)
+def marks(file):
+    """A later recording of a path that the first release has is the less likely to break."""
+    is_later = file.parent.name not in (RELEASE[:7], "0.1.0")
+    return [pytest.mark.long] if is_later and (SAVED / RELEASE[:7] / file.name).exists() else []
+
+
+@pytest.mark.parametrize("file", [pytest.param(f, marks=marks(f)) for f in HISTORIES], ids=name_of)
 async def test_a_saved_history_replays(file):
     await replay(file)
 

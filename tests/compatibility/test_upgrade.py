@@ -106,7 +106,11 @@ async def ended_children(site, count):
     return ended == count
 
 
-@pytest.mark.parametrize("beside", [False, True], ids=["alone", "beside_an_old_worker"])
+@pytest.mark.parametrize(
+    "beside",
+    [pytest.param(False, marks=pytest.mark.long), True],
+    ids=["alone", "beside_an_old_worker"],
+)
 async def test_turns_that_the_release_left_waiting_finish(site, beside):
     async with old_worker(in_flight.__name__, site.env) as old:
         left = {"approval": await leave_waiting(site, "approval")}  # it takes the conversation

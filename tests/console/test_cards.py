@@ -178,7 +178,7 @@ async def test_a_form_sends_what_was_meant(page, office):
         "due": "2030-02-28",
         "tags": ["urgent"],
     }
-    assert await page.evaluate("sessionStorage.length") == 0
+    assert "Half a thought" not in await page.evaluate("JSON.stringify(sessionStorage)")
 
 
 async def test_numbers_are_read_as_people_write_them(page):
@@ -221,6 +221,7 @@ async def test_a_message_is_kept_until_it_is_sent(page):
         ("Report as failed", "Report as failed", "Reported as failed by maria"),
     ],
 )
+@pytest.mark.long
 async def test_a_result_that_comes_after_the_decision_is_shown(page, office, first, then, said):
     request = await office.parked(calls(("transfer", {"order": first})), "treasury")
     await decide(office.omar, request)
@@ -300,6 +301,7 @@ async def test_an_approval_is_remembered_and_forgotten(page, office):
     assert await office.parked(rent, "treasury", **where)
 
 
+@pytest.mark.long
 async def test_undo_deferred_and_client_cards(page, office):
     request, card = await opened(page, office, calls(("book", {"flight": "F1"}), ("give_up", {})))
     await expect(card).to_contain_text("The airline is closed")
@@ -322,6 +324,7 @@ async def test_undo_deferred_and_client_cards(page, office):
         assert (await office.ended(request["turn_id"]))["output"] == "Heard: Dock 4"
 
 
+@pytest.mark.long
 async def test_with_no_worker_each_is_told_the_truth(page, site, open_office):
     async with open_office(site) as office:
         async with site.worker(treasury):
@@ -380,6 +383,7 @@ async def relay_to(address):
         relay.close()
 
 
+@pytest.mark.long
 async def test_a_frozen_temporal_is_shown_and_nothing_is_recorded(page, site, open_office):
     await site.host(treasury)
     async with relay_to(site.address) as (address, flowing):

@@ -42,6 +42,7 @@ async def fits(page):
     return await page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.long
 async def test_the_inbox_counts_pages_and_finds_one_of_sixty(page, office):
     refunds = [("refund", {"order": f"B-{n:02}", "amount": 5}) for n in range(60)]
     turn_id = await office.start(calls(*refunds), scope="shop")
@@ -91,6 +92,7 @@ async def test_the_list_of_turns_keeps_its_place(page):
     await expect(page.get_by_role("link", name=str(FIRST_ORDER + 119))).to_be_in_viewport()
 
 
+@pytest.mark.long
 async def test_conversations_keep_their_title_place_and_scope(page, office):
     await office.ended(await office.start("Of another", conversation_id="main", scope="other"))
     await office.ended(await office.start("My parcel", conversation_id="main", scope="acme/ana"))

@@ -121,6 +121,7 @@ async def test_an_unknown_outcome_is_explained_and_recorded(page, office):
     assert "It is in the ledger." in (await office.ended(request["turn_id"]))["output"]
 
 
+@pytest.mark.long
 async def test_text_streams_and_outlives_a_restart_of_the_console(page, office, host):
     turn_id = await office.start("w1 w2 w3", "talker", streaming=True)
     text = page.locator(".reply > .text")
@@ -203,6 +204,7 @@ async def test_hostile_text_stays_text(page, office):
         await page.evaluate("document.body.innerHTML = '<b>'")
 
 
+@pytest.mark.long
 async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, open_office):
     async with open_office(site) as office:
         async with site.worker(*AGENTS):
@@ -215,6 +217,7 @@ async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, op
         await expect(card_of(page, "Refund p8?")).to_contain_text("Approved by maria")
 
 
+@pytest.mark.long
 async def test_the_reference_and_a_missing_turn(page):
     await page.goto("docs")
     await page.get_by_role("link", name="/api/session").first.click()

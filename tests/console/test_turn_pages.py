@@ -46,6 +46,7 @@ async def say(page, text, agent="clerk"):
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "terminated"])
+@pytest.mark.long
 async def test_a_plan_shows_its_childrens_statuses_and_totals_never_fall(page, office, ending):
     tasks = [
         {"id": "a", "title": f"Price rail-{ending}", "agent": "analyst"},
@@ -76,6 +77,7 @@ async def test_a_plan_shows_its_childrens_statuses_and_totals_never_fall(page, o
     assert (await office.ended(turn_id))["usage"] == before
 
 
+@pytest.mark.long
 async def test_pausing_and_stopping_last_through_a_reload(page, office):
     turn_id = await office.start(calls(("slow", {"gate": "s1"})), "clerk")
     await page.goto(f"#/turns/{turn_id}")
@@ -94,6 +96,7 @@ async def test_pausing_and_stopping_last_through_a_reload(page, office):
     await expect(title_of(page)).to_contain_text("Cancelled")
 
 
+@pytest.mark.long
 async def test_a_stopped_stream_of_a_provider_is_kept_and_its_ending_said_once(page, office, site):
     with serve(talker.model) as provider:
         model = OpenAIChat("scripted", base_url=provider.base_url, api_key="none")
@@ -138,6 +141,7 @@ async def test_a_message_is_queued_withdrawn_added_or_interrupts(page, office):
     await expect(page.locator(".bubble.assistant")).to_have_text(["Added", "[i3]"])
 
 
+@pytest.mark.long
 async def test_a_start_that_cannot_open_has_a_row_with_its_cause(page, office):
     site = office.site
     unknown = await office.start("Anyone there?", "nobody", conversation_id="lost")
@@ -165,6 +169,7 @@ async def test_a_start_that_cannot_open_has_a_row_with_its_cause(page, office):
     await expect(page.get_by_role("log")).to_contain_text(said)
 
 
+@pytest.mark.long
 async def test_a_long_turn_opens_at_its_end_with_the_cause_on_top(page, office, caplog):
     turn_id = await office.start("count 44", "clerk")
     await office.ended(turn_id)

@@ -101,6 +101,7 @@ def tool_turns(count):
     return [reply for n in range(count) for reply in (call("read", page=n), f"A{n}")]
 
 
+@pytest.mark.long
 async def test_by_default_a_long_conversation_keeps_every_result(site):
     agent = reader(*tool_turns(30))
     turns = await site.host(agent)

@@ -1,3 +1,5 @@
+import pytest
+
 from agents.research import research
 from agentturn import Agent, Media, Profile, Team, tool
 from agentturn.teams import HandOff, Parallel, Sequential
@@ -121,6 +123,7 @@ async def test_a_team_is_a_tool_and_what_members_write_stays_data(site):
     assert "\nThe team's request" not in told(reader)
 
 
+@pytest.mark.long
 async def test_no_finished_member_runs_again_after_the_worker_is_killed(site, monkeypatch):
     runs = site.directory / "runs"
     worker = await site.spawn("tests.teams.hosted", HANG="slow")

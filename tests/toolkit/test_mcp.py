@@ -103,6 +103,7 @@ async def test_images_arrive_and_secrets_do_not(desk, shop):
     assert TOKEN not in repr(shop.source)
 
 
+@pytest.mark.long
 async def test_an_approved_call_reaches_a_server_that_died_meanwhile(desk, shop):
     agent = desk.agent(call("shop_pid"), call("shop_refund", amount=9), "Ok.", tools=[shop.source])
     parked = await desk.run(agent)

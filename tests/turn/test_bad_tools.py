@@ -58,6 +58,7 @@ async def deadly_notice(site):
     ("meet", "culprit"),
     [(deadly_tool, "deadly"), (deadly_undo, "its undo"), (deadly_notice, "DeadlyNotice")],
 )
+@pytest.mark.long
 async def test_code_that_kills_three_workers_is_given_up_and_its_neighbour_is_not(
     site, meet, culprit
 ):
