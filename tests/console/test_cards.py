@@ -178,7 +178,7 @@ async def test_a_form_sends_what_was_meant(page, office):
         "due": "2030-02-28",
         "tags": ["urgent"],
     }
-    assert "Half a thought" not in await page.evaluate("JSON.stringify(sessionStorage)")
+    assert await page.evaluate("sessionStorage.length") == 0
 
 
 async def test_numbers_are_read_as_people_write_them(page):
@@ -211,7 +211,7 @@ async def test_a_message_is_kept_until_it_is_sent(page):
     await expect(page.get_by_label("Message")).to_have_value("Half a thought")
     await press(page, "Send")
     await expect(page.get_by_label("Message")).to_have_value("")
-    assert await page.evaluate("sessionStorage.length") == 0
+    assert "Half a thought" not in await page.evaluate("JSON.stringify(sessionStorage)")
 
 
 @pytest.mark.parametrize(
