@@ -78,6 +78,7 @@ async def test_the_inbox_counts_pages_and_finds_one_of_sixty(page, office):
 async def test_the_list_of_turns_keeps_its_place(page):
     await page.goto("#/turns?q=order")
     await page.get_by_label("Search turns").fill("refund 1000")
+    await expect(page).to_have_url(re.compile("q=refund"))
     await expect(page.get_by_text("120 turns")).to_be_visible()
     await press(page, "Next")
     row = page.get_by_role("link", name=str(FIRST_ORDER + 25))

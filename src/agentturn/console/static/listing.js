@@ -156,7 +156,8 @@ function keepPlace(signal, page, query, list, scroller) {
     // Going back, a browser scrolls for the next page before this one has gone.
     if (scroller || location.hash === hash) (top = box.scrollTop), save();
   }
-  list.addEventListener("focusin", (event) => ((link = event.target.hash), save()));
+  // A scroll event comes a frame late, by when a quick click may have left the page.
+  list.addEventListener("focusin", (event) => ((link = event.target.hash), onScroll()));
   save();
   return { save, restore, toTop: () => (box.scrollTop = 0) };
 }
