@@ -34,13 +34,13 @@ def confined(statement: Executable, scope: str, postgres: bool) -> Executable:
     if not isinstance(statement, HasCTE):
         raise TypeError("SQL text cannot be confined to a scope. Build it from the tables.")
     if isinstance(statement, Update | Delete):
-        statement = statement.where(_may_change(statement.table, scope))
+        statement = statement.where(_may_change(statement.table, scope, postgres))
     return statement.add_cte(*_visible_rows(scope, postgres))
 
 
-def _may_change(changed: Any, scope: str) -> ColumnElement[bool]:
+def _may_change(changed: Any, scope: str, postgres: bool) -> ColumnElement[bool]:
     if changed is turns:
-        return _within(turns.c.scope, scope)
+        return _within(turns.c.scope, scope, postgres)
     return _turn_is_visible(OWNED[changed]) if changed in OWNED else true()
 
 
@@ -52,7 +52,7 @@ def _visible_rows(scope: str, postgres: bool) -> list[CTE]:
         columns: tuple[Any, ...] = column(turn.name), column("scope", Text)
         rows = table(owned.name, *columns, schema=None if postgres else "main").alias("owned")
         visible = (
-            _within(rows.c.scope, scope)
+            _within(rows.c.scope, scope, postgres)
             if "scope" in owned.c
             else _turn_is_visible(rows.c[turn.name])
         )
@@ -66,8 +66,11 @@ def _turn_is_visible(key: ColumnElement[int]) -> ColumnElement[bool]:
     return exists().where(owner.c.key == key).correlate_except(owner)
 
 
-def _within(value: ColumnElement[str], scope: str) -> ColumnElement[bool]:
-    """Scopes sort by their bytes, and `0` is the byte after `/`."""
+def _within(value: ColumnElement[str], scope: str, postgres: bool) -> ColumnElement[bool]:
+    if "/" not in scope and not postgres:
+        # Given a range, SQLite would pass over the tenant's index and sort all of its rows.
+        return _first_segment(value, postgres) == scope
+    # Scopes sort by their bytes, and `0` is the byte after `/`.
     return and_(value >= scope, value < f"{scope}0", or_(value == scope, value >= f"{scope}/"))
 
 
@@ -81,12 +84,11 @@ def by_index(listed: Table, scope: str, postgres: bool) -> ColumnElement[bool]:
         return true()
     value = listed.c.scope
     indexed = value != literal_column("''")
-    if "/" in scope:
-        return indexed
+    return indexed if "/" in scope else and_(indexed, _first_segment(value, postgres) == scope)
+
+
+def _first_segment(value: ColumnElement[str], postgres: bool) -> ColumnElement[str]:
     slash, one = literal_column("'/'", Text), literal_column("1", Text)
-    first = (
-        func.split_part(value, slash, one)
-        if postgres
-        else func.substr(value, one, func.instr(value.concat(slash), slash) - one)
-    )
-    return and_(indexed, first == scope)
+    if postgres:
+        return func.split_part(value, slash, one)
+    return func.substr(value, one, func.instr(value.concat(slash), slash) - one)
