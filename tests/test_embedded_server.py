@@ -169,6 +169,7 @@ subprocess.run([prefix / "bin" / "temporal", "--version"], check=True)
     assert [await each.wait() for each in installers] == [0, 0, 0]
 
 
+@pytest.mark.long
 async def test_postgres_asks_for_its_password_and_keeps_data_across_a_crash():
     async with postgres_server() as postgres:
         url = await postgres.create_database()

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from temporalio.worker import Replayer
 
 from agentturn import Agent, tool
@@ -21,6 +22,7 @@ stamper = Agent(name="stamper", model=following(call("stamp")), tools=[stamp])
 AGENTS = [above("root", stamper, above("middle", asker("leaf", "Well?")))]
 
 
+@pytest.mark.long
 async def test_a_new_worker_takes_over_a_whole_tree(site):
     first = await site.spawn("tests.children.test_durability")
     handle = await site.turns.start("root", "Go")

@@ -36,7 +36,7 @@ REPLIES = {"cashier": 15, "checker": 3, "writer": 3, "shipper": 2, "manager": 2,
 EFFECTS = {"look": 5, "refund 100": 4, "refund 40": 1, "ship Oslo": 1}
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=["sqlite", pytest.param("postgres", marks=pytest.mark.long)])
 async def postgres(request):
     await asyncio.to_thread(python_of, RELEASE)
     async with AsyncExitStack() as stack:

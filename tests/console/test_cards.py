@@ -284,6 +284,7 @@ async def test_a_customer_sees_only_their_own_decision(office):
     assert (bo["decision"], bo["queued"], bo["refused"]) == (None, None, None)
 
 
+@pytest.mark.long
 async def test_an_approval_is_remembered_and_forgotten(page, office):
     rent, where = calls(("pay", {"terms": "rent"})), {"conversation_id": "flat", "scope": "acme"}
     request, card = await opened(page, office, rent, **where)

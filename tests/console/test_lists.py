@@ -75,6 +75,7 @@ async def test_the_inbox_counts_pages_and_finds_one_of_sixty(page, office):
     assert set(offered) == {*get_args(RequestStatus), "all"}
 
 
+@pytest.mark.long
 async def test_the_list_of_turns_keeps_its_place(page):
     await page.goto("#/turns?q=order")
     await page.get_by_label("Search turns").fill("refund 1000")

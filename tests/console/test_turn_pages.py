@@ -117,6 +117,7 @@ async def test_a_stopped_stream_of_a_provider_is_kept_and_its_ending_said_once(p
             await page.goto("about:blank")
 
 
+@pytest.mark.long
 async def test_a_message_is_queued_withdrawn_added_or_interrupts(page, office):
     await page.goto("#/chat")
     await say(page, calls(("slow", {"gate": "q1"})))
@@ -228,6 +229,7 @@ async def test_attachments_open_in_full_and_cannot_run_script(page, office):
     assert svg.headers["content-disposition"].startswith("attachment")
 
 
+@pytest.mark.long
 async def test_open_pages_fetch_only_what_changes(page, office):
     await office.turns.run("clerk", calls(("export", {"size": 2_000_000})), conversation_id="big")
     request = await office.parked(refund_of("o" * 100_000), "clerk", conversation_id="big")
@@ -255,6 +257,7 @@ async def test_a_deferred_call_and_an_undo_show_their_progress(page, office):
     await expect(page.get_by_text("Undone: book.")).to_be_visible()
 
 
+@pytest.mark.long
 async def test_a_fork_is_started_from_a_step_by_keyboard(page, office):
     turn_id = await office.start(calls(("export", {"size": 3})), "clerk")
     await office.ended(turn_id)

@@ -47,6 +47,7 @@ def small_model(characters, answer):
     return ScriptedModel.answering(refusing)
 
 
+@pytest.mark.long
 async def test_a_cut_at_each_position_of_a_batch_parts_no_call_from_its_result(site):
     script = [*([call("read", page=10 * n + i) for i in range(3)] for n in range(3)), "Done."]
     agents = [replace(reader(*script, max_messages=n), name=f"r{n}") for n in range(4, 13)]

@@ -187,7 +187,9 @@ async def test_refusals(site):
     assert "text" in (await raw.execute_update("send", {"text": "Hi", "by": "ann"}))["reason"]
     for number in range(1, MAX_UNREAD + 1):
         await raw.signal("send", {"input": str(number), "by": "ann"})
-    assert (await turn.send("One more", by="ann")).code == "rate_limited"
+    # Unlike `send`, a raw update waits however long the worker takes over those signals.
+    one_more = await raw.execute_update("send", {"input": "One more", "by": "ann"})
+    assert one_more["code"] == "rate_limited"
     await turn.resume()
     assert (await turn.result()).output == " | ".join(map(str, range(MAX_UNREAD + 1)))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from temporalio.worker import Worker
 
 from agentturn import AgentTurnError, AgentTurnPlugin, MessageRecord, TurnClient
+from tests.support.journals import create_journal
 from tests.support.processes import start_process
 
 ROOT = Path(__file__).parents[2]
@@ -27,6 +28,7 @@ class Site:
         self.directory = directory
         self.queue = f"test-{uuid.uuid4().hex[:12]}"
         self.url = database_url or f"sqlite:///{directory}/journal.db"
+        self._own_file = None if database_url else Path(directory, "journal.db")
         self.turns = TurnClient(temporal, task_queue=self.queue, database_url=self.url)
         self._stack = AsyncExitStack()
 
@@ -40,6 +42,8 @@ class Site:
     @asynccontextmanager
     async def worker(self, *agents, queue=None, workflows=(), activities=(), **options):
         """A worker in this process, for the length of a block. `options` go to the plugin."""
+        if self._own_file and not self._own_file.exists() and "database_url" not in options:
+            await create_journal(self._own_file)
         plugin = AgentTurnPlugin(agents, **{"database_url": self.url} | options)
         worker = Worker(
             self.temporal,

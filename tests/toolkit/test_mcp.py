@@ -76,6 +76,7 @@ def shop(running):
     return running
 
 
+@pytest.mark.long
 async def test_not_found_is_one_call_and_the_model_sees_it(desk, shop):
     calls = [call("shop_find", order=order) for order in (8, "eight", 7)]
     agent = desk.agent(calls, "Done.", tools=[shop.source], policy=EAGER)
@@ -114,6 +115,7 @@ async def test_an_approved_call_reaches_a_server_that_died_meanwhile(desk, shop)
     assert shop.calls == ["refund:4"]
 
 
+@pytest.mark.long
 async def test_an_approved_call_that_loses_its_server_goes_to_a_person(desk, shop):
     agent = desk.agent(call("shop_crash"), "Ok.", tools=[shop.source], policy=EAGER)
     doubtful = await desk.approve(await desk.run(agent))

@@ -80,6 +80,7 @@ async def test_code_that_kills_three_workers_is_given_up_and_its_neighbour_is_no
     assert len(deaths) == effects(site.directory).count("deadly") == 3
 
 
+@pytest.mark.long
 async def test_deploys_are_not_taken_for_deaths(site):
     runs = []
 
