@@ -246,3 +246,36 @@ async def test_a_late_result_that_came_while_the_turns_worker_was_down_wakes_it(
     await site.host(agent_with(far))
 
     assert (await asyncio.wait_for(handle.result(), 20)).output == "Late, but done."
+
+
+@pytest.mark.parametrize("first", ["submit", "reject", "cancel"])
+async def test_a_result_that_comes_after_the_call_was_given_one_is_only_on_its_request(site, first):
+    finish = asyncio.Event()
+
+    @tool(approval=True, timeout=timedelta(seconds=1))
+    async def pay() -> str:
+        await finish.wait()
+        return "Late, but paid."
+
+    async def late_result():
+        return (await turns.request(doubt.request_id)).late_result
+
+    model = ScriptedModel(call("pay"), call("ask_user", question="More?"), "Done.")
+    turns = await site.host(Agent(name="a", model=model, tools=[pay], ask_user=True))
+    handle = await turns.start("a", "Pay")
+    await handle.approve((await pending(handle))[0], by="maria")
+    [doubt] = (await handle.wait()).pending
+    if first == "cancel":
+        await handle.cancel()
+    else:
+        values = [{"result": "Seen in the ledger."}] if first == "submit" else []
+        await getattr(handle, first)(doubt, *values, by="omar")
+    await (handle.result() if first == "cancel" else handle.wait())
+    before = await messages_of(turns, handle.id)
+
+    finish.set()
+
+    assert (await until(late_result)).text == "Late, but paid."
+    assert await messages_of(turns, handle.id) == before
+    await handle.cancel()
+    assert [event.tool for event in await events_of(handle, "tool_result")].count("pay") == 1

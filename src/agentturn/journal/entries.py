@@ -65,6 +65,8 @@ class Entry(Internal):
     key: int = Field(default=0, exclude=True)
     turn: int = Field(default=0, exclude=True)
     size: int = Field(default=0, exclude=True)
+    superseded: bool = Field(default=False, exclude=True)
+    """A result whose call has another by now. The timeline leaves it out, and a reset uses it."""
 
     after: list[str] = Field(default_factory=list)
     message: Message | None = None
@@ -105,8 +107,8 @@ class Entry(Internal):
 def add(tx: Transaction, turn: StoredTurn, *new: Entry) -> None:
     """The caller holds the turn's lock, and has seen that the ids are free."""
     rows: list[JsonObject] = [
-        {"id": e.id, "turn": turn.key, "kind": e.kind, "listed": e.listed, "at": tx.now}
-        | {"counted": True}
+        {"id": e.id, "turn": turn.key, "kind": e.kind, "at": tx.now}
+        | {"listed": e.listed and not e.superseded, "counted": True}
         | tx.encode(e.dump())
         for e in new
     ]

@@ -45,16 +45,22 @@ def record(
             )
             found += refusals
         result.outcome = outcome.dump()
-        entries.add(tx, turn, result, *output.entries)
         if call.planned.guarded:
             late = claims.fulfil(tx, params.call_id, call.round, result.id)
         if late:
             _keep_late(tx, turn, call, result)
-        if isinstance(result.message, ToolMessage):
+            result.superseded = _was_given_a_result(tx, result.id)
+        entries.add(tx, turn, result, *output.entries)
+        if isinstance(result.message, ToolMessage) and not result.superseded:
             found.append(result_event(params.call_id, result.id, result.message))
     if turns.run_state(tx, turn).is_open(run):
         events.emit(tx, turn, *found)
     return outcome, late
+
+
+def _was_given_a_result(tx: Transaction, result_id: str) -> bool:
+    """By a person's answer, or by the turn's ending."""
+    return any(entries.exists(tx, ids.part(result_id, how)) for how in ("settled", "closed"))
 
 
 def _keep_late(tx: Transaction, turn: StoredTurn, call: RecordedCall, result: Entry) -> None:
