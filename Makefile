@@ -42,7 +42,7 @@ lint: .venv/.dev
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-# Races messages against a turn's ending with 200 seeds. The suite runs the first few.
+# Races messages against a turn's ending with 200 seeds. `test-all` runs the first few.
 races: .venv/.dev
 	RACES=200 $(BIN)/pytest -s --timeout 900 tests/steering/test_races.py
 

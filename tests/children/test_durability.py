@@ -45,6 +45,7 @@ async def test_a_new_worker_takes_over_a_whole_tree(site):
         await Replayer(workflows=[AgentTurn]).replay_workflow(history)
 
 
+@pytest.mark.long
 async def test_parent_and_child_continue_as_new_around_each_other(site):
     child = asker("child", "1", "2", "3")
     once = call("child", input="Ask")

@@ -51,6 +51,7 @@ async def test_an_exit_in_a_task_that_a_tool_made_is_the_tools_error(site, shell
     assert (len(await events_of(handle, "tool_started")), worker.process.returncode) == (1, None)
 
 
+@pytest.mark.long
 async def test_sigterm_lets_a_running_tool_finish_and_fails_the_health_check(site, shell):
     worker = await shell.start("worker", "desk.py", "--log-format", "JSON", "--health-port", "0")
     ready = json.loads((await worker.expect(".*worker ready.*\n"))[0])

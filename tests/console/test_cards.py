@@ -240,6 +240,7 @@ async def test_a_result_that_comes_after_the_decision_is_shown(page, office, fir
     assert attempts[first] == (2 if first == "Run it again" else 1)
 
 
+@pytest.mark.long
 async def test_a_quorum_an_escalation_and_ones_own_request(page, office):
     request, card = await opened(page, office, calls(("pay", {"terms": "pair"})))
     await expect(card).to_contain_text("Escalates to director in")

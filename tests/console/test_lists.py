@@ -124,6 +124,7 @@ async def test_conversations_keep_their_title_place_and_scope(page, office):
     assert len((await office.turns.scoped("other").turns()).items) == 1
 
 
+@pytest.mark.long
 async def test_a_chosen_scope_holds_for_the_audit_the_usage_and_erasing(page, office):
     for scope in ("north/a", "north-2"):
         request = await office.parked(refund_of(scope), scope=scope)

@@ -139,6 +139,7 @@ async def test_text_streams_and_outlives_a_restart_of_the_console(page, office, 
         await expect(page.get_by_role("alert")).to_have_count(0)
 
 
+@pytest.mark.long
 async def test_a_turn_shows_its_children_and_is_steered(page, office):
     turn_id = await office.start(calls(("desk", {"input": refund_of("p6")})), "boss", paused=True)
     await page.goto(f"#/turns/{turn_id}")

@@ -90,6 +90,7 @@ async def test_not_found_is_one_call_and_the_model_sees_it(desk, shop):
     assert (progress[0].message, progress[0].data) == ("Looking", {"progress": 1, "total": 2})
 
 
+@pytest.mark.long
 async def test_a_hung_call_names_the_server_and_is_not_repeated(desk, shop):
     calls = call("shop_hang"), call("shop_find", order=7)
     hung, found = await desk.results(*calls, tools=[shop.source], policy=EAGER)

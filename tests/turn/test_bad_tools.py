@@ -99,6 +99,7 @@ async def test_deploys_are_not_taken_for_deaths(site):
     assert (await handle.result()).output == "done"
 
 
+@pytest.mark.long
 async def test_a_blocked_loop_only_delays_other_calls_and_the_tool_is_named(site):
     command = sys.executable, "-m", "tests.support.host", HOSTED
     worker = await start_process(*command, cwd=ROOT, env=site.env, stderr=PIPE)
