@@ -2,21 +2,25 @@
 
 import secrets
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from agentturn.journal.journal import Journal
 
-_empty = []  # the bytes of the first journal, as its migrations left it
+_empty = []  # the bytes of a journal as its migrations leave it
 
 
 async def create_journal(file):
-    if not _empty:
-        journal = Journal(f"sqlite:///{file}")
+    """The file appears whole, and not at all if a worker in another process has made it first."""
+    draft = file.with_name(f"draft-{secrets.token_hex(4)}.db")
+    if _empty:
+        draft.write_bytes(_empty[0])
+    else:
+        journal = Journal(f"sqlite:///{draft}")
         await journal.open(migrate=True)
         await journal.close()
-        with closing(sqlite3.connect(file)) as db:
-            _empty.append(db.serialize())
-        return
-    file.write_bytes(_empty[0])
-    with closing(sqlite3.connect(file)) as db, db:
+        _empty.append(draft.read_bytes())
+    with closing(sqlite3.connect(draft)) as db, db:
         db.execute("UPDATE agentturn_identity SET id = ?", [secrets.token_hex(4)])
+    with suppress(FileExistsError):
+        file.hardlink_to(draft)
+    draft.unlink()

@@ -280,3 +280,30 @@ async def test_a_result_that_comes_after_the_call_was_given_one_is_only_on_its_r
     assert await messages_of(turns, handle.id) == before
     await handle.cancel()
     assert [event.tool for event in await events_of(handle, "tool_result")].count("pay") == 1
+
+
+async def test_a_result_that_no_request_can_hold_follows_the_closing_one(site):
+    began, finish = asyncio.Event(), asyncio.Event()
+
+    @tool(approval=True)
+    async def pay() -> str:
+        began.set()
+        await finish.wait()
+        return "Late, but paid."
+
+    async def results(count):
+        found = [message.text for message in await messages_of(turns, handle.id, "tool")]
+        return len(found) == count and found
+
+    turns = await site.host(agent_with(pay))
+    handle = await turns.start("a", "pay")
+    await handle.approve((await pending(handle))[0], by="maria")
+    await began.wait()
+    await site.temporal.get_workflow_handle(handle.id).terminate()
+    [record] = await turns.tree(handle.id)  # this read closes a terminated turn's record
+    assert record.status == "terminated"
+
+    finish.set()
+
+    closing, own = await until(lambda: results(2))
+    assert ("took effect is unknown" in closing, own) == (True, "Late, but paid.")
