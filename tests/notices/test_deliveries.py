@@ -10,7 +10,10 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+from temporalio.api.workflowservice.v1 import (
+    ResetWorkflowExecutionRequest,
+    UpdateActivityOptionsRequest,
+)
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 from temporalio.worker import Worker
@@ -32,6 +35,19 @@ def workflow_of(site, delivery_id):
 def speed_up(monkeypatch, times):
     for name in ("RETRY_FOR", "FIRST_PAUSE", "LONGEST_PAUSE"):
         monkeypatch.setattr(delivery, name, getattr(delivery, name) / times)
+
+
+async def run_out_of_time(site, workflow):
+    """Has the server end the time that the workflow's activity has for all its attempts."""
+    [activity] = (await workflow.describe()).raw_description.pending_activities
+    request = UpdateActivityOptionsRequest(
+        namespace=site.temporal.namespace,
+        execution=WorkflowExecution(workflow_id=workflow.id),
+        id=activity.activity_id,
+    )
+    request.activity_options.schedule_to_close_timeout.FromMilliseconds(1)
+    request.update_mask.paths.append("schedule_to_close_timeout")
+    await site.temporal.workflow_service.update_activity_options(request)
 
 
 async def test_every_way_that_a_request_closes_is_told_to_the_roots_middleware(site):
@@ -169,7 +185,7 @@ async def test_deliveries_that_hang_leave_a_small_worker_room_for_turns(site):
 
 
 async def test_giving_up_is_logged_and_counted_and_no_secret_is_kept(site, monkeypatch, caplog):
-    speed_up(monkeypatch, 24 * 3600 / 2)
+    speed_up(monkeypatch, 100)
     caplog.set_level("DEBUG")
     reader = InMemoryMetricReader()
     counter = MeterProvider([reader]).get_meter("test").create_counter("given_up")
@@ -178,7 +194,9 @@ async def test_giving_up_is_logged_and_counted_and_no_secret_is_kept(site, monke
         receiver.status = 500
         turns = await site.host(desk(Webhook(receiver.url, SECRET)), telemetry=True)
         await turns.run("desk", "unknown")
-        workflow = workflow_of(site, (await until(lambda: receiver.tried))[0])
+        await until(lambda: len(receiver.tried) >= 5)
+        workflow = workflow_of(site, receiver.tried[0])
+        await run_out_of_time(site, workflow)
         with pytest.raises(WorkflowFailureError):
             await workflow.result()
     [metric] = reader.get_metrics_data().resource_metrics[0].scope_metrics[0].metrics
