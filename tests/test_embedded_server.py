@@ -14,8 +14,9 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from agentturn.contract.errors import AgentTurnError
-from agentturn.embedded.process import free_ports, tethered
+from agentturn.embedded.process import tethered
 from agentturn.embedded.server import temporal_cli, temporal_server
+from tests.support.ports import reserved_port
 from tests.support.postgres import postgres_server
 
 pytestmark = pytest.mark.usefixtures("plain_temporal")
@@ -81,7 +82,7 @@ async def test_serves_clients_and_the_web_ui_on_loopback_until_the_block_ends():
 
 
 async def test_restarts_on_the_same_file_and_port_after_a_crash(tmp_path):
-    database, [port] = tmp_path / "new folder" / "temporal.db", free_ports(1)
+    database, port = tmp_path / "new folder" / "temporal.db", reserved_port()
     async with temporal_server(database, port=port, ui=False) as server:
         assert server.ui_url is None
         client = await Client.connect(server.address)
@@ -123,7 +124,7 @@ async def test_a_file_in_use_is_refused(tmp_path):
 
 
 async def test_a_file_in_use_by_a_server_started_by_hand_is_refused(tmp_path):
-    database, [port] = tmp_path / "temporal.db", free_ports(1)
+    database, port = tmp_path / "temporal.db", reserved_port()
     async with temporal_server(database):
         pass
     command = [await temporal_cli(), "server", "start-dev", "--headless", "--ip", "127.0.0.1"]

@@ -7,10 +7,11 @@ import time
 from collections import Counter
 from contextlib import AsyncExitStack, suppress
 
-from agentturn.embedded.process import LOOPBACK, free_ports
+from agentturn.embedded.process import LOOPBACK
 from agentturn.embedded.server import temporal_server
 from tests.chaos.cast import read_ledger
 from tests.compatibility.releases import RELEASE, python_of
+from tests.support.ports import reserved_port
 from tests.support.processes import start_process
 from tests.support.site import ROOT, kill, until
 
@@ -33,7 +34,7 @@ class Cluster:
         self._temporal = AsyncExitStack()
         self._workers = {}
         self._keepers = []
-        [self._port] = free_ports(1)
+        self._port = reserved_port()
         self.address = f"{LOOPBACK}:{self._port}"
         self.faults = Counter()
         self.outages = []  # (from, until, the worker's pid or None for all)

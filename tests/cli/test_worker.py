@@ -8,9 +8,9 @@ import pytest
 from temporalio.client import Client
 
 from agentturn import TurnClient
-from agentturn.embedded.process import free_ports
 from agentturn.embedded.server import temporal_server
 from tests.cli.running import REFUND
+from tests.support.ports import reserved_port
 from tests.support.site import events_of, until
 
 pytestmark = pytest.mark.timeout(600)  # many processes, each of which is slow to start
@@ -119,7 +119,7 @@ async def test_a_codec_serves_the_worker_and_the_commands(site, shell):
 
 
 async def test_an_unreachable_server_is_named_and_its_key_is_not(shell):
-    address = f"127.0.0.1:{free_ports(1)[0]}"
+    address = f"127.0.0.1:{reserved_port()}"
     (shell.directory / "bad.toml").write_text('[profile.default]\napi_key = "a-marker-key\n')
     down, broken = await asyncio.gather(
         shell.run("inbox", TEMPORAL_ADDRESS=address, TEMPORAL_API_KEY="a-marker-key"),

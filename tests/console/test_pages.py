@@ -3,12 +3,12 @@
 import json
 from urllib.parse import quote
 
-import httpx2
 import pytest
 from playwright.async_api import expect
 
 from agentturn.console import serving
 from tests.console.desk import AGENTS, calls, gates, refund_of, refunds
+from tests.support.ports import reserved_port
 
 
 def card_of(page, text):
@@ -125,13 +125,14 @@ async def test_an_unknown_outcome_is_explained_and_recorded(page, office):
 async def test_text_streams_and_outlives_a_restart_of_the_console(page, office, host):
     turn_id = await office.start("w1 w2 w3", "talker", streaming=True)
     text = page.locator(".reply > .text")
-    async with serving(host, "127.0.0.1", 0) as url:
+    port = reserved_port()
+    async with serving(host, "127.0.0.1", port) as url:
         await page.goto(f"{url}/back/office/#/turns/{turn_id}")
         gates["w1"].set()
         await expect(text).to_have_text("[w1]")
     await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
     gates["w2"].set()
-    async with serving(host, "127.0.0.1", httpx2.URL(url).port):
+    async with serving(host, "127.0.0.1", port):
         await expect(text).to_have_text("[w1][w2]")
         gates["w3"].set()
         await expect(page.get_by_role("heading", level=1)).to_contain_text("Completed")

@@ -7,12 +7,13 @@ import pytest
 from sqlalchemy import text
 
 from agentturn.contract.events import TextDelta
-from agentturn.embedded.process import LOOPBACK, free_ports
+from agentturn.embedded.process import LOOPBACK
 from agentturn.journal import events, turns
 from agentturn.journal.engine import THREADS, parse_url, shown
 from agentturn.journal.journal import Journal, JournalDown
 from tests.journal.test_store import new_turn, wakings
 from tests.support.pgbouncer import pgbouncer
+from tests.support.ports import reserved_port
 from tests.support.site import Site, events_of, pending, snapshot_where
 
 
@@ -122,7 +123,7 @@ async def test_pgbouncer_in_transaction_mode(server, temporal, tmp_path, postgre
 
 
 async def test_of_several_hosts_the_one_that_is_up_is_used(postgres):
-    url = through(await postgres.create_database(), postgres, *free_ports(1), postgres.port)
+    url = through(await postgres.create_database(), postgres, reserved_port(), postgres.port)
 
     async with opened(url) as journal:
         turn = await journal.write(new_turn)

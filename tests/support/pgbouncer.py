@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from agentturn.embedded.process import LOOPBACK, free_ports, tethered
+from agentturn.embedded.process import LOOPBACK, tethered
+from tests.support.ports import reserved_port
 from tests.support.postgres import RUN_AS
 
 SETTINGS = """
@@ -46,7 +47,7 @@ async def pgbouncer(postgres):
     """Yields its port."""
     if not program():
         pytest.skip("Install PgBouncer with your system's package manager.")
-    [port] = free_ports(1)
+    port = reserved_port()
     with tempfile.TemporaryDirectory(prefix="pgbouncer-") as directory:
         if RUN_AS:
             shutil.chown(directory, RUN_AS)

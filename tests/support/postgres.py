@@ -15,7 +15,8 @@ import psycopg
 from platformdirs import site_cache_path
 
 from agentturn.embedded.install import conda_package
-from agentturn.embedded.process import LOOPBACK, free_ports, tethered
+from agentturn.embedded.process import LOOPBACK, tethered
+from tests.support.ports import reserved_port
 
 # PostgreSQL refuses to run as root, and no other user can read root's own cache.
 RUN_AS = "nobody" if os.geteuid() == 0 else None
@@ -28,7 +29,7 @@ class Postgres:
         self._directory = directory
         self._running = AsyncExitStack()
         self.password = password
-        [self.port] = free_ports(1)
+        self.port = reserved_port()
 
     def url(self, database):
         return f"postgresql://tester:{self.password}@{LOOPBACK}:{self.port}/{database}"
