@@ -15,6 +15,8 @@ SETTINGS = ["matching.numTaskqueueReadPartitions=1", "matching.numTaskqueueWrite
 SETTINGS += [
     f'history.{queue}ProcessorUpdateAckInterval="1s"' for queue in ("transfer", "visibility")
 ]
+# The server collects garbage less often, and its threads do not spin while they look for work.
+GO_SETTINGS = "GOGC=400 GOMAXPROCS=1"
 
 
 async def write_temporal_command(directory):
@@ -25,7 +27,8 @@ async def write_temporal_command(directory):
     settings = " ".join(f"--dynamic-config-value {shlex.quote(setting)}" for setting in SETTINGS)
     script = directory / "temporal"
     script.write_text(
-        f'#!/bin/sh\n[ "$1" = server ] && set -- "$@" {settings}\nGOGC=400 exec {program} "$@"\n'
+        f'#!/bin/sh\n[ "$1" = server ] && set -- "$@" {settings}\n'
+        f'{GO_SETTINGS} exec {program} "$@"\n'
     )
     script.chmod(0o755)
 
