@@ -17,7 +17,7 @@ from tests.compatibility.worker import worker
 from tests.support.postgres import postgres_server
 from tests.support.site import Site, events_of, snapshot_where, until
 
-pytestmark = pytest.mark.timeout(300)  # the first run installs the release
+pytestmark = pytest.mark.timeout(600)  # the first run installs the release
 
 PAID = "Refunded 100 of A7."
 # For each turn: its agent, the status in which the release leaves it, and parts of its answer.

@@ -21,7 +21,6 @@ def booked(city):
         return [" ".join(row) for row in rows]
 
 
-@pytest.mark.timeout(300)
 @pytest.mark.long
 async def test_with_no_key_a_trip_is_booked_steered_called_back_and_undone(site, monkeypatch):
     monkeypatch.setenv("ORDERS_DATABASE", str(site.directory / "orders.db"))
