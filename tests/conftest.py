@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+import structlog
 from temporalio.client import Client
 
 from agentturn.embedded.server import temporal_server
@@ -60,6 +61,13 @@ def plain_temporal(cheaper_temporal, monkeypatch):
 def no_provider_settings(monkeypatch):
     for name in PROVIDER_VARIABLES:
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def unconfigured_log():
+    """`capture_logs` leaves structlog configured, and later tests' lines would miss `caplog`."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(scope="session")
