@@ -23,8 +23,8 @@ from agentturn.journal import (
     delivery_workflows,
     events,
     mailboxes,
-    requests,
     undos,
+    verdicts,
 )
 from agentturn.workflows import loop
 from tests.chaos import checks, shop_checks
@@ -58,7 +58,7 @@ def without_edits():
 
 
 def without_refusals():
-    requests.verdict_on = lambda known, decision: Verdict()
+    verdicts.verdict_on = lambda known, decision: Verdict()
 
 
 def without_closing_results():

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from agentturn.activities import completions, deliveries, requests, steering
+from agentturn.activities import completions, decisions, deliveries, steering
 from agentturn.activities.delegation.choose import choose_action
 from agentturn.activities.deliveries import then_deliver
 from agentturn.activities.lifecycle.backlog import Backlog
@@ -31,15 +31,15 @@ def activities(runtime: Runtime) -> list[Callable[..., Any]]:
         hosted(names.STEP, payloads.StepInput, partial(step_and_local_call, take_step=step)),
         hosted(names.TOOL, payloads.CallInput, run_tool),
         hosted(names.SETTLE, payloads.CallInput, then_deliver(settle)),
-        hosted(names.DECIDE, payloads.DecideInput, then_deliver(requests.decide)),
-        hosted(names.DECIDE_ON_TERMS, payloads.DecideInput, then_deliver(requests.decide)),
-        hosted(names.RECALL, payloads.DecideInput, then_deliver(requests.recall)),
-        hosted(names.ESCALATE, payloads.DecideInput, then_deliver(requests.escalate)),
+        hosted(names.DECIDE, payloads.DecideInput, then_deliver(decisions.decide)),
+        hosted(names.DECIDE_ON_TERMS, payloads.DecideInput, then_deliver(decisions.decide)),
+        hosted(names.RECALL, payloads.DecideInput, then_deliver(decisions.recall)),
+        hosted(names.ESCALATE, payloads.DecideInput, then_deliver(decisions.escalate)),
         hosted(names.UNDO, payloads.UndoInput, then_deliver(undo_call)),
         hosted(names.CANCEL_RUN, payloads.CancelInput, cancel_run),
         hosted(names.KEEP_RESULT, payloads.DecideInput, completions.keep),
         hosted(names.HAND_OVER, payloads.DecideInput, then_deliver(completions.hand_over)),
-        hosted(names.FIND, payloads.DecideInput, requests.look_up),
+        hosted(names.FIND, payloads.DecideInput, decisions.look_up),
         hosted(names.RECORD, payloads.RecordInput, then_deliver(record_wait)),
         hosted(names.RECEIVE, payloads.ReceiveInput, steering.receive),
         hosted(names.JOIN, payloads.ReceiveInput, steering.join),

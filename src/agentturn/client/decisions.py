@@ -29,7 +29,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import raw_object
 from agentturn.contract.requests import Decision, DecisionOutcome, malformed, refused
-from agentturn.journal import approvers, completions, requests, turns
+from agentturn.journal import approvers, completions, requests, turns, verdicts
 from agentturn.journal.transaction import Transaction
 
 _DECIDE_SECONDS = 5
@@ -125,7 +125,7 @@ class Decisions:
         with suppress(AgentTurnError):  # without the journal, only who decided is unknown
             known = await self.records.read(requests.find, decision.request_id)
         if known and known.answer:
-            return requests.verdict_on(known, decision).outcome
+            return verdicts.verdict_on(known, decision).outcome
         if known is None and error.code == "not_found":
             raise error
         return refused("turn_ended", "The turn has ended.")
@@ -155,8 +155,8 @@ def _foregone(tx: Transaction, decision: Decision) -> DecisionOutcome | None:
         return None
     request = known.record
     if known.answer:
-        return requests.verdict_on(known, decision).outcome
-    if repeated := requests.first_answer(request, decision):
+        return verdicts.verdict_on(known, decision).outcome
+    if repeated := verdicts.first_answer(request, decision):
         return repeated
     if request.expires_at and request.expires_at <= datetime.now(UTC):
         fate = "has an unknown outcome" if request.kind == "deferred" else "will be rejected"

@@ -5,7 +5,7 @@ from agentturn.contract.internal.payloads import StepOutcome, Verdict
 from agentturn.contract.messages import AssistantMessage
 from agentturn.contract.records import DecisionRecord
 from agentturn.contract.requests import ACTIONS, Decision, DecisionOutcome, refused
-from agentturn.journal import claims, entries, requests, turns
+from agentturn.journal import claims, entries, requests, turns, verdicts
 from agentturn.journal.entries import Entry
 from agentturn.journal.transaction import Transaction, moment
 from agentturn.journal.turns import StoredTurn
@@ -60,5 +60,5 @@ def verdict_on(first: DecisionRecord, decision: Decision) -> Verdict:
     """The reply to a decision once `first` is kept. Only a repeat passes."""
     by, command_id = first.decision.by, first.decision.command_id
     if command_id and (command_id, first.decision.action) == (decision.command_id, decision.action):
-        return Verdict(accepted=requests.accepted(first))
+        return Verdict(accepted=verdicts.accepted(first))
     return Verdict(refusal=refused("already_decided", f"{by} has completed the call already.", by))

@@ -25,7 +25,7 @@ from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.messages import UserMessage
 from agentturn.contract.records import DecisionRecord
 from agentturn.contract.requests import Decision, DecisionOutcome, refused, with_edits
-from agentturn.journal import approvers, entries, events, requests
+from agentturn.journal import approvers, entries, events, requests, verdicts
 from agentturn.journal.entries import Entry
 from agentturn.journal.requests import StoredRequest
 from agentturn.journal.transaction import Transaction, moment
@@ -63,7 +63,7 @@ async def look_up(runtime: Runtime, params: DecideInput) -> Verdict:
     assert params.decision
     if known is None and ids.split_deferred(params.request_id):
         return await runtime.journal.read(completions.look_up, turn, params.decision)
-    return requests.verdict_on(known, params.decision)
+    return verdicts.verdict_on(known, params.decision)
 
 
 async def decide(runtime: Runtime, params: DecideInput) -> Verdict:
@@ -167,13 +167,13 @@ def _judge(
             return Verdict(answer=known.answer)
         if requests.storable(decision) == known.record.decision:
             return _closed(known.answer, known.record.decisions[-1])
-        return requests.verdict_on(known, decision)
+        return verdicts.verdict_on(known, decision)
     if params.pending:
         known = requests.as_workflow_has_it(known, params.pending)
     if decision is None:
         requests.close_request(tx, turn, known, answer := Answer(status=params.status), None, run)
         return Verdict(answer=answer)
-    if repeated := params.pending and requests.first_answer(known.record, decision):
+    if repeated := params.pending and verdicts.first_answer(known.record, decision):
         return Verdict(accepted=repeated)
     if refusal := approvers.refusal_of(tx, turn, known.pending.request, decision):
         return Verdict(refusal=refusal)
@@ -208,7 +208,7 @@ def _accept(
     if approves and not checked.edit:
         if pending.request.remaining > 1:
             requests.count_approval(tx, turn, known, made)
-            return Verdict(accepted=requests.accepted(made), counted=True)
+            return Verdict(accepted=verdicts.accepted(made), counted=True)
         answer.follow_up, large = _for_next_role(pending, decision.by)
     elif answer.status == "approved":  # the others approved arguments that will not run
         pending.update(approved_by=[], approved_earlier=[])
@@ -238,4 +238,4 @@ def _closed(answer: Answer, made: DecisionRecord) -> Verdict:
     if made.remaining is None:
         return Verdict(answer=answer)
     following = answer.follow_up.request.request_id if answer.follow_up else None
-    return Verdict(answer=answer, accepted=requests.accepted(made, following))
+    return Verdict(answer=answer, accepted=verdicts.accepted(made, following))
