@@ -59,6 +59,28 @@ async def test_gemini_gets_nothing_beside_a_reference(provider, api):
     assert json.dumps(wrapped) in json.dumps(body)
 
 
+async def test_gemini_keeps_a_reference_that_stands_beside_a_union(provider):
+    either = {"anyOf": [{"required": ["city"]}, {"required": ["zip"]}]}
+    schema = having({"to": PLACE | either}, **{"$defs": {"Place": SCHEMA}})
+    sent = await sent_schema(provider, "gemini", schema, "gemini-4")
+    assert sent["properties"] == {"to": either | {"allOf": [PLACE]}}
+
+
+@pytest.mark.parametrize(
+    "field,enforced",
+    [
+        ({"anyOf": [NUMBER, {"type": "null"}], "description": "How many", "default": None}, True),
+        ({"type": "string", "enum": ["a", "b"]}, True),
+        ({"type": "string", "anyOf": [{"type": "string", "const": "a"}]}, False),
+        ({"type": "array", "items": NUMBER, "enum": [[1, 2]]}, False),
+        ({"type": "array", "items": NUMBER, "const": [1, 2]}, False),
+    ],
+)
+async def test_a_schema_that_claude_refuses_goes_in_the_prompt(provider, field, enforced):
+    body = await provider.sent("anthropic", output_schema=having({"x": field}, required=["x"]))
+    assert ("output_config" in body, "system" in body) == (enforced, not enforced)
+
+
 @pytest.mark.parametrize("api", ["anthropic", "openai-chat"])
 async def test_claude_gets_plain_property_names_and_the_tool_the_real_ones(provider, api):
     real = ["$filter", "filter", "@filter", "page[size]", "名前", "x" * 70]

@@ -26,7 +26,7 @@ _SCHEMAS = {
     *("items", "prefixItems", "additionalItems", "contains", "additionalProperties"),
     *("anyOf", "oneOf", "allOf", "not", "if", "then", "else"),
 }
-_CLAUDE_LIMITS = Counter(unions=16, optional=24)
+_CLAUDE_LIMITS = Counter(unions=16, optional=24, unsupported=0)
 
 
 class _Unenforceable(Exception):
@@ -61,7 +61,7 @@ def openai_format(schema: JsonObject) -> JsonObject:
 
 
 def claude_format(schema: JsonObject) -> JsonObject | None:
-    """The closed schema, unless it has more unions or optional properties than Claude compiles."""
+    """The closed schema, unless it has more of something than Claude compiles."""
 
     @cache
     def of_definition(name: str) -> Counter[str]:
@@ -73,11 +73,19 @@ def claude_format(schema: JsonObject) -> JsonObject | None:
         own = Counter(
             unions=int("anyOf" in node or isinstance(node.get("type"), list)),
             optional=len(node.get("properties", {}).keys() - set(node.get("required", ()))),
+            unsupported=int(_claude_refuses(node)),
         )
         return sum(map(count, _children(node)), own)
 
     strict = closed(schema, optional=True)
     return strict if strict and count(strict) <= _CLAUDE_LIMITS else None
+
+
+def _claude_refuses(node: JsonObject) -> bool:
+    """It takes no other rule beside `anyOf`, and no array or object as a fixed value."""
+    if "anyOf" in node:
+        return len(node.keys() & _RULES) > 1
+    return any(isinstance(each, list | dict) for each in [node.get("const"), *node.get("enum", ())])
 
 
 def is_recursive(schema: JsonObject, *, only_required: bool = False) -> bool:
@@ -108,7 +116,8 @@ def with_lone_refs(schema: JsonObject) -> JsonObject:
 
     def wrap(node: JsonObject) -> JsonObject:
         if "$ref" in node and not all(key.startswith("$") for key in node):
-            node.setdefault("anyOf", [{"$ref": node.pop("$ref")}])
+            wrapper = "allOf" if "anyOf" in node else "anyOf"
+            node[wrapper] = [*node.get(wrapper, ()), {"$ref": node.pop("$ref")}]
         return node
 
     return rewritten(schema, wrap)
