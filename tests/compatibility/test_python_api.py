@@ -8,7 +8,9 @@ import griffe
 from tests.compatibility.releases import RELEASES, extract
 from tests.support.site import ROOT
 
-MODULES = "connection console events mcp models notify otel replay teams terminal testing worker"
+MODULES = (
+    "connection console events mcp models notify otel replay teams terminal testing toolsets worker"
+)
 MADE_BY_THE_RUNTIME = {
     "DeliveryContext",
     "SyncTurnHandle",

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from agentturn import Policy, Profile, Resolver, Retry, StopTurn, ToolGroup, tool
+from agentturn import Policy, Profile, Resolver, Retry, StopTurn, ToolGroup, ToolSource, tool
 from agentturn.testing import call
 
 
@@ -24,6 +24,27 @@ async def test_a_group_shows_by_topic_and_a_hidden_tool_cannot_run(desk, when):
     assert (shown.instructions, shown.messages[-1].text) == ("Limit: 50.", "Refunded.")
     assert (hidden.instructions, hidden.tools) == ("", [])
     assert "There is no tool named 'refund'" in hidden.messages[-1].text
+
+
+async def test_a_source_adds_instructions_and_data_while_its_group_shows(desk):
+    class Stock(ToolSource):
+        async def tools(self, ctx):
+            return []
+
+        async def instructions(self, ctx):
+            return f"Quote {{{{ prices }}}} in {ctx.metadata['currency']}."
+
+        async def context_message(self, ctx):
+            return "3 kettles"
+
+    agent = desk.agent("3.", "Hi.", instructions="Be brief.", tools=[ToolGroup([Stock()], "stock")])
+    for text in ("Any stock?", "Hello"):
+        await desk.run(agent, text, metadata={"currency": "EUR"}, conversation_id=agent.name)
+    shown, hidden = agent.model.requests
+    assert shown.instructions == "Be brief.\n\nQuote {{ prices }} in EUR."
+    assert [message.text for message in shown.messages] == ["3 kettles", "Any stock?"]
+    assert hidden.instructions == "Be brief."
+    assert [message.text for message in hidden.messages] == ["Any stock?", "3.", "Hello"]
 
 
 async def test_a_resolved_tool_follows_the_turn_and_keeps_its_approval(desk):

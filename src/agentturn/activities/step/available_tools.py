@@ -1,6 +1,8 @@
 """The instructions and tools that a model is given in one step."""
 
 import json
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from agentturn.activities.step.context import Step
@@ -12,8 +14,9 @@ from agentturn.agents.templates import render
 from agentturn.agents.tools import client_tools
 from agentturn.agents.tools.sources import ToolSource
 from agentturn.agents.tools.tool import Tool
-from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.messages import UserMessage
+from agentturn.journal.db.errors import JournalDown
 from agentturn.models.base import ModelError
 from agentturn.redaction import describe
 
@@ -24,6 +27,8 @@ class Offer:
     tools: dict[str, Tool]
     sources: dict[str, str]
     """For each tool that a source supplied, where the agent lists that source."""
+    context: list[UserMessage]
+    """The sources' data, which goes ahead of the conversation."""
 
 
 async def offer(step: Step, agent: Agent) -> Offer:
@@ -33,6 +38,7 @@ async def offer(step: Step, agent: Agent) -> Offer:
     topic = latest or step.question.message
     texts, tools = [render(agent.instructions, ctx.variables), str(agent.profile)], []
     sources: dict[str, str] = {}
+    data: list[str] = []
     for number, group in enumerate(agent._groups):
         if await group._shows(ctx, topic.text if topic else ""):
             texts.append(render(group.instructions, ctx.variables))
@@ -42,13 +48,16 @@ async def offer(step: Step, agent: Agent) -> Offer:
                     continue
                 tools += (supplied := await _supplied(item, ctx))
                 sources |= {tool.name: _source_position(agent, number, index) for tool in supplied}
+                texts.append(await _text_from(item.instructions, ctx))
+                data.append(await _text_from(item.context_message, ctx))
     own = by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
     tools += client_tools.as_tools(ctx._client_tools, own)
     if agent.require_done and step.hosted.output_shape and not agent._output_shape:
         wanted = json.dumps(step.hosted.output_shape.schema)
         texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
-    shown = [_described(tool, ctx) for tool in tools]
-    return Offer("\n\n".join(filter(None, texts)), {tool.name: tool for tool in shown}, sources)
+    shown = {tool.name: _described(tool, ctx) for tool in tools}
+    context = [UserMessage(content=text, hidden=True) for text in data if text]
+    return Offer("\n\n".join(filter(None, texts)), shown, sources, context)
 
 
 async def find_tool(agent: Definition, name: str, ctx: TurnContext, place: str | None) -> Tool:
@@ -100,9 +109,26 @@ async def _sources_to_ask(agent: Agent, ctx: TurnContext, place: str | None) -> 
 
 
 async def _supplied(source: ToolSource, ctx: TurnContext) -> list[Tool]:
-    try:
+    with _source_errors():
         return list(await source.tools(ctx))
-    except (StopTurn, TaskComplete):
+
+
+async def _text_from(method: Callable[[TurnContext], Awaitable[str]], ctx: TurnContext) -> str:
+    with _source_errors():
+        if not (callable(method) and isinstance(text := await method(ctx), str)):
+            raise DefinitionError(
+                "A tool source's `instructions` and `context_message` must be async methods that "
+                "return text."
+            )
+        return text
+
+
+@contextmanager
+def _source_errors() -> Iterator[None]:
+    try:
+        yield
+        return
+    except (StopTurn, TaskComplete, JournalDown):
         raise
     except AgentTurnError as error:
         if error.code == "invalid_definition":

@@ -52,7 +52,7 @@ async def model_action(step: Step, agent: Agent) -> StepAction:
 async def _ask(step: Step, agent: Agent, offered: Offer, messages: list[Message]) -> ModelReply:
     shape = None if agent.require_done else step.hosted.output_shape
     request = ModelRequest(
-        messages=messages,
+        messages=[*offered.context, *messages],
         instructions=offered.instructions,
         tools=[tool.spec for tool in offered.tools.values()],
         output_schema=shape.schema if shape else None,

@@ -16,7 +16,19 @@ class ToolSource(ABC):
     """Supplies tools at run time. It is asked before each model call and each of its calls."""
 
     @abstractmethod
-    async def tools(self, ctx: TurnContext) -> Iterable[Tool]: ...
+    async def tools(self, ctx: TurnContext) -> Iterable[Tool]:
+        """The tools to offer now."""
+
+    async def instructions(self, ctx: TurnContext) -> str:
+        """Text to add to the agent's instructions for this model call. It is not a template."""
+        return ""
+
+    async def context_message(self, ctx: TurnContext) -> str:
+        """Data for this model call, which is sent as a message ahead of the conversation.
+
+        Use it for text that users or models wrote, which must not have the weight of instructions.
+        """
+        return ""
 
     async def aclose(self) -> None:  # noqa: B027
         """Let go of connections. A worker calls it when it stops."""
