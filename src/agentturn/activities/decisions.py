@@ -24,6 +24,7 @@ from agentturn.journal import requests
 from agentturn.journal.db.errors import JournalBehind, JournalDown
 from agentturn.journal.db.transaction import Transaction, moment
 from agentturn.journal.events import events
+from agentturn.journal.events.detect_restore import rely_on_latest
 from agentturn.journal.requests import (
     StoredRequest,
     answers,
@@ -98,6 +99,7 @@ def record_decision(
     remembered_from: str | None = None,
 ) -> Verdict:
     turn.lock(tx)
+    rely_on_latest(tx, turn.root_key)
     known, decision = _known(tx, params.request_id), params.decision
     if known.answer and known.closed_run != run and params.pending:  # the workflow was reset
         requests.open_request(tx, turn, params.pending, run)

@@ -4,6 +4,7 @@ from contextlib import asynccontextmanager
 
 from temporalio.client import Client
 
+from agentturn import Ask, tool
 from agentturn.embedded.server import temporal_server
 from agentturn.workflow_status import status_of
 from tests.journal.recovery.shop import asked, clerk, copy, ran, results
@@ -11,12 +12,18 @@ from tests.journal.recovery.test_restored_journal import CONFIRM, MAIL, approve
 from tests.support.site import Site, snapshot_where, until
 
 
+@tool(approval=Ask(approvals=2))
+async def wire(amount: int) -> str:
+    return "Wired."
+
+
 async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     decided = clerk(("pay", {"amount": 1}), name="decided")
     went_on = clerk(("pay", {"amount": 2}), MAIL, CONFIRM, name="went_on")
     ended = clerk(("pay", {"amount": 3}), name="ended")
     new, same = clerk(("pay", {"amount": 4}), name="new"), clerk(CONFIRM, name="same")
-    agents, database = (decided, went_on, ended, new, same), tmp_path / "temporal.db"
+    edited = clerk(("wire", {"amount": 5}), name="edited", more=[wire])
+    agents, database = (decided, went_on, ended, edited, new, same), tmp_path / "temporal.db"
 
     @asynccontextmanager
     async def deployment():
@@ -28,7 +35,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
 
     async with deployment() as site, site.worker(*agents):
         turns = site.turns
-        for agent in (decided, went_on, ended, same):
+        for agent in (decided, went_on, ended, edited, same):
             await turns.start(agent, "Go.", turn_id=agent.name)
             await asked(turns, agent.name, "approval")
 
@@ -43,6 +50,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
         await snapshot_where(turns.get("decided"), lambda now: now.status == "paused")
         await snapshot_where(turns.get("went_on"), lambda now: "confirm" in str(now.pending))
         result = await turns.get("ended").result()
+        await approve(turns, "edited", arguments={"amount": 6})  # which opens another request
         await turns.start(new, "Go.", turn_id="new", conversation_id="c")
         await asked(turns, "new", "approval")
     before = list(ran)
@@ -51,7 +59,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     async with deployment() as site:
         turns = site.turns
         assert [(turn.turn_id, turn.problem) for turn in await turns.recover(settle=True)] == [
-            *((name, "temporal_behind") for name in ("decided", "went_on", "ended")),
+            *((name, "temporal_behind") for name in ("decided", "went_on", "ended", "edited")),
             ("new", "workflow_missing"),
         ]
         await site.host(*agents)
@@ -63,5 +71,6 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
         await snapshot_where(turns.get("went_on"), lambda now: "confirm" in str(now.pending))
         await approve(turns, "went_on")
         assert (await turns.get("went_on").result()).output == "Paid 2. Mailed ann. Confirmed."
+        await snapshot_where(turns.get("edited"), lambda now: now.pending[0].replaces)
         assert (ran, len(ran)) == (before, 4)
         assert await turns.recover() == []

@@ -12,6 +12,7 @@ from temporalio.api.common.v1 import Payload
 
 from agentturn.contract.base import JsonObject
 from agentturn.contract.events import Event
+from agentturn.contract.internal.encoding import Position
 from agentturn.journal.db.codec import CodecCache
 from agentturn.journal.db.errors import CodecMissing
 from agentturn.journal.db.prepared import Prepared
@@ -33,6 +34,8 @@ class Transaction:
         self.now = now
         self.emitted: list[tuple[Any, int, Event]] = []
         """Each event that it has written, after its turn and its cursor."""
+        self.relied_on: Position | None = None
+        """An earlier event that its outcome rests on."""
         self._dialect = connection.dialect.name
         self.coding = coding
         self._held: set[str] = set()

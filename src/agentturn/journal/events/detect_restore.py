@@ -22,6 +22,13 @@ _WRITTEN_AT = Prepared(
 )
 
 
+def rely_on_latest(tx: Transaction, root_key: int) -> None:
+    """For an activity that may find its work done already, and then writes no event of its own."""
+    query = select(events.c.cursor, events.c.at).where(events.c.root == root_key)
+    if row := tx.execute(query.order_by(events.c.cursor.desc()).limit(1)).first():
+        tx.relied_on = Position(root_key, row.cursor, row.at)
+
+
 @dataclass
 class Tracker:
     """The position that one activity knows the journal to have reached."""
@@ -40,6 +47,7 @@ class Tracker:
 
     def advance(self, tx: Transaction) -> None:
         """Call it once `tx` is committed."""
+        self.position = Position.latest(self.position, tx.relied_on)
         for turn, cursor, _ in reversed(tx.emitted):
             if turn.id == self.turn_id:
                 self.position = Position.latest(

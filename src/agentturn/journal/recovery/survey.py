@@ -160,7 +160,7 @@ def _compare(tx: Transaction, found: Survey) -> list[str]:
             found.is_ahead = found.runs[-1].reset_at < ended < due and not is_told
         else:
             found.is_ahead = _has_later_step(tx, turn, named, found.runs[-1].reset_at, due)
-            heard = max(positions).at if positions else found.runs[-1].last_event_at
+            heard = max((p.at for p in positions), default=found.runs[-1].last_event_at)
             heard = max(heard, found.runs[-1].reset_at)
             found.has_lost_decision = _has_decision(tx, turn, heard, due)
     below = select(column.id).where(column.root_id == (turn.root_id if turn else found.turn_id))
