@@ -19,11 +19,12 @@ from bench.workloads import Pace
 from tests.support.postgres import postgres_server
 
 Process = asyncio.subprocess.Process
-BARE, LANGGRAPH = "Bare OpenAI SDK", "LangGraph on SQLite"
+BARE, FLOOR, LANGGRAPH = "Bare OpenAI SDK", "Floor: plain Temporal", "LangGraph on SQLite"
 SQLITE, POSTGRES = "AgentTurn on SQLite", "AgentTurn on PostgreSQL"
 MODULES = {
     BARE: "bare",
     LANGGRAPH: "langgraph_sqlite",
+    FLOOR: "floor",
     SQLITE: "agent_turn",
     POSTGRES: "agent_turn",
 }
