@@ -191,6 +191,8 @@ class SyncTurnClient:
 
         return self._connection.each(self.call(audit))
 
+    upload = _blocking(TurnClient.upload)
+    read_file = _blocking(TurnClient.read_file)
     inbox = _blocking(TurnClient.inbox)
     request = _blocking(TurnClient.request)
     decide = _blocking(TurnClient.decide)

@@ -11,7 +11,13 @@ from agentturn.agents.schema.adapters import adapter_for
 from agentturn.contract.base import Reference, explain
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import KB, SHOWN_BYTES
-from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
+from agentturn.contract.start import (
+    Input,
+    StartOptions,
+    check_input_size,
+    checked_turn_id,
+    start_body,
+)
 from agentturn.contract.turn import Output, RunResult
 from agentturn.workflows.child_workflow import run_child
 
@@ -47,6 +53,7 @@ async def run_agent(
     turn_id = turn_id or f"{prefix}.{workflow.uuid4().hex[:12]}"
     try:
         turn_id, start = checked_turn_id(turn_id), start_body(name, input, options)
+        check_input_size(start)
     except AgentTurnError as error:  # raised, it would only have Temporal try again for ever
         return RunResult(turn_id=turn_id, status="failed", code=error.code, reason=str(error))
     result, cancelled = await run_child(turn_id, start, task_queue)

@@ -4,6 +4,7 @@ from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.agents.agent import Agent
+from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Retracted
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Receipt, ReceiveInput, StepInput, StepOutcome
@@ -11,7 +12,7 @@ from agentturn.contract.requests import refused
 from agentturn.contract.turn import STEERED
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
-from agentturn.journal.turns import entries, sent_messages, turns
+from agentturn.journal.turns import entries, files, sent_messages, turns
 from agentturn.journal.turns.entries import Announced, Entry
 from agentturn.journal.turns.turns import StoredTurn
 
@@ -41,6 +42,12 @@ def _receive(tx: Transaction, turn: StoredTurn, params: ReceiveInput, run: str) 
             record = turns.record_of(tx, turn.id)
             into = record.result.into if record and record.result else None
             return Receipt(refusal=refused("turn_ended", "The turn has ended.", turn_id=into))
+        try:
+            files.check(tx, turn.scope, [message.input])
+        except AgentTurnError as error:
+            if error.code != "invalid_input":
+                raise
+            return Receipt(refusal=refused("invalid_command", str(error)))
         sent_messages.add(tx, turn, params.key, message.input, message.by, message.interrupt)
     return sent_messages.receipt(tx, turn)
 

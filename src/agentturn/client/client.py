@@ -3,6 +3,7 @@
 import copy
 from collections.abc import AsyncIterator, Callable, Collection
 from datetime import date, datetime, timedelta
+from os import PathLike
 from typing import Any, Self, Unpack
 
 from temporalio.client import Client
@@ -12,7 +13,7 @@ from agentturn.agents.schema.shape import Shape
 from agentturn.cases.case import Case
 from agentturn.cases.export import export
 from agentturn.cases.redact import redacted
-from agentturn.client import deferred_results, lists, messages, pruning, reports, workers
+from agentturn.client import deferred_results, files, lists, messages, pruning, reports, workers
 from agentturn.client.decisions import Decisions
 from agentturn.client.erasure import Erasure
 from agentturn.client.errors import bad_input
@@ -27,7 +28,7 @@ from agentturn.client.unopened import unopened
 from agentturn.client.views import Found, MessageDetails, TurnOverview, UnopenedTurn, UnreadMessage
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.contract.messages import Message
+from agentturn.contract.messages import Media, Message
 from agentturn.contract.records import (
     AgentRecord,
     AuditRecord,
@@ -154,6 +155,19 @@ class TurnClient:
         and `digest` is as for `start`.
         """
         return await self._starter(fork_id, digest).fork(turn_id, step, input, agent, options)
+
+    async def upload(
+        self, file: bytes | PathLike[str], media_type: str | None = None, *, name: str | None = None
+    ) -> Media:
+        """Store a file of up to 50 MB. The result refers to it in any message of this exact scope.
+
+        `name` defaults to a path's own, and `media_type` to that of the name's suffix.
+        """
+        return await files.upload(self.temporal, self._journal, file, media_type, name)
+
+    async def read_file(self, file: Media) -> bytes:
+        """The content of a message's file, whether that is stored or inline."""
+        return await files.read(self._journal, file)
 
     async def inbox(
         self,

@@ -5,6 +5,7 @@ The journal goes last, so that after a failure it still lists what a second call
 
 import asyncio
 import json
+import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -25,7 +26,7 @@ from agentturn.contract.scopes import contains
 from agentturn.journal import pairing
 from agentturn.journal.db.transaction import AnyRow
 from agentturn.journal.events import deliveries
-from agentturn.journal.retention import erasure
+from agentturn.journal.retention import erasure, uploads
 from agentturn.journal.workflow_history import start_of
 from agentturn.retrying import unless_gone
 from agentturn.workflow_status import LIST_LAG, pages, status_of, turns_query
@@ -59,6 +60,10 @@ class Erasure:
             for queue in await pairing.task_queues(whole, self._temporal, task_queue):
                 await self._erase_unrecorded(queue, conversations)
             await self._erase_recorded()  # those that a worker has opened meanwhile
+        while self._conversation is None and await self._journal.write(
+            uploads.delete_before, math.inf
+        ):
+            pass
         await whole.scrub()
         return Erased(turns=self._turns, terminated=self._terminated, runs=len(self._deleted))
 
@@ -90,6 +95,7 @@ class Erasure:
                     first = run.started.first_execution_run_id
                     if await self._terminate(listed.id, first):  # a closed one may be half erased
                         self._turns, self._terminated = self._turns + 1, self._terminated + 1
+                    await whole.write(uploads.forget_input, ReadableStart.model_validate(run.input))
                     await self._delete(listed.id, partial(_begins_with, {first}), [listed.run_id])
 
     def _is_to_be_erased(self, body: Mapping[str, object], conversations: Collection[str]) -> bool:

@@ -6,7 +6,7 @@ from datetime import timedelta
 from agentturn.client.errors import bad_input
 from agentturn.client.scoped_journal import ScopedJournal
 from agentturn.contract.internal.ids import ConversationKey
-from agentturn.journal.retention import pruning
+from agentturn.journal.retention import pruning, uploads
 
 
 async def delete_conversation(journal: ScopedJournal, key: ConversationKey) -> int:
@@ -22,5 +22,7 @@ async def prune(journal: ScopedJournal, age: timedelta, audit_age: timedelta | N
     while pruned := await journal.write(pruning.prune, now - age.total_seconds(), audit_before):
         count += pruned
     while audit_before and await journal.write(pruning.prune_audit, audit_before):
+        pass
+    while await journal.write(uploads.delete_before, now - uploads.KEPT_SECONDS):
         pass
     return count

@@ -15,6 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from agentturn.agents.definition import Definition
 from agentturn.agents.schema.shape import Shape
 from agentturn.client.errors import explained
+from agentturn.client.files import Attachments, is_too_large
 from agentturn.client.handle import TurnHandle
 from agentturn.client.scoped_journal import ScopedJournal
 from agentturn.client.send_order import SendOrder
@@ -24,10 +25,17 @@ from agentturn.contract.forks import ForkInput
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.encoding import raw_object
 from agentturn.contract.internal.names import AFTER_MEMO
+from agentturn.contract.limits import MAX_INPUT_BYTES
 from agentturn.contract.messages import UserMessage
 from agentturn.contract.priority import without_priority
 from agentturn.contract.scopes import narrowed
-from agentturn.contract.start import Input, StartOptions, checked_turn_id, start_body
+from agentturn.contract.start import (
+    Input,
+    StartOptions,
+    check_input_size,
+    checked_turn_id,
+    start_body,
+)
 from agentturn.contract.turn import WORKFLOW
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.turns import entries, forks, turns
@@ -96,17 +104,25 @@ class Starter:
         return TurnHandle(self.temporal, self.journal, turn_id, shape, is_new=is_new)
 
     async def _start_workflow(self, turn_id: str, body: JsonObject) -> bool:
-        """Returns `False` if the id has been used."""
-        if scope := self.journal.scope:
-            body = body | {"scope": narrowed(scope, body.get("scope") or scope)}
+        """Returns `False` if the id has been used. Large files in `body` become references."""
+        own = self.journal.scope
+        scope = narrowed(own, body.get("scope") or own) if own else body.get("scope") or ""
+        files = Attachments(scope)
+        if is_too_large(body, MAX_INPUT_BYTES):
+            files.move_out(body)
+        check_input_size(body)
+        if own:
+            body = body | {"scope": scope}
         body, priority = without_priority(body)
         name = body.get("conversation_id")
-        key = ids.conversation(body.get("scope") or "", str(name).strip()) if name else None
+        key = ids.conversation(scope, str(name).strip()) if name else None
         # The error must pass through `next_in`, or the next start would name this one as sent.
         with suppress(WorkflowAlreadyStartedError), explained(turn_id):
             async with self.order.next_in(key, turn_id) as before:
                 if self.turn_id and await self.journal.is_id_used(turn_id):
                     raise WorkflowAlreadyStartedError(turn_id, WORKFLOW)
+                await files.store(self.temporal, self.journal)
+                await files.check(self.temporal, self.journal, body)
                 memo = {_DIGEST_MEMO: self.digest, AFTER_MEMO: before}
                 start = partial(
                     self.temporal.start_workflow,

@@ -8,14 +8,16 @@ from temporalio.client import Client
 
 from agentturn.client.decisions import update
 from agentturn.client.errors import explained
+from agentturn.client.files import Attachments, is_too_large
 from agentturn.client.scoped_journal import ScopedJournal
+from agentturn.client.scoped_temporal import scope_of
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.encoding import raw_object
 from agentturn.contract.limits import KB, MAX_COMMAND_BYTES
 from agentturn.contract.requests import DecisionOutcome, malformed, refused
-from agentturn.contract.start import as_content
+from agentturn.contract.start import UPLOAD_IT, as_content
 from agentturn.contract.steering import Send
 from agentturn.journal.turns import sent_messages
 from agentturn.retrying import retry_if_busy
@@ -28,8 +30,9 @@ async def send(
     try:
         message = Send.model_validate(fields | {"input": as_content(fields["input"])})
         body = message.model_dump(mode="json", exclude_none=True)
-        if len(to_json(body)) > MAX_COMMAND_BYTES:
-            raise ValueError(f"it is larger than {MAX_COMMAND_BYTES // KB} KB. Give files by URL.")
+        if is_too_large(body, MAX_COMMAND_BYTES):
+            await _store_files(temporal, journal, turn_id, body)
+        _check_size(body)
     except (ValidationError, PydanticSerializationError, ValueError) as error:
         return malformed(error)
     outcome = await _deliver(temporal, turn_id, body)
@@ -39,6 +42,25 @@ async def send(
             if await journal.read(sent_messages.has, turn_id, key):
                 return DecisionOutcome(outcome="accepted", decided_by=message.by)
     return outcome
+
+
+def _check_size(body: JsonObject) -> None:
+    if len(to_json(body)) > MAX_COMMAND_BYTES:
+        raise ValueError(f"it is larger than {MAX_COMMAND_BYTES // KB} KB. {UPLOAD_IT}")
+
+
+async def _store_files(
+    temporal: Client, journal: ScopedJournal, turn_id: str, body: JsonObject
+) -> None:
+    """In the turn's scope, which only Temporal knows until a worker has opened the turn."""
+    with explained(turn_id):
+        files = Attachments(await scope_of(temporal, turn_id))
+    try:
+        files.move_out(body)
+    except AgentTurnError as error:
+        raise ValueError(str(error)) from None
+    _check_size(body)
+    await files.store(temporal, journal)
 
 
 async def _deliver(temporal: Client, turn_id: str, body: JsonObject) -> DecisionOutcome:

@@ -9,6 +9,8 @@ SHOWN_BYTES = 256 * KB  # the same, for a final output and a request's arguments
 
 MAX_INPUT_BYTES = 1536 * KB  # Temporal refuses a payload of 2 MB, and a codec may add to it
 MAX_COMMAND_BYTES = 256 * KB
+MAX_FILE_BYTES = 50 * MB
+MAX_MESSAGE_FILE_BYTES = 64 * MB  # stored files in one message, and in one request to a model
 MAX_RESULT_BYTES = 16 * MB
 MAX_REPLY_BYTES = 16 * MB  # a model's reply: its content, its HTTP body, or one event of its stream
 MAX_STREAM_BYTES = 256 * MB  # a whole stream, whose events wrap each token in some 250 bytes

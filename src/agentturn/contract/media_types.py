@@ -1,6 +1,8 @@
 """A file's media type. Python's `mimetypes` is not used, because it differs from host to host."""
 
+import re
 from pathlib import PurePath
+from typing import Literal
 
 _SUFFIXES = {
     "text/plain": "txt log ini cfg conf rst sql toml",
@@ -42,6 +44,8 @@ _SUFFIXES = {
 }
 _BY_SUFFIX = {f".{end}": kind for kind, ends in _SUFFIXES.items() for end in ends.split()}
 _TEXT_FORMATS = {"json", "ndjson", "jsonl", "xml", "yaml", "toml", "sql", "javascript", "sh"}
+_MEDIA_TYPE = re.compile(r"[\w.+-]{1,127}/[\w.+-]{1,127}( *;[ -~]{0,200})?", re.ASCII)
+_KINDS: dict[str, Literal["image", "audio"]] = {"image": "image", "audio": "audio"}
 
 
 def media_type_of(name: str | PurePath, data: bytes = b"\0") -> str:
@@ -53,6 +57,14 @@ def media_type_of(name: str | PurePath, data: bytes = b"\0") -> str:
     except UnicodeDecodeError:
         is_text = False
     return "text/plain" if is_text else "application/octet-stream"
+
+
+def is_media_type(text: object) -> bool:
+    return isinstance(text, str) and _MEDIA_TYPE.fullmatch(text) is not None
+
+
+def kind_of(media_type: str) -> Literal["image", "audio", "file"]:
+    return _KINDS.get(media_type.partition("/")[0], "file")
 
 
 def is_text_type(media_type: str) -> bool:

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Discriminator, Field, Tag, TypeAdapter, ValidationError, model_validator
 
 from agentturn.contract.base import JsonObject, Received, Sent
-from agentturn.contract.media_types import media_type_of
+from agentturn.contract.file_ids import FILE_ID, SCHEME, size_of
+from agentturn.contract.media_types import kind_of, media_type_of
 
 
 class Text(Sent):
@@ -27,11 +28,11 @@ class Media(Sent):
     type: Literal["image", "audio", "file"]
     """The kind of media."""
     media_type: str | None = None
-    """Such as `image/png`. It is required with `data`."""
+    """Such as `image/png`. It is required with `data`, and for a stored file."""
     data: str | None = Field(default=None, repr=False)
     """The content, in base64."""
     url: str | None = None
-    """Where the content is, in place of `data`."""
+    """Where the content is, in place of `data`. A stored file's begins with `agentturn-file:`."""
     name: str | None = None
     """The file's name."""
 
@@ -46,13 +47,29 @@ class Media(Sent):
                 base64.b64decode(self.data, validate=True)
             except binascii.Error:
                 raise ValueError("data must be base64, on one line") from None
+        if self.file_id is not None:
+            if not FILE_ID.fullmatch(self.file_id):
+                raise ValueError("give a stored file's url just as its upload returned it")
+            if not self.media_type:
+                raise ValueError("a stored file needs a media_type, such as application/pdf")
         return self
+
+    @property
+    def file_id(self) -> str | None:
+        """The id of the stored file that it refers to, if it does. See `TurnClient.upload`."""
+        return self.url.removeprefix(SCHEME) if self.url and self.url.startswith(SCHEME) else None
+
+    @property
+    def size(self) -> int | None:
+        """The content's bytes. `None` for a file that is somewhere else."""
+        if self.data is not None:
+            return len(self.data) // 4 * 3 - self.data[-2:].count("=")
+        return size_of(self.file_id) if self.file_id else None
 
     @classmethod
     def from_bytes(cls, data: bytes, media_type: str, name: str | None = None) -> Self:
-        kinds: dict[str, Literal["image", "audio"]] = {"image": "image", "audio": "audio"}
         return cls(
-            type=kinds.get(media_type.partition("/")[0], "file"),
+            type=kind_of(media_type),
             media_type=media_type,
             data=base64.b64encode(data).decode(),
             name=name,

@@ -19,6 +19,7 @@ from agentturn.contract.requests import Name
 from agentturn.contract.text_files import check_text_files
 
 Input: TypeAlias = str | Sequence[str | Text | Media]
+UPLOAD_IT = "Upload what is large as a file, and give the Media that refers to it."
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
@@ -52,6 +53,7 @@ def as_content(content: Input) -> object:
 def start_body(
     agent: str, content: Input | None, options: StartOptions, fork: JsonObject | None = None
 ) -> JsonObject:
+    """A valid start of any size. Call `check_input_size` on what is sent."""
     fields: JsonObject = {"agent": agent, "input": content and as_content(content), **options}
     if isinstance(policy := fields.get("policy"), Policy):
         fields["policy"] = policy.model_dump(exclude_unset=True)
@@ -66,9 +68,8 @@ def start_body(
     try:
         start = ForkStart(**fields | {"fork": fork}) if fork else Start.model_validate(fields)
         body = start.model_dump(mode="json", include=start.model_fields_set)
-        if len(to_json(body)) > MAX_INPUT_BYTES:
-            fault = f"it is larger than {MAX_INPUT_BYTES // KB} KB. Give large files by URL."
-        elif nested_deeper(body, MAX_NESTING):
+        to_json(body)  # refuses half of a surrogate pair
+        if nested_deeper(body, MAX_NESTING):
             fault = f"it is nested deeper than {MAX_NESTING} levels"
         else:
             check_text_files(() if isinstance(start.input, str) else start.input or ())
@@ -78,6 +79,11 @@ def start_body(
     except (PydanticSerializationError, ValueError) as error:
         fault = f"it is not JSON data ({error})"
     raise _malformed(fault)
+
+
+def check_input_size(body: JsonObject) -> None:
+    if len(to_json(body)) > MAX_INPUT_BYTES:
+        raise _malformed(f"it is larger than {MAX_INPUT_BYTES // KB} KB. {UPLOAD_IT}")
 
 
 def _malformed(fault: str) -> AgentTurnError:

@@ -32,7 +32,7 @@ from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.retention import pruning
-from agentturn.journal.turns import conversations, entries, forks, sent_messages, turns
+from agentturn.journal.turns import conversations, entries, files, forks, sent_messages, turns
 from agentturn.journal.turns.abandoned import end_if_abandoned
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import Audience, Setup, StoredTurn
@@ -234,10 +234,21 @@ def _create(
         first_run=params.first_run,
     )
     entries.add(tx, turn, *inputs)
+    _check_files(tx, turn, start)
     if setup.forked_from:
         forks.note_origins(tx, turn, setup.forked_from.turn_id)
     events.emit(tx, turn, TurnStarted(preview=setup.preview, forked_from=setup.forked_from))
     return turn
+
+
+def _check_files(tx: Transaction, turn: StoredTurn, start: TurnInput) -> None:
+    """Call it once the turn uses its files, so that none can be pruned after the check."""
+    try:
+        files.check(tx, turn.scope, [start.input or "", *(m.content for m in start.history or ())])
+    except AgentTurnError as error:
+        if error.code != "invalid_input":
+            raise
+        raise _Invalid(str(error), code=error.code) from None
 
 
 def _beginning(

@@ -9,6 +9,7 @@ from pydantic_core import PydanticSerializationError
 
 from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.step.stored_files import with_content, with_newest_files
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.window.tokens import request_tokens, tokens
 from agentturn.agents.context import TurnContext
@@ -125,10 +126,10 @@ class Step:
             )
             if policy.max_cost is not None:
                 await self._require_prices(asked)
-            self.sent = replace(request, model=request.model or asked.name)
-            reply = await self._counted(
-                asked, _with_usage(request, await self._call(asked, request))
-            )
+            sent = replace(request, messages=with_newest_files(request.messages))
+            self.sent = replace(sent, model=request.model or asked.name)
+            whole = replace(sent, messages=await with_content(self.hosted, sent.messages))
+            reply = await self._counted(asked, _with_usage(sent, await self._call(asked, whole)))
             paid_for.append((request, reply))
             return reply
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from pydantic_core import to_json
 
+from agentturn.contract.media_types import is_text_type
 from agentturn.contract.messages import Media, Message, Text
-from agentturn.contract.text_files import is_text_file
 from agentturn.models.base import ModelRequest
 
 _BYTES_A_TOKEN = 4
@@ -39,7 +39,7 @@ def request_tokens(request: ModelRequest) -> int:
 
 def media_bytes(messages: Iterable[Message]) -> int:
     parts = (part for message in messages for part in message.parts)
-    return sum(len(part.data or "") for part in parts if isinstance(part, Media))
+    return sum(part.size or 0 for part in parts if isinstance(part, Media))
 
 
 def _of_text(text: str) -> int:
@@ -49,11 +49,11 @@ def _of_text(text: str) -> int:
 def _of_part(part: Text | Media) -> int:
     if isinstance(part, Text):
         return _of_text(part.text)
-    if part.data is None or part.type == "image":
+    if part.size is None or part.type == "image":
         return _MEDIA
-    if is_text_file(part):
-        return len(part.data) * 3 // 4 // _BYTES_A_TOKEN
-    return max(_MEDIA, len(part.data) // 50)
+    if is_text_type(part.media_type or ""):
+        return part.size // _BYTES_A_TOKEN
+    return max(_MEDIA, part.size * 2 // 75)
 
 
 def clipped(message: Message, most: int) -> Message:

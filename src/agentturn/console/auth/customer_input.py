@@ -7,9 +7,10 @@ from typing import Any
 from agentturn.console.auth.user import User
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.file_ids import SCHEME
 from agentturn.contract.messages import Media, UserMessage
 
-_SCHEMES = ("https://", "http://", "data:")
+_SCHEMES = ("https://", "http://", "data:", SCHEME)
 _MAX_BODY_VALUES = 20_000
 _MAX_PARTS = 100
 _MAX_SCHEMA_VALUES = 1000

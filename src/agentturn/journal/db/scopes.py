@@ -27,9 +27,9 @@ from sqlalchemy import (
     true,
 )
 
-from agentturn.journal.db.tables import KEPT, OWNED, Text, parts, pruned, turns
+from agentturn.journal.db.tables import KEPT, OWNED, Text, parts, pruned, turns, uploads
 
-_CONFINED = (*OWNED, parts)
+_CONFINED = (*OWNED, parts, uploads)
 
 
 def confined(statement: Executable, scope: str, postgres: bool) -> Executable:

@@ -298,8 +298,17 @@ part_uses = Table(
     sqlite_with_rowid=False,
 )
 
+# The parts of the files that no turn has used since their upload. See `files.py`.
+uploads = Table(
+    f"{PREFIX}uploads",
+    metadata,
+    Column("part", Text, primary_key=True),
+    _scope(),
+    Column("at", Double, nullable=False),
+)
+
 # Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
-_SHARED = (identity, agents, parts)
+_SHARED = (identity, agents, parts, uploads)
 OWNED: dict[Table, Column[int]] = {
     table: table.c[table.info.get("turn", "turn")]
     for table in (turns, *metadata.tables.values())

@@ -10,7 +10,7 @@ from agentturn.contract.internal.ids import ConversationKey
 from agentturn.journal.db.scopes import by_index
 from agentturn.journal.db.tables import pruned, turns
 from agentturn.journal.db.transaction import AnyRow, Transaction
-from agentturn.journal.retention import pruning
+from agentturn.journal.retention import pruning, uploads
 from agentturn.journal.turns import conversations
 
 _FACTS = turns.c["key", "id", "root_id", "conversation_key", "first_run"]
@@ -70,6 +70,7 @@ def delete(tx: Transaction, rows: Sequence[AnyRow]) -> None:
     roots = sorted({row.root_id for row in rows} - {None})
     for root in roots:
         tx.lock(f"turn {root}")
+    uploads.forget(tx, [row.key for row in rows])
     pruning.delete_roots(tx, roots)
     pruning.delete_pruned(tx, [row.root for row in rows if row.root_id is None])
 

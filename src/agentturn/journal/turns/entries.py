@@ -16,6 +16,7 @@ from agentturn.contract.turn import Usage
 from agentturn.journal.db.prepared import Prepared, inserting
 from agentturn.journal.db.tables import entries
 from agentturn.journal.db.transaction import AnyRow, Transaction
+from agentturn.journal.turns import files
 from agentturn.journal.turns.turns import StoredTurn
 
 _INSERT = inserting(entries, "id", "turn", "kind", "listed", "at", "encoding", "body")
@@ -142,6 +143,7 @@ def add(tx: Transaction, turn: StoredTurn, *new: Entry) -> None:
     for entry, row in zip(new, rows, strict=True):
         entry.turn, entry.at, entry.size = turn.key, tx.now, len(row["body"])
     tx.apply(_INSERT, *rows)
+    files.use(tx, turn, (entry.message.content for entry in new if entry.message))
 
 
 def add_missing(tx: Transaction, turn: StoredTurn, *new: Entry) -> list[Entry]:

@@ -17,7 +17,7 @@ from agentturn.journal.db import tables
 from agentturn.journal.db.tables import messages
 from agentturn.journal.db.transaction import AnyRow, Transaction
 from agentturn.journal.events import events
-from agentturn.journal.turns import conversations, entries, turns
+from agentturn.journal.turns import conversations, entries, files, turns
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import StoredTurn
 
@@ -49,6 +49,7 @@ def add(
     number, message = (tx.execute(last).scalar() or 0) + 1, UserMessage(content=content)
     row = {"turn": turn.key, "number": number, "id": key, "sender": by, "interrupts": interrupt}
     tx.execute(insert(messages), row | tx.encode(message.model_dump(mode="json")))
+    files.use(tx, turn, [content])
     received = MessageReceived(
         message_id=ids.steered(turn.first_run, number),
         preview=preview(message.text),

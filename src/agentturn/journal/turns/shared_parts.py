@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Select, delete, exists, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from agentturn.journal.db.tables import part_uses, parts
+from agentturn.journal.db.tables import part_uses, parts, uploads
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.turns.turns import StoredTurn
 
@@ -25,20 +25,36 @@ def id_of(scope: str, text: str) -> str:
 def add(tx: Transaction, turn: StoredTurn, texts: Mapping[str, str]) -> None:
     """`texts` are by their ids. The caller holds the turn's lock."""
     for batch in _batches(texts):
-        used = select(part_uses.c.part).where(
-            part_uses.c.turn == turn.key, part_uses.c.part.in_(batch)
-        )
-        if not (new := sorted(set(batch) - set(tx.execute(used).scalars()))):
-            continue
-        # The lock keeps `delete_unused` from taking a part that this turn is about to use.
-        stored = select(parts.c.id).where(parts.c.id.in_(new)).order_by(parts.c.id)
-        there = set(tx.execute(stored.with_for_update(read=True)).scalars())
-        if rows := [
-            {"id": i, "scope": turn.scope} | tx.encode(texts[i]) for i in new if i not in there
-        ]:
-            adding = postgresql.insert(parts) if tx.postgres else sqlite.insert(parts)
-            tx.execute(adding.on_conflict_do_nothing(), rows)
-        tx.execute(insert(part_uses), [{"turn": turn.key, "part": i} for i in new])
+        if new := _not_used_by(tx, turn, batch):
+            store(tx, turn.scope, {i: texts[i] for i in new})
+            tx.execute(insert(part_uses), [{"turn": turn.key, "part": i} for i in new])
+
+
+def store(tx: Transaction, scope: str, texts: Mapping[str, str]) -> None:
+    """The caller adds a use or an upload for each, in the same transaction."""
+    there = _locked(tx, scope, texts)
+    if rows := [{"id": i, "scope": scope} | tx.encode(texts[i]) for i in texts if i not in there]:
+        adding = postgresql.insert(parts) if tx.postgres else sqlite.insert(parts)
+        tx.execute(adding.on_conflict_do_nothing(), rows)
+
+
+def use_stored(tx: Transaction, turn: StoredTurn, part_ids: list[str]) -> None:
+    """Like `add`, for those of the parts that the turn's scope has already."""
+    if new := _locked(tx, turn.scope, _not_used_by(tx, turn, part_ids)):
+        tx.execute(insert(part_uses), [{"turn": turn.key, "part": i} for i in sorted(new)])
+
+
+def _not_used_by(tx: Transaction, turn: StoredTurn, part_ids: list[str]) -> list[str]:
+    used = select(part_uses.c.part).where(
+        part_uses.c.turn == turn.key, part_uses.c.part.in_(part_ids)
+    )
+    return sorted(set(part_ids) - set(tx.execute(used).scalars()))
+
+
+def _locked(tx: Transaction, scope: str, part_ids: Collection[str]) -> set[str]:
+    """Those that exist. The lock keeps `delete_unused` from taking one that is about to be used."""
+    stored = select(parts.c.id).where(parts.c.id.in_(list(part_ids)), parts.c.scope == scope)
+    return set(tx.execute(stored.order_by(parts.c.id).with_for_update(read=True)).scalars())
 
 
 def read(tx: Transaction, turn: StoredTurn, part_ids: Collection[str]) -> dict[str, str]:
@@ -57,9 +73,9 @@ def used_by(tx: Transaction, turn_keys: Select[Any]) -> Sequence[str]:
 
 
 def delete_unused(tx: Transaction, part_ids: Collection[str]) -> None:
-    is_unused = ~exists().where(part_uses.c.part == parts.c.id)
+    is_unused = [~exists().where(table.c.part == parts.c.id) for table in (part_uses, uploads)]
     for batch in _batches(part_ids):
-        wanted = parts.c.id.in_(batch), is_unused
+        wanted = parts.c.id.in_(batch), *is_unused
         if tx.postgres:  # waits for the turns that are adding a use, so that the delete sees it
             tx.execute(update(parts).where(*wanted).values(encoding=parts.c.encoding))
         tx.execute(delete(parts).where(*wanted))

@@ -59,6 +59,12 @@ def _add_parts() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("ix_agentturn_part_uses_part", "agentturn_v3_part_uses", ["part"])
+    op.create_table(
+        "agentturn_v3_uploads",
+        sa.Column("part", sa.Text, primary_key=True),
+        sa.Column("scope", Scope, nullable=False, server_default=""),
+        sa.Column("at", sa.Double, nullable=False),
+    )
 
 
 def _rename_columns() -> None:
