@@ -27,9 +27,9 @@ from sqlalchemy import (
     true,
 )
 
-from agentturn.journal.db.tables import KEPT, OWNED, Text, parts, pruned, turns, uploads
+from agentturn.journal.db.tables import KEPT, OF_SCOPES, OWNED, Text, parts, pruned, turns, uploads
 
-_CONFINED = (*OWNED, parts, uploads)
+_CONFINED = (*OWNED, parts, uploads, *OF_SCOPES)
 
 
 def confined(statement: Executable, scope: str, postgres: bool) -> Executable:

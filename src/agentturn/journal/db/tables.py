@@ -166,6 +166,7 @@ usage = Table(
     Column("output_tokens", BigInteger, nullable=False),
     Column("cached_tokens", BigInteger, nullable=False),
     Column("picos", BigInteger, nullable=False),  # the cost, in trillionths of a dollar
+    Index("ix_agentturn_usage_day", "day", "scope"),
     sqlite_with_rowid=False,
 )
 
@@ -307,8 +308,34 @@ uploads = Table(
     Column("at", Double, nullable=False),
 )
 
+# The values of `ctx.store`, which outlast turns.
+store = Table(
+    f"{PREFIX}store",
+    metadata,
+    Column("key", Key, primary_key=True),
+    _scope(),
+    Column("name", Scope, nullable=False),  # the key that users know
+    Column("updated_at", Double, nullable=False),
+    *_content(),
+    Index("ix_agentturn_store_scope", "scope", "name", unique=True),
+)
+
+# What each tenant with a limit has spent in the present period. See `spending.py`.
+spending = Table(
+    f"{PREFIX}spending",
+    metadata,
+    Column("scope", Scope, primary_key=True),
+    Column("level", Integer, primary_key=True, autoincrement=False),
+    Column("period", Text, primary_key=True),
+    Column("first_day", Integer, nullable=False),
+    Column("picos", BigInteger, nullable=False),
+)
+
+OF_SCOPES = (store, spending)
+"""The tables whose rows belong to a scope and to no turn. They go when the scope is erased."""
+
 # Keep these last. `OWNED` has the column of each table that holds its turn's key, `turns` first.
-_SHARED = (identity, agents, parts, uploads)
+_SHARED = (identity, agents, parts, uploads, *OF_SCOPES)
 OWNED: dict[Table, Column[int]] = {
     table: table.c[table.info.get("turn", "turn")]
     for table in (turns, *metadata.tables.values())

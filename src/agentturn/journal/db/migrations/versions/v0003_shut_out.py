@@ -35,6 +35,8 @@ def upgrade() -> None:
     _add_answers()
     _add_cursor_key()
     _add_parts()
+    _add_store()
+    _add_spending()
     estimated = sa.Column("estimated_calls", sa.BigInteger, nullable=False, server_default="0")
     op.add_column("agentturn_v3_usage", estimated)
 
@@ -65,6 +67,32 @@ def _add_parts() -> None:
         sa.Column("scope", Scope, nullable=False, server_default=""),
         sa.Column("at", sa.Double, nullable=False),
     )
+
+
+def _add_store() -> None:
+    op.create_table(
+        "agentturn_v3_store",
+        sa.Column("key", Key, primary_key=True),
+        sa.Column("scope", Scope, nullable=False, server_default=""),
+        sa.Column("name", Scope, nullable=False),
+        sa.Column("updated_at", sa.Double, nullable=False),
+        sa.Column("encoding", sa.Text, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    columns = ["scope", "name"]
+    op.create_index("ix_agentturn_store_scope", "agentturn_v3_store", columns, unique=True)
+
+
+def _add_spending() -> None:
+    op.create_table(
+        "agentturn_v3_spending",
+        sa.Column("scope", Scope, primary_key=True),
+        sa.Column("level", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("period", sa.Text, primary_key=True),
+        sa.Column("first_day", sa.Integer, nullable=False),
+        sa.Column("picos", sa.BigInteger, nullable=False),
+    )
+    op.create_index("ix_agentturn_usage_day", "agentturn_v3_usage", ["day", "scope"])
 
 
 def _rename_columns() -> None:
