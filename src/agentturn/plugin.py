@@ -223,6 +223,9 @@ async def _worker_resources(
     host = worker.task_queue, worker.config(active_config=True).get("identity") or client.identity
     async with AsyncExitStack() as stack:
         stack.push_async_callback(runtime.journal.close)
+        sources = {id(s): s for agent in runtime.registry for s in getattr(agent, "_sources", ())}
+        for source in sources.values():
+            source._check_settings()
         await check_server(client)
         await pairing.open_paired(
             runtime.journal, client, worker.task_queue, is_temporary=is_temporary
@@ -233,9 +236,9 @@ async def _worker_resources(
         except JournalDown:  # the list may be under a codec or a key that this worker lacks
             await runtime.journal.write(hosted_agents.announce, hosted, host, afresh=True)
         runtime.tuning.searchable = await _has_search_attributes(client)
-        sources = {id(s): s for agent in runtime.registry for s in getattr(agent, "_sources", ())}
         for source in sources.values():
             stack.push_async_callback(source.aclose)
+        stack.push_async_callback(runtime.drop_held_calls)
         await stack.enter_async_context(listeners.running())
         await stack.enter_async_context(watching_queues(runtime.journal, client))
         yield

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
@@ -29,6 +30,7 @@ _LONG = 8  # a shorter secret may be a part of any word, or a placeholder such a
 _SHORTEST = 5
 _MOST_IN_GROUP = 10
 _known: set[str] = set()
+_in_use: dict[object, Collection[str]] = {}
 
 
 @lru_cache(maxsize=4096)
@@ -52,9 +54,20 @@ def keep_secret(value: str | None) -> None:
         _known.add(value)
 
 
+@contextmanager
+def keeping_secrets(secrets: Collection[str]) -> Iterator[None]:
+    """As `keep_secret`, but only within a block, since a worker may see very many tenants'."""
+    _in_use[key := object()] = secrets
+    try:
+        yield
+    finally:
+        del _in_use[key]
+
+
 def redact(text: str) -> str:
     """`text` without the environment's credentials, those of `keep_secret` and those in URLs."""
     secrets = _known.union(*(secrets_in(name, value) for name, value in os.environ.items()))
+    secrets.update(*_in_use.values())
     text = _URL_PASSWORD.sub(r"\1:[redacted]@", without(secrets, text))
     return text.encode(errors="replace").decode()
 

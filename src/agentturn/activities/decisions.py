@@ -122,7 +122,7 @@ def record_decision(
     )
     judged = judge(known.state, decision, facts)
     if judged.answer:
-        if judged.answer.status == "submitted" and not known.record.tool:
+        if judged.answer.status == "submitted" and not (known.record.tool or known.record.url):
             judged.answer.message = _add_message(tx, turn, decision, run)
         if judged.made and check and check.written is not None:
             known = replace(known, state=known.state.model_copy(update={"written": check.written}))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from agentturn.agents.schema.shape import Invalid
 from agentturn.agents.tools.forms import Form, FormRequired
+from agentturn.agents.tools.interruptions import FormAnswer
 from agentturn.contract.base import JsonObject
 from agentturn.contract.client_tools import ClientTool
 from agentturn.contract.internal import ids
@@ -70,6 +71,12 @@ class ToolContext(TurnContext):
     _forms: Mapping[str, JsonObject] = field(repr=False)
     _cancelled: threading.Event = field(repr=False)
     _progress: Callable[[str, Any], None] = field(repr=False)
+    _resumed: tuple[JsonObject, FormAnswer] | None = field(default=None, repr=False)
+    """After `PausedForForm`, its progress and the answer."""
+    _hold_for_form: Callable[[Form[Any], str], Awaitable[FormAnswer]] | None = field(
+        default=None, repr=False
+    )
+    """Waits for a form's answer while the call stays open on this worker."""
 
     @property
     def deferred_id(self) -> str:

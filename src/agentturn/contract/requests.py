@@ -27,6 +27,7 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "question": ("submit", "reject"),
     "deferred": ("submit", "reject"),
     "client_tool": ("submit", "reject"),
+    "sign_in": ("submit", "reject"),
     "unknown_outcome": ("approve", "submit", "reject"),
     "undo_failed": ("approve", "submit", "reject"),
 }
@@ -84,6 +85,7 @@ class Request(Received):
             "undo_failed",
             "deferred",
             "client_tool",
+            "sign_in",
         ]
     ]
     """What is asked, which decides the actions that answer it."""
@@ -122,7 +124,9 @@ class Request(Received):
     remember_as: str | None = None
     """If set, an approval may pass `remember`."""
     only_for: str | None = Field(default=None, exclude_if=unset)
-    """The only name that may answer. For a client's tool, it is the turn's starter."""
+    """The only name that may answer. For a client's tool or a sign-in, the turn's starter."""
+    url: str | None = Field(default=None, exclude_if=unset)
+    """For a sign-in, the console's page where the person does it."""
     actions: list[Action] | None = Field(default=None, exclude_if=unset)
     """Set if it takes fewer actions than others of its kind."""
     replaces: str | None = Field(default=None, exclude_if=unset)

@@ -180,11 +180,12 @@ class Commands:
             state.undoing.take(answer)
         else:
             call = state.calls[key]
+            goes_on = bool(call.pending and call.pending.resumes) and answer.status != "cancelled"
             call.answers.append(request.request_id)
             call.pending, call.approved = answer.follow_up, answer.digest or call.approved
             call.guarded |= request.kind == "approval"
-            filled_in = answer.status == "submitted" and request.kind not in _GIVE_RESULTS
-            call.answer_is_result = not (answer.status in ("approved", "superseded") or filled_in)
+            goes_on |= answer.status == "submitted" and request.kind not in _GIVE_RESULTS
+            call.answer_is_result = not (answer.status in ("approved", "superseded") or goes_on)
         self._turn.mark_changed()
 
     async def update_requests(self) -> None:
@@ -270,7 +271,7 @@ class Commands:
         # If Temporal was restored from a backup, the journal may have decisions that it has lost.
         if state.calls and state.published and workflow.patched("resume-reads-requests"):
             self._to_read = set(state.published)
-        if state.question:
+        if state.question and state.question.request.kind != "sign_in":
             async with self.lock:
                 await self._publisher.publish()
                 if state.question and not self._turn.ending:

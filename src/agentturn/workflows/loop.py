@@ -84,6 +84,9 @@ async def take_step(turn: RunningTurn, steering: Steering) -> None:
         state.retries += 1
         turn.back_off(MAIN, outcome.backoff)
         return
+    if outcome.sign_in:
+        state.question = outcome.sign_in
+        return
     state.head, state.calls, state.patches = outcome.head, outcome.calls, outcome.patches
     state.plan = outcome.plan or state.plan
     state.retries, state.final = state.retries if outcome.read else 0, None

@@ -171,7 +171,7 @@ class State(Internal):
         if not self.mailbox.interrupts:
             return False
         if call.pending:
-            return call.pending.request.kind in ("approval", "form", "question")
+            return call.pending.request.kind in ("approval", "form", "question", "sign_in")
         return not (call.counted or call.ran or (call.child and call.child.task))
 
     def pending_requests(self) -> dict[int, PendingRequest]:

@@ -101,6 +101,7 @@ class Runtime:
     is_replay: bool = False
     _turns: OrderedDict[int, StoredTurn] = field(default_factory=OrderedDict)
     _background: set[asyncio.Task[Any]] = field(default_factory=set)
+    _held: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def turn_ref(self, turn: StoredTurn) -> str:
         self._turns[turn.key] = turn
@@ -145,6 +146,16 @@ class Runtime:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
+
+    def hold(self, call: asyncio.Task[Any]) -> None:
+        """For a call that waits for a person after its activity, until the worker stops."""
+        self._held.add(call)
+        call.add_done_callback(self._held.discard)
+
+    async def drop_held_calls(self) -> None:
+        for call in self._held:
+            call.cancel()
+        await asyncio.gather(*self._held, return_exceptions=True)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from functools import partial
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.storable import checked_state, delay, retry_event
-from agentturn.activities.step import actions
+from agentturn.activities.step import actions, sign_ins
 from agentturn.activities.step.context import OverBudget, Step, StepAction, model_name
 from agentturn.activities.step.record import assemble, events_of, packed_request
 from agentturn.activities.step.stream import Stream
@@ -18,6 +18,7 @@ from agentturn.agents.agent import Agent
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.invoke import only_exceptions
 from agentturn.agents.network_retries import with_retries
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.contract import events as event
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -45,7 +46,7 @@ async def take_step(runtime: Runtime, params: StepInput, *, choose: Choose) -> S
     params = await with_undo_note(hosted, params)
     async with runtime.steps.slot():
         outcome = await _Attempt(hosted, params).run(choose)
-    if not outcome.backoff:
+    if not (outcome.backoff or outcome.sign_in):
         await save_messages(hosted, outcome.head)
     return outcome
 
@@ -86,6 +87,9 @@ class _Attempt:
         )
         try:
             decided = await decide_step(step, choose)
+        except SignInRequired as needed:
+            asked = await self._journal.read(sign_ins.for_step, self._turn, params.step_id, needed)
+            return StepOutcome(sign_in=asked, usage=step.spent)
         finally:
             unsent = await stream.close()
         if isinstance(decided, Backoff):
@@ -209,6 +213,8 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
         tried = f" It was tried {retries + 1} times." if retries else ""
         ending = Ending(code=error.code, reason=reason + tried)
     except (AgentTurnError, StopTurn) as error:
+        if isinstance(error, SignInRequired) and not step.ctx.is_replay:
+            raise
         ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
     except Exception as error:
         reason = f"A middleware, hook or other function of the agent raised {describe(error)}"

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from agentturn.activities.step import sign_ins
 from agentturn.activities.step.context import Step
 from agentturn.agents.agent import Agent, by_name
 from agentturn.agents.context import TurnContext
@@ -12,6 +13,7 @@ from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.definition import AgentTool, Definition
 from agentturn.agents.templates import render
 from agentturn.agents.tools import client_tools
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.agents.tools.sources import ToolSource
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.errors import AgentTurnError, DefinitionError
@@ -46,7 +48,11 @@ async def offer(step: Step, agent: Agent) -> Offer:
                 if isinstance(item, Tool):
                     tools.append(item)
                     continue
-                tools += (supplied := await _supplied(item, ctx))
+                try:
+                    tools += (supplied := await _supplied(item, ctx))
+                except SignInRequired as needed:
+                    texts.append(await _note_if_declined(step, needed))
+                    continue
                 sources |= {tool.name: _source_position(agent, number, index) for tool in supplied}
                 texts.append(await _text_from(item.instructions, ctx))
                 data.append(await _text_from(item.context_message, ctx))
@@ -58,6 +64,14 @@ async def offer(step: Step, agent: Agent) -> Offer:
     shown = {tool.name: _described(tool, ctx) for tool in tools}
     context = [UserMessage(content=text, hidden=True) for text in data if text]
     return Offer("\n\n".join(filter(None, texts)), shown, sources, context)
+
+
+async def _note_if_declined(step: Step, needed: SignInRequired) -> str:
+    """Raises, so that the turn waits, unless its starter has declined this sign-in."""
+    hosted = step.hosted
+    if not await hosted.runtime.journal.read(sign_ins.was_declined, hosted.turn, needed):
+        raise needed
+    return f"The user declined to sign in to {needed.arguments['server']}, so you lack its tools."
 
 
 async def find_tool(agent: Definition, name: str, ctx: TurnContext, place: str | None) -> Tool:
@@ -128,7 +142,7 @@ def _source_errors() -> Iterator[None]:
     try:
         yield
         return
-    except (StopTurn, TaskComplete, JournalDown):
+    except (StopTurn, TaskComplete, JournalDown, SignInRequired):
         raise
     except AgentTurnError as error:
         if error.code == "invalid_definition":

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from agentturn.activities.runtime.attempts import current_attempt, is_called_off
 from agentturn.activities.runtime.heartbeats import TOOL_TASK
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
-from agentturn.activities.tools import claim, unknown_outcome
+from agentturn.activities.tools import claim, held_call, unknown_outcome
 from agentturn.activities.tools.check import Checked, check_before_start
 from agentturn.activities.tools.output import ToolOutput
 from agentturn.activities.tools.record import StateConflict, patches_beside, record
@@ -42,14 +42,20 @@ class _Attempt:
         self._hosted, self._turn, self._params = hosted, hosted.turn, params
         self._journal = hosted.runtime.journal
         self._run = current_run()
-        self._tool = ToolRun(hosted, params, lambda state: state.is_open(self._run))
+        self._held = held_call.HeldCall(hosted, self._run)
+        self._tool = self._new_run()
         series = ids.tool_runs(params.result_id, params.retries, len(params.answers))
         self.runs = hosted.runtime.runs(hosted.turn, series)
+
+    def _new_run(self) -> ToolRun:
+        return ToolRun(self._hosted, self._params, lambda s: s.is_open(self._run), self._held)
 
     async def _work(self) -> CallOutcome:
         turn, run, params, journal = self._turn, self._run, self._params, self._journal
         cached = self._hosted.runtime.transcripts.get(params.reply)
         call = await journal.read(RecordedCall.read, params, cached[-1] if cached else None)
+        if outcome := await held_call.outcome_of(self._hosted, call):
+            return outcome
         checked = await check_before_start(self._hosted, call)
         if call.is_guarded and await is_called_off(turn, run):
             reason = "The turn is ending, so the call did not start."
@@ -72,10 +78,13 @@ class _Attempt:
                 task.set_name(TOOL_TASK + call.asked.name)
             output = await self._tool.run(call, checked.tool, begun.state)
 
+        call = self._tool.call or call  # with the forms that it was held for
         try:
-            return await self._record(call, output)
+            outcome = await self._record(call, output)
         except StateConflict:
-            return await self._run_on_newer_state(call, checked)
+            outcome = await self._run_on_newer_state(call, checked)
+        await self._held.hand_on(call, outcome)
+        return outcome
 
     async def _record(self, call: RecordedCall, output: ToolOutput) -> CallOutcome:
         """The tool has run, so this waits out an outage of the journal, to keep its result."""
@@ -98,7 +107,7 @@ class _Attempt:
                 newer = [patch.id for patch in await self._journal.read(patches_beside, call)]
                 patches = [*params.patches, *newer]
                 again = replace(call, params=params.model_copy(update={"patches": patches}))
-                self._tool = ToolRun(self._hosted, params, lambda state: state.is_open(self._run))
+                self._tool = self._new_run()
                 state = await self._journal.read(entries.merged, patches)
                 output = await self._tool.run(again, checked.tool, state)
                 output.outcome.earlier_patches = newer
@@ -134,8 +143,10 @@ class _Attempt:
     async def _watch(self, work: asyncio.Task[CallOutcome]) -> CallOutcome:
         """An approved call is left running past its time-out, and put to a person."""
         tool = self._tool
-        either: list[asyncio.Future[Any]] = [work, tool.overdue]
+        either: list[asyncio.Future[Any]] = [work, tool.overdue, self._held.first_form]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if self._held.first_form.done() and not work.done():
+            return self._held.first_form.result()
         if work.done() or tool.call is None:
             return await work
         cause = "timed out and may still be running"

@@ -7,11 +7,13 @@ from itertools import pairwise
 from temporalio import activity
 
 from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.step import sign_ins
 from agentturn.activities.step.check_calls import form_request, ruling_on
 from agentturn.activities.tools.recorded_call import RecordedCall, tool_of
 from agentturn.agents.agent import Agent
 from agentturn.agents.approval import Deny
 from agentturn.agents.schema.shape import Invalid
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -54,6 +56,9 @@ async def check_before_start(hosted: HostedTurn, call: RecordedCall) -> Checked:
     """
     try:
         return await check_again(hosted, call) if _has_waited(call) else Checked()
+    except SignInRequired as needed:
+        place = call.next_place(hosted.turn.id)
+        return Checked(form=sign_ins.for_call(hosted.turn, place, call.asked.name, needed))
     except AgentTurnError as error:
         is_first_ruling = bool(call.answers and call.answers[-1].pending.parameter)
         codes = ["tool_source_error", "invalid_definition", *["policy_error"] * is_first_ruling]

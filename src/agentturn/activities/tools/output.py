@@ -11,6 +11,7 @@ from agentturn.activities.runtime.storable import (
     checked_state,
     child_of,
 )
+from agentturn.activities.step import sign_ins
 from agentturn.activities.step.answers import as_output
 from agentturn.activities.step.check_calls import seconds_in
 from agentturn.activities.tools import deferred
@@ -24,6 +25,7 @@ from agentturn.agents.tools.client_tools import ClientMustRun
 from agentturn.agents.tools.deferred import Deferred
 from agentturn.agents.tools.errors import OutcomeUnknown, ToolError
 from agentturn.agents.tools.forms import FormRequired
+from agentturn.agents.tools.interruptions import PausedForForm, SignInRequired
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -104,10 +106,14 @@ def add_state_changes(
 
 
 def of_form(hosted: HostedTurn, call: RecordedCall, needed: FormRequired) -> ToolOutput:
+    place = call.next_place(hosted.turn.id)
+    if isinstance(needed, SignInRequired):
+        asked = sign_ins.for_call(hosted.turn, place, call.asked.name, needed)
+        return ToolOutput(CallOutcome(pending=asked))
     for_client = needed if isinstance(needed, ClientMustRun) else None
     arguments = as_data(for_client.arguments) if for_client else call.arguments
     pending = new.request(
-        call.next_place(hosted.turn.id),
+        place,
         kind=needed.kind,
         message=str(needed),
         role=needed.form.role,
@@ -118,6 +124,9 @@ def of_form(hosted: HostedTurn, call: RecordedCall, needed: FormRequired) -> Too
     )
     pending.form, pending.expires_in = needed.form.name, seconds_in(needed.form.expires_in)
     large = new.move_out_large_fields(pending)
+    if isinstance(needed, PausedForForm):
+        pending.resumes, entry_id = True, ids.part(pending.request.request_id, "progress")
+        large.append(Entry(id=entry_id, kind="value", value=needed.progress))
     return ToolOutput(CallOutcome(pending=pending), entries=large)
 
 

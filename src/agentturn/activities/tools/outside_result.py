@@ -91,6 +91,7 @@ def _result_text(answer: StoredRequest) -> tuple[str, bool]:
     what = {
         "approval": f"{decision.by} rejected this call, so it did not run.",
         "unknown_outcome": f"The call was interrupted, and {decision.by} reports that it failed.",
+        "sign_in": f"{decision.by} declined to sign in, so the call did not run.",
     }.get(request.kind, f"{decision.by} declined to answer.")
     why = decision.reason or decision.comment
     return f"{what} Reason: {why}" if why else what, True

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from agentturn.activities.runtime.runtime import HostedTurn
 from agentturn.activities.step.available_tools import find_tool
 from agentturn.agents.context import TurnContext
+from agentturn.agents.tools.interruptions import FormAnswer
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -50,6 +51,8 @@ class RecordedCall:
     """Its closed requests, in order."""
     completed: JsonObject | None = None
     """Its completed arguments. A form parameter or an earlier release leaves them for later."""
+    resumed: tuple[JsonObject, FormAnswer] | None = None
+    """How far it had come when it last paused for a form, and that form's answer."""
 
     @classmethod
     def read(cls, tx: Transaction, params: CallInput, reply: Entry | None = None) -> Self:
@@ -67,6 +70,7 @@ class RecordedCall:
             call = call.with_request(found[request_id])
         if params.approved and params.approved != call.approved_digest:
             raise JournalBehind("it has other arguments for a call than those that were approved")
+        call = replace(call, resumed=_resumed(tx, call.answers))
         if call.last_approval and call.completed is not None:
             return call
         later = entries.find(tx, ids.completed(params.call_id, call.written))
@@ -217,6 +221,21 @@ class RecordedCall:
             if decision.comment:
                 remarks.append(f"[{decision.by} commented: {decision.comment}]")
         return "\n".join(remarks)
+
+
+def form_answer(request: StoredRequest) -> FormAnswer:
+    decision = request.record.decision
+    return FormAnswer(request.record.status, decision.values if decision else None)
+
+
+def _resumed(tx: Transaction, answers: list[StoredRequest]) -> tuple[JsonObject, FormAnswer] | None:
+    for request in reversed(answers):
+        if request.record.kind == "unknown_outcome" or request.pending.is_held:
+            break  # it starts from the beginning
+        if request.pending.resumes:
+            progress = entries.get(tx, ids.part(request.record.request_id, "progress"))
+            return progress.value, form_answer(request)
+    return None
 
 
 async def tool_of(hosted: HostedTurn, call: RecordedCall, ctx: TurnContext) -> Tool:

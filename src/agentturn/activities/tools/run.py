@@ -21,6 +21,7 @@ from agentturn.activities.runtime.storable import (
 )
 from agentturn.activities.step.check_calls import ruling_on
 from agentturn.activities.step.stream import Stream
+from agentturn.activities.tools.held_call import HeldCall
 from agentturn.activities.tools.output import (
     RESULT_OF,
     FinalFailure,
@@ -30,7 +31,7 @@ from agentturn.activities.tools.output import (
     of_form,
     of_value,
 )
-from agentturn.activities.tools.recorded_call import RecordedCall, tool_of
+from agentturn.activities.tools.recorded_call import RecordedCall, form_answer, tool_of
 from agentturn.activities.tools.undo_records import Effect, as_data
 from agentturn.agents.agent import Agent
 from agentturn.agents.context import Call, ToolContext
@@ -40,7 +41,8 @@ from agentturn.agents.middleware import nest
 from agentturn.agents.schema.shape import Invalid
 from agentturn.agents.tools.depends import Depends, Injector
 from agentturn.agents.tools.errors import OutcomeUnknown, ToolError
-from agentturn.agents.tools.forms import FormRequired
+from agentturn.agents.tools.forms import Form, FormRequired
+from agentturn.agents.tools.interruptions import FormAnswer, SafeToRunAgain
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -60,9 +62,13 @@ _FRESH_SECONDS = 0.5  # a call that took longer to get to its function asks if i
 
 class ToolRun:
     def __init__(
-        self, hosted: HostedTurn, params: CallInput, is_live: Callable[[RunState], bool]
+        self,
+        hosted: HostedTurn,
+        params: CallInput,
+        is_live: Callable[[RunState], bool],
+        held: HeldCall,
     ) -> None:
-        self._hosted, self._params = hosted, params
+        self._hosted, self._params, self._held = hosted, params, held
         self._loop = asyncio.get_running_loop()
         self._stream = Stream(hosted, is_live)
         self._tool: Tool | None = None
@@ -83,8 +89,9 @@ class ToolRun:
         self._tool, self.may_repeat = tool, call.may_repeat
         self.is_uninterruptible = call.is_guarded and not call.may_repeat
         self.call, ctx = call, self._context(call, copy.deepcopy(state))
-        limit = asyncio.timeout(None)
-        timer = self._loop.call_later(call.planned.timeout, self._time_out, limit)
+        limit = self._limit = asyncio.timeout(None)
+        self._task = asyncio.current_task()
+        self._timer = self._loop.call_later(call.planned.timeout, self._time_out, limit)
         overdue.set(self._timed_out)
         try:
             try:
@@ -93,7 +100,8 @@ class ToolRun:
                         with only_exceptions():
                             value = await self._through_middleware(call, ctx)
                     finally:
-                        timer.cancel()
+                        self._timer.cancel()
+                        call = self.call  # with the forms that it was held for
                 final = bool(self._tool and self._tool.final)
             except TaskComplete as done:
                 value, final = done.output, True
@@ -128,6 +136,19 @@ class ToolRun:
             self.overdue.set_result(None)
         else:
             limit.reschedule(0)
+
+    async def _hold_for_form(self, form: Form[Any], message: str) -> FormAnswer:
+        """The call's time-out does not run meanwhile, and starts anew with the answer."""
+        assert self.call and self._task
+        self._timer.cancel()
+        self._hosted.runtime.hold(self._task)
+        closed = await self._held.ask(self.call, FormRequired(form, message))
+        if closed is None:
+            self._task.cancel()
+            raise asyncio.CancelledError
+        self.call = self.call.with_request(closed)
+        self._timer = self._loop.call_later(self.call.planned.timeout, self._time_out, self._limit)
+        return form_answer(closed)
 
     async def _check_still_wanted(self, *, has_waited: bool) -> None:
         """Raises if the call was cancelled or timed out while it waited to start."""
@@ -164,6 +185,8 @@ class ToolRun:
             _forms=call.forms,
             _cancelled=self.cancelled,
             _progress=progress,
+            _resumed=call.resumed,
+            _hold_for_form=self._hold_for_form,
         )
 
     async def _through_middleware(self, call: RecordedCall, ctx: ToolContext) -> Any:
@@ -193,7 +216,7 @@ class ToolRun:
                 except PastLimit as error:  # the tool has not failed, so providers are not told
                     refusal = FinalFailure(str(error), code=error.code)
                 except FormRequired as needed:
-                    if call.is_approved_once:
+                    if call.is_approved_once and not isinstance(needed, SafeToRunAgain):
                         fault = _FORM_AFTER_APPROVAL.format(tool=tool.name, form=needed.form.name)
                         raise FinalFailure(fault, code="tool_error") from None
                     self._has_acted = False  # a tool must ask for its form before it acts

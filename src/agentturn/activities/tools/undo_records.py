@@ -14,6 +14,7 @@ from agentturn.agents.control import Delegate, TaskComplete
 from agentturn.agents.tools.deferred import Deferred
 from agentturn.agents.tools.errors import OutcomeUnknown
 from agentturn.agents.tools.forms import FormRequired
+from agentturn.agents.tools.interruptions import SafeToRunAgain
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
@@ -56,7 +57,8 @@ class Effect:
         except BaseException as error:  # a time-out arrives as a cancellation
             is_failure = isinstance(error, Exception)
             self.is_unknown |= not is_failure or isinstance(error, OutcomeUnknown | TimeoutError)
-            self.is_unknown |= isinstance(error, FormRequired) and call.is_approved_once
+            if isinstance(error, FormRequired) and not isinstance(error, SafeToRunAgain):
+                self.is_unknown |= call.is_approved_once
             raise
         self.is_unknown |= isinstance(value, Deferred)  # until its result comes
         if isinstance(value, Deferred | Delegate | Deny):

@@ -33,6 +33,13 @@ class ToolSource(ABC):
     async def aclose(self) -> None:  # noqa: B027
         """Let go of connections. A worker calls it when it stops."""
 
+    def _check_settings(self) -> None:  # noqa: B027
+        """Raises if a worker that hosts it must not start."""
+
+    async def _tools_of_any_turn(self) -> Iterable[Tool]:
+        """Those that it is known to give every turn, for `check`."""
+        return ()
+
 
 @dataclass(frozen=True)
 class Resolver(ToolSource):

@@ -12,6 +12,7 @@ from typing import Literal, NewType
 Part = Literal[
     "arguments", "changes", "child", "closed", "cut", "end", "left", "note", "output", "report",
     "returned", "round", "schema", "settled", "shared", "state",
+    "next", "progress", "taken",
 ]  # fmt: skip
 ConversationKey = NewType("ConversationKey", str)
 AFTER_SCOPE = "\x1f"  # neither a scope nor a conversation's id has a control character

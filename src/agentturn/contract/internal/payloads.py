@@ -209,6 +209,8 @@ class StepOutcome(Internal):
     """Set if messages were read in place of a step: how many the transcript has now."""
     plan: Plan | None = None
     backoff: Backoff | None = None
+    sign_in: PendingRequest | None = None
+    """Nothing was recorded, and the step is to be taken again once this request has closed."""
     ending: Ending | None = None
 
 

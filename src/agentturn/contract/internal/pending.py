@@ -45,6 +45,10 @@ class PendingRequest(Internal):
     form: str | None = None
     parameter: str | None = None
     """The form parameter that its values are for."""
+    resumes: bool = False
+    """Its call is partly done, and goes on even if the form is declined or expires."""
+    is_held: bool = False
+    """Its call stays open on a worker meanwhile. See `activities/tools/held_call.py`."""
     rules: ApprovalRules | None = None
     final: bool = False
     """For a deferred call, this and `ephemeral` are copied from its tool."""

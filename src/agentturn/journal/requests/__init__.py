@@ -16,6 +16,7 @@ from agentturn.journal.requests.store import (
     find,
     many,
     of_call,
+    of_kind,
     open_request,
     still_open,
 )
@@ -27,6 +28,7 @@ __all__ = [
     "listing",
     "many",
     "of_call",
+    "of_kind",
     "open_request",
     "selected",
     "still_open",

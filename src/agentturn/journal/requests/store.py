@@ -206,6 +206,10 @@ def of_call(tx: Transaction, turn: StoredTurn, call_id: str) -> list[StoredReque
     return parse(tx, [row for row in _rows_of(tx, turn) if ids.call_of(row.id) == call_id])
 
 
+def of_kind(tx: Transaction, turn: StoredTurn, kind: str) -> list[StoredRequest]:
+    return parse(tx, [row for row in _rows_of(tx, turn) if row.kind == kind])
+
+
 def still_open(tx: Transaction, turn: StoredTurn) -> list[StoredRequest]:
     # Filtered here: given the status, SQLite would walk every open request in the journal.
     return parse(tx, [row for row in _rows_of(tx, turn) if row.status == "open"])
