@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import sys
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -61,11 +62,19 @@ def serve(settings: WorkerSettings, sources: Sequence[AnyAgent | str], **options
             database_url=settings.database_url,
         )
         async with turns, running_worker(turns, agents, settings, **options):
-            # A full collection would stall every stream while it scans the loaded modules.
-            gc.freeze()
+            _tune_interpreter()
             await until_stopped()
 
     run_main(main(), stop_seconds=settings.drain_seconds + _SECONDS_AFTER_DRAIN)
+
+
+def _tune_interpreter() -> None:
+    """These settings hold for the whole process, so the plugin must not make them."""
+    # A collection stalls every stream. So it skips the loaded modules, and is rare.
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    # After each statement, a journal thread may wait this long for the interpreter's lock.
+    sys.setswitchinterval(0.001)
 
 
 @asynccontextmanager

@@ -18,12 +18,12 @@ from agentturn.models.errors import broken_stream_error, redacted_error
 from agentturn.models.providers.endpoints import Endpoint, Provider
 from agentturn.models.wire.native import was_written_by
 from agentturn.models.wire.reply_builder import ReplyBuilder
-from agentturn.models.wire.size_limits import limit_body
 from agentturn.models.wire.tool_schemas import (
     rename_properties,
     restore_property_names,
     with_portable_schema,
 )
+from agentturn.models.wire.transport import new_pool
 from agentturn.redaction import describe, keep_secret
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -168,8 +168,7 @@ async def _pool() -> httpx2.AsyncClient:
     """The running loop's connections, which every adapter shares."""
     loop = asyncio.get_running_loop()
     if loop not in _pools:
-        limits = httpx2.Limits(max_connections=1000, max_keepalive_connections=100)
-        pool = httpx2.AsyncClient(limits=limits, event_hooks={"response": [limit_body]})
+        pool = new_pool()
         closer = _close_with_loop(loop, pool)
         _pools[loop] = pool, closer
         await anext(closer)
