@@ -15,6 +15,7 @@ from .agents.hooks import LoopGuard as LoopGuard
 from .agents.memory import ChatMemory as ChatMemory
 from .agents.middleware import Middleware as Middleware
 from .agents.planning import Planning as Planning
+from .agents.store import Store as Store
 from .agents.summary import Summary as Summary
 from .agents.tools.deferred import Deferred as Deferred
 from .agents.tools.depends import Depends as Depends
@@ -63,6 +64,7 @@ from .contract.recovery import PossibleCall as PossibleCall
 from .contract.requests import DecisionOutcome as DecisionOutcome
 from .contract.requests import Request as Request
 from .contract.requests import RequestChange as RequestChange
+from .contract.store import StoreRecord as StoreRecord
 from .contract.turn import ForkedFrom as ForkedFrom
 from .contract.turn import Plan as Plan
 from .contract.turn import PlanTask as PlanTask
@@ -76,6 +78,7 @@ from .embedded.local import ask as ask
 from .embedded.local import local as local
 from .models.prices import Price as Price
 from .plugin import AgentTurnPlugin as AgentTurnPlugin
+from .sync_client import SyncStore as SyncStore
 from .sync_client import SyncTurnClient as SyncTurnClient
 from .sync_client import SyncTurnHandle as SyncTurnHandle
 from .teams.team import Team as Team

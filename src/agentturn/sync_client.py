@@ -10,6 +10,7 @@ from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from agentturn.agents.definition import Definition
+from agentturn.agents.store import Store
 from agentturn.client.client import TurnClient
 from agentturn.client.handle import TurnHandle
 from agentturn.connection import temporal_client
@@ -127,6 +128,11 @@ class SyncTurnClient:
         twin._recheck_seconds = seconds
         return twin
 
+    @property
+    def store(self) -> "SyncStore":
+        """As `TurnClient.store`."""
+        return SyncStore(self)
+
     # These are written out. Through `_blocking`, an agent given by name would get no output type.
     def start(
         self,
@@ -218,6 +224,7 @@ class SyncTurnClient:
     erase = _blocking(TurnClient.erase)
     recover = _blocking(TurnClient.recover)
     usage = _blocking(TurnClient.usage)
+    stored = _blocking(TurnClient.stored)
     agents = _blocking(TurnClient.agents)
     hosted_agents = _blocking(TurnClient.hosted_agents)
     workers_keep_up = _blocking(TurnClient.workers_keep_up)
@@ -273,6 +280,23 @@ class SyncTurnHandle(Generic[Output]):
     resume = _blocking(TurnHandle.resume)
     step = _blocking(TurnHandle.step)
     cancel = _blocking(TurnHandle.cancel)
+
+
+class SyncStore:
+    """A `Store` whose calls block. From `SyncTurnClient.store`."""
+
+    def __init__(self, client: SyncTurnClient) -> None:
+        self._client = client
+
+    def call(self, work: Callable[[Store], Awaitable[T]], *, timeout: float | None = None) -> T:
+        """Wait for work on the async store. After `timeout` seconds, raise `TimeoutError`."""
+        return self._client.call(lambda turns: work(turns.store), timeout=timeout)
+
+    get = _blocking(Store.get)
+    put = _blocking(Store.put)
+    delete = _blocking(Store.delete)
+    list = _blocking(Store.list)
+    update = _blocking(Store.update)
 
 
 async def _from_environment() -> TurnClient:

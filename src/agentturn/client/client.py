@@ -10,6 +10,7 @@ from temporalio.client import Client
 
 from agentturn.agents.definition import Definition
 from agentturn.agents.schema.shape import Shape
+from agentturn.agents.store import Store
 from agentturn.cases.case import Case
 from agentturn.cases.export import export
 from agentturn.cases.redact import redacted
@@ -45,8 +46,9 @@ from agentturn.contract.recovery import AffectedTurn
 from agentturn.contract.requests import DecisionFields, DecisionOutcome, Request
 from agentturn.contract.scopes import narrowed
 from agentturn.contract.start import Input, StartOptions, checked_turn_id
+from agentturn.contract.store import StoreRecord
 from agentturn.contract.turn import Output, RunResult
-from agentturn.journal import requests
+from agentturn.journal import requests, store
 from agentturn.journal.db import tables
 from agentturn.journal.reports.search import CONVERSATIONS, REQUESTS, TURNS, scopes
 from agentturn.journal.requests import remembered
@@ -388,7 +390,8 @@ class TurnClient:
     async def erase(self, conversation_id: str | None = None) -> Erased:
         """Delete this scope's turns, or one conversation's, from the journal and from Temporal.
 
-        Open turns are terminated. If it fails midway, call it again.
+        A scope's store goes too, and open turns are terminated.
+        If it fails midway, call it again.
         """
         if conversation_id is None and not self.scope:
             fault = "To erase, give a scope or a conversation_id. The empty scope holds every turn."
@@ -421,6 +424,21 @@ class TurnClient:
         """
         return await reports.usage_report(self._journal, group_by, since, until, agents)
 
+    @property
+    def store(self) -> Store:
+        """The values of exactly this client's scope, which its turns have as `ctx.store`."""
+        return Store(store.InJournal(self._journal, self.scope))
+
+    async def stored(
+        self, *, search: str = "", cursor: str | None = None, limit: int = 50
+    ) -> Found[StoreRecord]:
+        """The stores of this scope and of all within it, the newest key first.
+
+        Each word of `search` must occur in a value's scope or key.
+        """
+        page, total = await self._journal.read(store.find, search, cursor, limit)
+        return Found(items=page.items, next=page.next, total=total)
+
     async def agents(self) -> list[AgentRecord]:
         """The agents that workers have announced."""
         return await self._journal.read(hosted_agents.listing)
@@ -434,7 +452,7 @@ class TurnClient:
         return await workers.are_keeping_up(self.temporal, self.task_queue)
 
     async def scopes(self, prefix: str = "") -> list[str]:
-        """The first 50 scopes that have turns and start with `prefix`, in order."""
+        """The first 50 scopes that have turns or stored values and start with `prefix`, in order."""
         return await self._journal.read(scopes, prefix)
 
     def _conversation(self, conversation_id: str) -> ids.ConversationKey:

@@ -64,6 +64,8 @@ class Erasure:
             uploads.delete_before, math.inf
         ):
             pass
+        if self._conversation is None:
+            await self._journal.write(erasure.delete_scope_rows)
         await whole.scrub()
         return Erased(turns=self._turns, terminated=self._terminated, runs=len(self._deleted))
 

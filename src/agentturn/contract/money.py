@@ -1,8 +1,10 @@
 """Amounts of US dollars. They travel as plain numbers, and are added as whole picodollars."""
 
 from decimal import Decimal
+from typing import Literal
 
 PICOS = 10**12
+Period = Literal["day", "month"]
 
 
 def in_picos(dollars: float | Decimal) -> int:

@@ -114,8 +114,9 @@ def find(
 
 
 def scopes(tx: Transaction, prefix: str) -> list[str]:
-    """The first few that have turns and start with `prefix`."""
-    scope = tables.turns.c.scope
-    query = select(scope).where(scope != literal_column("''"), scope >= prefix).distinct()
-    found = tx.execute(query.order_by(scope).limit(_SCOPES)).scalars()
-    return [name for name in found if name.startswith(prefix)]
+    """The first few that have turns or stored values, and start with `prefix`."""
+    found: set[str] = set()
+    for scope in (tables.turns.c.scope, tables.store.c.scope):
+        query = select(scope).where(scope != literal_column("''"), scope >= prefix).distinct()
+        found.update(tx.execute(query.order_by(scope).limit(_SCOPES)).scalars())
+    return sorted(name for name in found if name.startswith(prefix))[:_SCOPES]

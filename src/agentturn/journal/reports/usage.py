@@ -11,10 +11,11 @@ from agentturn.contract.turn import Usage
 from agentturn.journal.db.prepared import Prepared, inserting
 from agentturn.journal.db.tables import usage
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.reports import spending
+from agentturn.journal.reports.spending import DAY_SECONDS as DAY_SECONDS
 from agentturn.journal.turns.turns import StoredTurn
 
 EPOCH = date(1970, 1, 1)
-DAY_SECONDS = 86_400
 _COUNTS = (
     "model_calls",
     "unpriced_calls",
@@ -46,6 +47,8 @@ def add(tx: Transaction, turn: StoredTurn, by_model: Mapping[str, Usage], at: fl
             tx.apply(_UPDATE, this | {f"new_{name}": value for name, value in totals.items()})
         else:
             tx.apply(_INSERT, key | totals | {"scope": turn.scope, "agent": turn.agent})
+    if picos := sum(max(in_picos(used.cost), 0) for used in by_model.values()):
+        spending.add(tx, turn.scope, picos, at)
 
 
 def report(

@@ -4,11 +4,11 @@ import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
 
-from sqlalchemy import ColumnElement, null, select, update
+from sqlalchemy import ColumnElement, func, null, select, update
 
 from agentturn.contract.internal.ids import ConversationKey
 from agentturn.journal.db.scopes import by_index
-from agentturn.journal.db.tables import pruned, turns
+from agentturn.journal.db.tables import OF_SCOPES, pruned, store, turns
 from agentturn.journal.db.transaction import AnyRow, Transaction
 from agentturn.journal.retention import pruning, uploads
 from agentturn.journal.turns import conversations
@@ -73,6 +73,14 @@ def delete(tx: Transaction, rows: Sequence[AnyRow]) -> None:
     uploads.forget(tx, [row.key for row in rows])
     pruning.delete_roots(tx, roots)
     pruning.delete_pruned(tx, [row.root for row in rows if row.root_id is None])
+
+
+def delete_scope_rows(tx: Transaction) -> int:
+    """What belongs to the scope and to no turn. Returns how many values its stores had."""
+    values = tx.execute(select(func.count()).select_from(store)).scalar_one()
+    for table in OF_SCOPES:
+        tx.execute(table.delete())
+    return values
 
 
 def scrub(file: str) -> None:
