@@ -351,6 +351,8 @@ class MessageReceived(_Event):
     """Who sent it."""
     interrupt: bool = False
     """Whether it interrupts the current step."""
+    hidden: bool = False
+    """Whether it is a follow-up, which the runtime wrote for the model alone."""
 
 
 class MessageAdded(_Event):

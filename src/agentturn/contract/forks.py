@@ -5,7 +5,7 @@ from pydantic import Field, field_validator
 from agentturn.contract.base import JsonObject, Sent
 from agentturn.contract.messages import Content
 from agentturn.contract.requests import Name
-from agentturn.contract.turn import TurnInput
+from agentturn.contract.turn import RUNTIME_KIND, RuntimeInput, TurnInput
 
 
 class ForkPoint(Sent):
@@ -28,6 +28,8 @@ class ForkInput(TurnInput):
 
 
 def turn_input(body: JsonObject) -> TurnInput:
+    if RUNTIME_KIND in body:
+        return RuntimeInput.model_validate(body)
     if body.get("fork") is None:
         return TurnInput.model_validate(body)
     return ForkInput.model_validate(body)

@@ -25,3 +25,6 @@ MAX_REFUSALS_PER_MINUTE = 100
 LOCAL_SECONDS = 3  # then local work runs again as an ordinary activity
 MAX_UNREAD = 100  # messages that were sent to a turn
 MAX_MESSAGES_PER_MINUTE = 300
+MAX_PENDING = 100  # a conversation's background calls and reminders
+MAX_UNPROMPTED_TURNS = 20  # in a row, that follow-ups have started
+MAX_FOLLOW_UP_CHARS = 10_000

@@ -19,9 +19,20 @@ from agentturn.contract.undo import Undo, UndoProgress
 
 WORKFLOW = "AgentTurn"
 Waiting = Literal["waiting_for_approval", "waiting_for_user", "waiting_for_child"]
-Status = Literal["ready", "running", "retry_scheduled", "paused", "undoing", Waiting, Ended]
+Status = Literal[
+    "ready", "running", "retry_scheduled", "scheduled", "paused", "undoing", Waiting, Ended
+]
 STEERED = "steered"
 TERMINAL = frozenset[str](get_args(Ended))
+
+RuntimeKind = Literal["background_call", "reminder", "follow_up"]
+"""The kinds of turn that the runtime starts itself."""
+RUNTIME_KIND = "$kind"  # the key that their input has
+RUNTIME_PREVIEWS: dict[RuntimeKind, str] = {
+    "background_call": "Background call",
+    "reminder": "Reminder",
+    "follow_up": "Follow-up",
+}
 
 Output = TypeVar("Output", default=Any)
 
@@ -80,6 +91,12 @@ class TurnInput(Sent):
         except ValidationError as error:
             raise ValueError(explain(error)) from None
         return changes
+
+
+class RuntimeInput(TurnInput):
+    """Of a turn that the runtime starts. The journal has its real input."""
+
+    kind: RuntimeKind = Field(alias="$kind")
 
 
 class ForkedFrom(Received):
@@ -142,6 +159,8 @@ class TurnResult(Received, Generic[Output]):
     """What the turn and its descendants have spent."""
     into: str | None = Field(default=None, exclude_if=lambda turn_id: turn_id is None)
     """With the status `steered`, the turn that took this one's input."""
+    follow_up: str | None = Field(default=None, exclude_if=not_)
+    """For a background call or a reminder, the turn that takes its outcome to the conversation."""
     undos: list[Undo] = Field(default_factory=list, exclude_if=lambda found: not found)
     """The calls that were to be undone, its descendants' included, newest first."""
     undos_omitted: int = Field(default=0, exclude_if=lambda count: not count)
@@ -198,3 +217,5 @@ class Snapshot(Received):
     """The plan, with each task's status."""
     undoing: UndoProgress | None = Field(default=None, exclude_if=lambda now: now is None)
     """Set while the status is `undoing`."""
+    background: list[str] = Field(default_factory=list, exclude_if=not_)
+    """The turns of the latest 100 background calls and reminders that it has started."""

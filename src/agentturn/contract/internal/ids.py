@@ -162,6 +162,16 @@ def child_turn(root_id: str, agent: str, spec_id: str) -> str:
     return f"{root_id[:150]}.{agent[:64]}.{_digest(spec_id)[:12]}"
 
 
+def runtime_turn(kind: str, *cause: object) -> str:
+    """The id of a background call's turn, a reminder's or a follow-up's."""
+    return f"{kind.replace('_', '-')}-{digest_of(cause)[:20]}"
+
+
+def background_step(turn_id: str) -> str:
+    """The only step of a background call's turn. It is the same after a reset."""
+    return step(turn_id, 0)
+
+
 def conversation(scope: str, conversation_id: str) -> ConversationKey:
     """What the journal and a ChatMemory keep a conversation under. Each scope has its own."""
     return ConversationKey(f"{scope}{AFTER_SCOPE}{conversation_id}" if scope else conversation_id)

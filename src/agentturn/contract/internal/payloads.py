@@ -97,6 +97,12 @@ class Backoff(Internal):
     reason: str
 
 
+class Background(Internal):
+    """Marks the turn of a background call or a reminder. It takes no step."""
+
+    due_at: datetime | None = None
+
+
 class CallOutcome(Internal):
     preview: str = ""
     usage: Usage = Usage()
@@ -109,6 +115,8 @@ class CallOutcome(Internal):
     pending: PendingRequest | None = None
     has_early_result: bool = False
     """The call is deferred, and a result that came before its tool returned now counts."""
+    background: list[str] = Field(default_factory=list)
+    """The turns of the background calls and reminders that it has started."""
     child: Child | None = None
     backoff: Backoff | None = None
     ending: Ending | None = None
@@ -132,6 +140,8 @@ class CallState(Internal):
     delegates: bool = False
     """Its tool says that it returns a `Delegate`, so it gets a part of the budget."""
     undoable: bool = False
+    background: bool = False
+    """It does not run here, but in a turn of its own."""
     timeout: float = 600
     task_queue: str | None = None
 
@@ -175,6 +185,7 @@ class Opened(Internal):
     """Why it cannot begin yet, such as being queued."""
     joins: str | None = None
     """The active turn, which is to be offered this one's input."""
+    background: Background | None = None
     ending: Ending | None = None
 
 
@@ -395,6 +406,8 @@ class Closed(Internal):
     """The first turn in the conversation's queue."""
     undoing: Undoing | None = None
     """The turn has not ended. This comes first, and then it must be closed again."""
+    has_follow_ups: bool = Field(default=False, exclude=True)
+    """Its conversation has had some, so there may be workflows to start or cancel."""
 
 
 class DescendantStatus(Internal):

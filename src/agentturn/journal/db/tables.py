@@ -286,6 +286,21 @@ undos = Table(
     Index("ix_agentturn_undos_root", "root", "state", "key"),
 )
 
+# The turns that the runtime starts. See `follow_ups/rows.py`.
+follow_ups = Table(
+    f"{PREFIX}follow_ups",
+    metadata,
+    Column("key", Key, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),  # the turn's
+    Column("turn", Key, nullable=False, index=True),
+    Column("origin", Key, nullable=False),  # the turn that asked for it
+    Column("conversation", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("cancelled_by", Text),
+    Column("at", Double, nullable=False),
+    *_content(),
+)
+
 # Content that turns share, such as instructions. See `shared_parts.py`.
 parts = Table(
     f"{PREFIX}parts", metadata, Column("id", Text, primary_key=True), _scope(), *_content()

@@ -11,6 +11,7 @@ from sqlalchemy import bindparam, select
 from agentturn.contract.base import JsonObject, Reference, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.encoding import Internal
+from agentturn.contract.internal.payloads import CallState
 from agentturn.contract.messages import Message, UserMessage
 from agentturn.contract.turn import Usage
 from agentturn.journal.db.prepared import Prepared, inserting
@@ -114,6 +115,10 @@ class Entry(Internal):
     """For each name that a reply calls, the source that offered the tool, if one did."""
     completed: dict[int, JsonObject] = Field(default_factory=dict)
     """The arguments of a reply's calls, by index, where completing them made a difference."""
+    background: dict[int, CallState] = Field(default_factory=dict)
+    """A reply's background calls, by index, as planned for their own turns."""
+    told_pending: str = ""
+    """What a step told its model of pending background calls and reminders."""
     value: Any = None
     outcome: JsonObject | None = None
     """What the activity that wrote it returned, which a second attempt returns too."""

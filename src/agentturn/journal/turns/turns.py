@@ -14,7 +14,7 @@ from agentturn.contract.internal import ids
 from agentturn.contract.internal.encoding import Internal
 from agentturn.contract.policy import Policy
 from agentturn.contract.records import Page, TurnRecord
-from agentturn.contract.turn import ForkedFrom, TurnResult
+from agentturn.contract.turn import ForkedFrom, RuntimeKind, TurnResult
 from agentturn.contract.undo import UndoProgress
 from agentturn.journal.db import search_text
 from agentturn.journal.db.paging import ALL, page
@@ -67,6 +67,9 @@ class Setup(Internal):
     """The turns that a fork copied while they could still undo calls: each key, and the step."""
     earlier_starters: list[str] = Field(default_factory=list)
     """Whoever started, steered or forked the turns that the root is a fork of."""
+    kind: RuntimeKind | None = None
+    background_of: ids.ConversationKey | None = None
+    """The conversation of a background call or a reminder, which is not in its queue."""
     result: TurnResult | None = None
 
 
@@ -88,9 +91,14 @@ class StoredTurn:
     setup: Setup
 
     @property
+    def serves(self) -> ids.ConversationKey | None:
+        """The conversation that it is part of, or works for in the background."""
+        return self.conversation_key or self.setup.background_of
+
+    @property
     def conversation_id(self) -> str | None:
         """As its caller named it. Another scope may have a conversation of the same name."""
-        return self.conversation_key and ids.conversation_id(self.conversation_key)
+        return self.serves and ids.conversation_id(self.serves)
 
     @property
     def question(self) -> str:
@@ -265,13 +273,14 @@ def roots(
 
 def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
     setup = Setup.model_validate(tx.decode(row))
+    conversation = row.conversation_key or setup.background_of
     return TurnRecord(
         turn_id=row.id,
         root_id=row.root_id,
         parent_id=row.parent_id,
         agent=row.agent,
         version=row.version,
-        conversation_id=row.conversation_key and ids.conversation_id(row.conversation_key),
+        conversation_id=conversation and ids.conversation_id(conversation),
         scope=row.scope,
         started_by=row.started_by,
         status=row.status,
@@ -279,6 +288,7 @@ def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
         input_id=setup.inputs[-1],
         metadata=setup.metadata,
         forked_from=setup.forked_from,
+        kind=setup.kind,
         started_at=moment(row.started_at),
         ended_at=moment(row.ended_at) if row.ended_at else None,
         result=setup.result if row.ended_at else None,

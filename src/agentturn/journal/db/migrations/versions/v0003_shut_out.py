@@ -35,6 +35,7 @@ def upgrade() -> None:
     _add_answers()
     _add_cursor_key()
     _add_parts()
+    _add_follow_ups()
     _add_store()
     _add_spending()
     estimated = sa.Column("estimated_calls", sa.BigInteger, nullable=False, server_default="0")
@@ -93,6 +94,24 @@ def _add_spending() -> None:
         sa.Column("picos", sa.BigInteger, nullable=False),
     )
     op.create_index("ix_agentturn_usage_day", "agentturn_v3_usage", ["day", "scope"])
+
+
+def _add_follow_ups() -> None:
+    op.create_table(
+        "agentturn_v3_follow_ups",
+        sa.Column("key", Key, primary_key=True),
+        sa.Column("id", sa.Text, nullable=False, unique=True),
+        sa.Column("turn", Key, nullable=False),
+        sa.Column("origin", Key, nullable=False),
+        sa.Column("conversation", sa.Text, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("cancelled_by", sa.Text),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("encoding", sa.Text, nullable=False),
+        sa.Column("body", sa.LargeBinary, nullable=False),
+    )
+    for column in ("turn", "conversation"):
+        op.create_index(f"ix_agentturn_follow_ups_{column}", "agentturn_v3_follow_ups", [column])
 
 
 def _rename_columns() -> None:
