@@ -48,6 +48,8 @@ from agentturn.workflow_status import WorkflowStatus, status_of
 from agentturn.workflows.results import result_of
 
 _QUERY_TIMEOUT = timedelta(seconds=20)
+_TICK_SECONDS = 0.25
+_ASK_SECONDS = 5  # the journal does not show that a workflow was paused in Temporal
 PAUSED_IN_TEMPORAL = (
     "Its workflow is paused in Temporal. `temporal workflow unpause` lets it go on."
 )
@@ -171,10 +173,8 @@ class TurnHandle(Generic[Output]):
 
     async def _until_stopped(self) -> Snapshot | None:
         """Wait for a pause or a request. A query costs a worker, so only an idle turn is asked."""
-        pause, asked_at = 0.25, None
-        while True:
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, 1)
+        asked_at = None
+        async for _ in self._times_to_ask():
             try:
                 status = await self._status()
                 if status.state == "paused":
@@ -189,6 +189,19 @@ class TurnHandle(Generic[Output]):
             held = now.status == "paused" or (now.status, now.reason) == STARTED_PAUSED
             if held or (now.pending and now.status != "running"):
                 return now
+        return None
+
+    async def _times_to_ask(self) -> AsyncGenerator[None, None]:
+        """Temporal is asked only rarely about a turn that the journal shows to be working."""
+        clock, pause = asyncio.get_running_loop().time, _TICK_SECONDS
+        ask_by = clock() + _ASK_SECONDS
+        while True:
+            # All callers wake at the same moments, so that they share one read.
+            await asyncio.sleep(round((clock() + pause) / _TICK_SECONDS) * _TICK_SECONDS - clock())
+            pause = min(pause * 2, 1)
+            if clock() >= ask_by or not await self._journal.goes_on_by_itself(self.id):
+                ask_by = clock() + _ASK_SECONDS
+                yield
 
     async def snapshot(self) -> Snapshot:
         """Where the turn stands. While it is open, this needs a worker."""

@@ -6,18 +6,22 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from temporalio.client import Client
 from temporalio.service import RPCError
 
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.events import Event
 from agentturn.contract.records import TurnRecord
 from agentturn.journal import pairing
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.events import events
 from agentturn.journal.journal import Journal
-from agentturn.journal.turns import turns
+from agentturn.journal.turns import turns, waiting
 from agentturn.journal.turns.abandoned import end_abandoned
+from agentturn.journal.turns.turns import StoredTurn
 from agentturn.workflow_status import find_status
 
 P = ParamSpec("P")
@@ -69,6 +73,20 @@ class ScopedJournal:
         shared = (await self.whole()).shared_reads
         found: T = await shared.run(lambda tx: work(self._confined(tx)), (self.scope, key))
         return found
+
+    async def events_after(self, turn: StoredTurn, cursor: int) -> list[Event]:
+        """Readers that are due together share a statement."""
+        shared, reader = (await self.whole()).new_events, events.Reader(self.scope, turn, cursor)
+        found: list[Event] = await shared.run(reader, (self.scope, turn.root_key, cursor))
+        return found
+
+    async def goes_on_by_itself(self, turn_id: str) -> bool:
+        """False if unsure, as for a client that has no journal."""
+        look = partial(waiting.goes_on_by_itself, turn_id=turn_id)
+        with suppress(AgentTurnError, TimeoutError):
+            async with asyncio.timeout(_CHECK_SECONDS):
+                return await self.read_shared(look, ("goes on", turn_id))
+        return False
 
     def _confined(self, tx: Transaction) -> Transaction:
         tx.scope = self.scope

@@ -17,6 +17,8 @@ from agentturn.contract.scopes import checked_scope, contains
 from agentturn.journal.db.errors import CodecMissing
 from agentturn.journal.workflow_history import start_of
 
+_REMEMBERED_RUNS = 1000
+
 
 def confined(temporal: Client, scope: str) -> Client:
     config = temporal.config(active_config=True)
@@ -44,14 +46,21 @@ async def input_of(temporal: Client, turn_id: str, run_id: str | None = None) ->
 class _Confinement(client.Interceptor):
     def __init__(self, temporal: Client, scope: str) -> None:
         self.temporal, self._scope = temporal, scope
+        self._own_runs: set[tuple[str, str | None]] = set()
 
     def intercept_client(self, next: client.OutboundInterceptor) -> client.OutboundInterceptor:
         return _Calls(next, self)
 
     async def check(self, turn_id: str, run_id: str | None) -> None:
-        """Never cached: once a turn has been deleted, its id may become another tenant's."""
+        """Only a run is remembered: a deleted turn's id may become another tenant's."""
+        if (turn_id, run_id) in self._own_runs:
+            return
         if not contains(self._scope, await scope_of(self.temporal, turn_id, run_id)):
             raise RPCError(f"workflow not found for ID: {turn_id}", RPCStatusCode.NOT_FOUND, b"")
+        if len(self._own_runs) >= _REMEMBERED_RUNS:
+            self._own_runs.clear()
+        if run_id:
+            self._own_runs.add((turn_id, run_id))
 
 
 class _Calls(client.OutboundInterceptor):
@@ -66,8 +75,9 @@ class _Calls(client.OutboundInterceptor):
     async def describe_workflow(
         self, input: client.DescribeWorkflowInput
     ) -> client.WorkflowExecutionDescription:
-        await self._confinement.check(input.id, input.run_id)
-        return await self.next.describe_workflow(input)
+        described = await self.next.describe_workflow(input)
+        await self._confinement.check(input.id, described.run_id)
+        return described
 
     async def query_workflow(self, input: client.QueryWorkflowInput) -> Any:
         await self._confinement.check(input.id, input.run_id)

@@ -20,6 +20,7 @@ from agentturn.journal.turns import progress, sent_messages, turns
 from agentturn.journal.turns.turns import StoredTurn
 
 _QUIET_SECONDS = 3  # after this long without events, see whether the workflow was terminated
+_TIMER_SLACK = 0.05  # a timer may fire a little early
 _OUTAGE_SECONDS = 60
 _FIRST_WORKER_SECONDS = 5
 _LATE_PAUSE_SECONDS = 0.15  # the pauses grow to this in half a second, and then a turn is late
@@ -63,9 +64,10 @@ def _before_last_steps(tx: Transaction, turn_id: str, steps: int) -> tuple[int, 
 async def _live(
     journal: ScopedJournal, turn: StoredTurn, after: int
 ) -> AsyncGenerator[Event, None]:
-    clock = asyncio.get_running_loop().time
+    loop = asyncio.get_running_loop()
+    clock = loop.time
     with (await journal.whole()).watcher.watch(turn.root_key) as changed:
-        check_at, was_open = clock() + _QUIET_SECONDS, False
+        check_at, wake_at, was_open = clock() + _QUIET_SECONDS, 0.0, False
         while True:
             changed.clear()
             batch = await _read(journal, turn, after, was_open)
@@ -80,9 +82,9 @@ async def _live(
                     await journal.reconcile([turn.id])
                 check_at = clock() + _QUIET_SECONDS
             elif not batch.is_full:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(check_at):
-                        await changed.wait()
+                if wake_at <= clock() + _TIMER_SLACK:  # one timer serves many waits
+                    loop.call_at(wake_at := check_at, changed.set)
+                await changed.wait()
 
 
 async def _opened(journal: ScopedJournal, turn_id: str, ended: Ended) -> StoredTurn | TurnResult:
@@ -139,19 +141,17 @@ class _Batch(NamedTuple):
 
 
 async def _read(journal: ScopedJournal, turn: StoredTurn, after: int, was_open: bool) -> _Batch:
-    work, key = (
-        partial(_next, turn=turn, after=after, was_open=was_open),
-        (turn.key, after, was_open),
-    )
+    if was_open and not turn.parent_id:  # most reads find a few events, and need nothing else
+        found = await wait_out_outage(lambda: journal.events_after(turn, after), _OUTAGE_SECONDS)
+        if found and not any(isinstance(event, TurnEnded) for event in found):
+            return _Batch(found, found[-1].cursor, len(found) == events.BATCH, is_last=False)
+    work, key = partial(_next, turn=turn, after=after), (turn.key, after)
     return await wait_out_outage(lambda: journal.read_shared(work, key), _OUTAGE_SECONDS)
 
 
-def _next(tx: Transaction, turn: StoredTurn, after: int, was_open: bool) -> _Batch:
-    """The next events. An ending has an event, so the status is read only when there are none."""
-    had_ended, found = False, events.after(tx, turn, after) if was_open else []
-    if not found:
-        had_ended = turns.run_state(tx, turn).status in (*TERMINAL, turns.DELETED)
-        found = events.after(tx, turn, after)
+def _next(tx: Transaction, turn: StoredTurn, after: int) -> _Batch:
+    had_ended = turns.run_state(tx, turn).status in (*TERMINAL, turns.DELETED)
+    found = events.after(tx, turn, after)
     family: dict[str | None, bool] = {None: False, turn.id: True}
     own = []
     for event in found:

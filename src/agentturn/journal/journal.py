@@ -55,6 +55,7 @@ class Journal:
         self.watcher = Watcher(self._url)
         most = 200 if self._sqlite else 16  # on PostgreSQL, each statement is a round trip
         self.shared_reads = Batcher(self.read, _read_each, most)
+        self.new_events = Batcher(self.read, events.after_each, 200)
         self.live_events = Batcher(self.write, live.write, 200)
 
     async def open(self, *, migrate: bool) -> None:

@@ -63,6 +63,29 @@ async def test_batches_that_share_a_commit_keep_their_cursors_and_their_faults(u
         assert await written(journal, other) == [(1, "e")]
 
 
+async def test_readers_that_share_a_statement_each_get_their_own_events(url):
+    async def read(turn, cursor, scope=""):
+        found = await journal.new_events.run(events.Reader(scope, turn, cursor))
+        assert {event.root_id for event in found} <= {turn.id}
+        return [event.cursor for event in found]
+
+    async with opened(url) as journal:
+        long, *turns = [await journal.write(new_turn, f"t{n}") for n in range(21)]
+        await live(journal, long, *"x" * 600)
+        await asyncio.gather(*(live(journal, turn, "a", "b", "c") for turn in turns))
+        first = turns[0]
+
+        found = await asyncio.gather(
+            read(first, 0),
+            read(first, 3),
+            *(read(turn, 1) for turn in turns),
+            read(long, 0),
+            *(read(turn, 0, "another") for turn in turns[:2]),
+        )
+
+        assert found == [[1, 2, 3], [], *[[2, 3]] * 20, list(range(1, 501)), [], []]
+
+
 async def test_a_locked_turn_holds_up_no_other_turns_deltas(url):
     if url.startswith("sqlite"):
         pytest.skip("SQLite has one writer at a time.")

@@ -1,31 +1,47 @@
 """Writes live events to the journal in batches, so that none passes through Temporal."""
 
 import asyncio
+import math
 from collections.abc import Callable
 
 from pydantic_core import PydanticSerializationError
 
 from agentturn.activities.runtime.runtime import HostedTurn
 from agentturn.contract.events import Event, ReasoningDelta, TextDelta, ToolCallDelta
+from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events.live import Batch
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.turns.turns import RunState
 from agentturn.log import log
 
-_BATCH_SECONDS = 0.05
+_BUSY_BATCH_SECONDS = 0.05
+_IDLE_BATCH_SECONDS = 0.01
+_IDLE_ATTEMPTS = 5  # a worker with no more activities than this has CPU to spare for commits
+_OPENING_SECONDS = 0.05
 _PIECES = (TextDelta, ReasoningDelta, ToolCallDelta)
 _MOST_WAITING = 1000  # events, after neighbouring deltas are joined
 
 
 class Stream:
-    def __init__(self, hosted: HostedTurn, is_wanted: Callable[[RunState], bool]) -> None:
+    """`opening` is written ahead of the first event, or after a short wait if none comes."""
+
+    def __init__(
+        self,
+        hosted: HostedTurn,
+        is_wanted: Callable[[RunState], bool],
+        opening: Callable[[Transaction], None] | None = None,
+    ) -> None:
         self._hosted = hosted
         self._is_wanted = is_wanted
         self._waiting: list[tuple[Event, list[str]]] = []
+        self._timer: asyncio.TimerHandle | None = None
         self._writer: asyncio.Task[None] | None = None
-        self._wake = asyncio.Event()
         self._has_begun = self._is_closed = False
         self.has_gaps = False
+        self.opening = opening
+        """`None` once it is written. What is left at the close is the caller's to write."""
+        if opening:
+            self._write_with_next_batch(not_within=_OPENING_SECONDS)
 
     def add(self, event: Event) -> None:
         if self._is_closed:
@@ -36,12 +52,16 @@ class Stream:
             self._waiting.append((event, []))
         else:
             self.has_gaps = True
-        self._writer = self._writer or asyncio.create_task(self._write_batches())
+        if self._writer is None and not self._has_begun:
+            self._start_writing()
+        elif self._writer is None and self._timer is None:
+            self._write_with_next_batch()
+        self._has_begun = True
 
     async def close(self) -> list[Event]:
         """Stop, and hand over what is not yet written."""
         self._is_closed = True
-        self._wake.set()
+        self._stop_timer()
         if self._writer:
             await self._writer
         return self._take()
@@ -55,28 +75,37 @@ class Stream:
             for event, more in batch
         ]
 
-    async def _write_batches(self) -> None:
-        writes, turn = self._hosted.runtime.journal.live_events, self._hosted.turn
-        while self._waiting:
-            if self._has_begun and not self._is_closed:
-                await self._until_next_batch()
-            if self._is_closed:
-                break
-            self._has_begun = True
-            try:
-                if not await writes.run(Batch(turn, self._take(), self._is_wanted)):
-                    self.has_gaps = True
-            except (JournalDown, PydanticSerializationError) as error:
-                self.has_gaps = True
-                log.warning("dropped live events", error=str(error))
-        self._writer = None
-
-    async def _until_next_batch(self) -> None:
+    def _write_with_next_batch(self, not_within: float = 0) -> None:
         """All of a worker's streams write at the same moments, so that they share a commit."""
         loop = asyncio.get_running_loop()
-        self._wake.clear()
-        loop.call_at((loop.time() // _BATCH_SECONDS + 1) * _BATCH_SECONDS, self._wake.set)
-        await self._wake.wait()
+        is_idle = len(self._hosted.runtime.attempts.under_way) <= _IDLE_ATTEMPTS
+        seconds = _IDLE_BATCH_SECONDS if is_idle else _BUSY_BATCH_SECONDS
+        moment = math.ceil((loop.time() + not_within) / seconds) * seconds
+        self._timer = loop.call_at(moment, self._start_writing)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _start_writing(self) -> None:
+        self._stop_timer()
+        self._writer = asyncio.create_task(self._write())
+
+    async def _write(self) -> None:
+        if self._is_closed:
+            return
+        batch = Batch(self._hosted.turn, self._take(), self._is_wanted, self.opening)
+        try:
+            if not await self._hosted.runtime.journal.live_events.run(batch):
+                self.has_gaps = True
+            self.opening = None
+        except (JournalDown, PydanticSerializationError) as error:
+            self.has_gaps |= bool(batch.events)
+            log.warning("dropped live events", error=str(error))
+        self._writer = None
+        if self._waiting and not self._is_closed:
+            self._write_with_next_batch()
 
 
 def _continues(last: Event, event: Event) -> str | None:

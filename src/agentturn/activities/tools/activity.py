@@ -13,7 +13,7 @@ from agentturn.activities.runtime.attempts import current_attempt, is_called_off
 from agentturn.activities.runtime.heartbeats import TOOL_TASK
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.tools import claim, held_call, unknown_outcome
-from agentturn.activities.tools.check import Checked, check_before_start
+from agentturn.activities.tools.check import Checked, check_before_start, fresh_call
 from agentturn.activities.tools.output import ToolOutput
 from agentturn.activities.tools.record import StateConflict, patches_beside, record
 from agentturn.activities.tools.recorded_call import RecordedCall
@@ -53,7 +53,8 @@ class _Attempt:
     async def _work(self) -> CallOutcome:
         turn, run, params, journal = self._turn, self._run, self._params, self._journal
         cached = self._hosted.runtime.transcripts.get(params.reply)
-        call = await journal.read(RecordedCall.read, params, cached[-1] if cached else None)
+        reply = cached[-1] if cached else None
+        call = fresh_call(params, reply) or await journal.read(RecordedCall.read, params, reply)
         if outcome := await held_call.outcome_of(self._hosted, call):
             return outcome
         checked = await check_before_start(self._hosted, call)

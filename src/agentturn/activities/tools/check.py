@@ -17,10 +17,12 @@ from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.internal.payloads import CallInput
 from agentturn.contract.internal.pending import PendingRequest
 from agentturn.contract.requests import DecisionOutcome, refused
 from agentturn.journal.requests.judge import Check
 from agentturn.journal.turns import entries
+from agentturn.journal.turns.entries import Entry
 from agentturn.redaction import redact
 
 _FRESH_SECONDS = 1  # no deploy comes between a step and a call that starts so soon after it
@@ -46,6 +48,14 @@ def _has_waited(call: RecordedCall) -> bool:
     is_old = abs(time.time() - call.reply.at) > _FRESH_SECONDS
     is_repeat = call.params.retries or activity.info().attempt > 1
     return was_behind or is_old or bool(is_repeat) or not call.planned.is_complete
+
+
+def fresh_call(params: CallInput, reply: Entry | None) -> RecordedCall | None:
+    """A call that follows its reply at once has nothing else in the journal, and needs no read."""
+    if reply is None or params.answers or params.approved:
+        return None
+    call = RecordedCall.as_planned(params, reply)
+    return None if _has_waited(call) else call
 
 
 async def check_before_start(hosted: HostedTurn, call: RecordedCall) -> Checked:

@@ -55,14 +55,18 @@ class RecordedCall:
     """How far it had come when it last paused for a form, and that form's answer."""
 
     @classmethod
-    def read(cls, tx: Transaction, params: CallInput, reply: Entry | None = None) -> Self:
-        """Raises unless the journal has the answers that the workflow has seen."""
-        reply = reply or entries.get(tx, params.reply)
+    def as_planned(cls, params: CallInput, reply: Entry) -> Self:
         assert isinstance(reply.message, AssistantMessage) and reply.outcome
         plan = StepOutcome.model_validate(reply.outcome).calls
         call = cls(params, reply, reply.message.tool_calls[params.index], plan)
         if call.planned.is_complete:
             call = replace(call, completed=reply.completed.get(params.index, call.asked.arguments))
+        return call
+
+    @classmethod
+    def read(cls, tx: Transaction, params: CallInput, reply: Entry | None = None) -> Self:
+        """Raises unless the journal has the answers that the workflow has seen."""
+        call = cls.as_planned(params, reply or entries.get(tx, params.reply))
         found = requests.many(tx, params.answers)
         for request_id in params.answers:
             if request_id not in found or not found[request_id].answer:

@@ -75,6 +75,8 @@ class Transaction:
     def apply(self, statement: Prepared, *rows: JsonObject) -> None:
         if rows and self.scope:
             self.execute(statement.statement, rows)
+        elif len(rows) == 1:  # psycopg's way with many rows takes more round trips
+            self.cursor.execute(statement.sql[self._dialect], _storable(rows[0]))
         elif rows:
             self.cursor.executemany(statement.sql[self._dialect], list(map(_storable, rows)))
 

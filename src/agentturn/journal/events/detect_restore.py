@@ -53,4 +53,5 @@ class Tracker:
                 self.position = Position.latest(
                     self.position, Position(turn.root_key, cursor, tx.now)
                 )
+                self.others = ()  # a journal that has this event has all that `tx` checked
                 return

@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     turn: StoredTurn
     events: list[Event]
     is_wanted: Callable[[RunState], bool]
+    opening: Callable[[Transaction], None] | None = None
+    """Runs first, under the turn's lock."""
 
 
 def write(tx: Transaction, batches: list[Batch]) -> list[object]:
@@ -34,13 +36,16 @@ def write(tx: Transaction, batches: list[Batch]) -> list[object]:
     if len(batches) == 1:
         batches[0].turn.lock(tx)
     busy = tx.lock_unless_busy({batch.turn.lock_name for batch in batches})
+    for batch in batches:
+        if batch.opening and batch.turn.lock_name not in busy:
+            batch.opening(tx)
     keys = {key for batch in batches for key in (batch.turn.key, batch.turn.root_key)}
     rows = tx.execute(_CURSORS_AND_STATES, {"keys": list(keys)}).all()
     cursors = {key: cursor or 0 for key, cursor, *_ in rows}
     states = {key: RunState(*state) for key, _, *state in rows}
     results: list[object] = []
     numbered: list[events.Numbered] = []
-    for turn, new, is_wanted in batches:
+    for turn, new, is_wanted, _ in batches:
         if turn.lock_name in busy:
             results.append(ALONE)
         elif {turn.key, turn.root_key} <= states.keys() and is_wanted(states[turn.key]):

@@ -51,9 +51,11 @@ def of(tx: Transaction, request_id: str, *statuses: Status) -> list[WaitingAnswe
 
 
 def of_each(tx: Transaction, request_ids: Collection[str]) -> dict[str, list[WaitingAnswer]]:
+    if not request_ids:
+        return {}
     query = select(answers).where(answers.c.request_id.in_(request_ids)).order_by(answers.c.key)
     found: dict[str, list[WaitingAnswer]] = {}
-    for row in tx.execute(query).all() if request_ids else ():
+    for row in tx.execute(query).all():
         found.setdefault(row.request_id, []).append(_parse(tx, row))
     return found
 

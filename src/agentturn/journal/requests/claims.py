@@ -17,6 +17,13 @@ _CLOSED = -1  # the round that closing takes, which stands for all that have not
 _ROUNDS = Prepared(
     select(claims.c.round, claims.c.result).where(claims.c.call_id == bindparam("call_id"))
 )
+_INSERT = Prepared(insert(claims).inline())
+_FULFIL = Prepared(
+    update(claims)
+    .where(claims.c.call_id == bindparam("its_call"), claims.c.round == bindparam("its_round"))
+    .values(result=bindparam("result"))
+    .returning(claims.c.unknown)
+)
 
 
 def result_of(tx: Transaction, call_id: str) -> str | None:
@@ -47,7 +54,7 @@ def take(
     if is_taken(tx, call_id, round):
         return False
     row = {"call_id": call_id, "round": round, "turn": turn.key, "result": result}
-    tx.execute(insert(claims), row | {"unknown": False})
+    tx.apply(_INSERT, row | {"unknown": False})
     return True
 
 
@@ -66,8 +73,8 @@ def is_unknown(tx: Transaction, call_id: str, round: int) -> bool:
 
 def fulfil(tx: Transaction, call_id: str, round: int, result: str) -> bool:
     """Returns whether the result is late: whether a person has been asked about it."""
-    change = update(claims).where(_is(call_id, round)).values(result=result)
-    return bool(tx.execute(change.returning(claims.c.unknown)).scalar())
+    row = tx.first(_FULFIL, its_call=call_id, its_round=round, result=result)
+    return bool(row and row.unknown)
 
 
 def release(tx: Transaction, call_id: str, round: int) -> None:

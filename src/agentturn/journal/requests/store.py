@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import insert, select, update
+from sqlalchemy import bindparam, insert, select, update
 
 from agentturn.contract.audit import audit_records
 from agentturn.contract.events import (
@@ -19,6 +19,7 @@ from agentturn.contract.internal.pending import Answer, PendingRequest
 from agentturn.contract.records import AuditRecord, DecisionRecord, RefusedDecision, RequestRecord
 from agentturn.contract.requests import RequestChange
 from agentturn.journal.db import search_text
+from agentturn.journal.db.prepared import Prepared
 from agentturn.journal.db.tables import requests
 from agentturn.journal.db.transaction import AnyRow, Transaction, moment
 from agentturn.journal.events import deliveries, events
@@ -28,6 +29,8 @@ from agentturn.journal.requests.judge import RequestState
 from agentturn.journal.turns import entries, turns
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import StoredTurn
+
+_OF_TURN = Prepared(select(requests).where(requests.c.turn == bindparam("turn")))
 
 
 class _Body(RequestState):
@@ -216,8 +219,7 @@ def still_open(tx: Transaction, turn: StoredTurn) -> list[StoredRequest]:
 
 
 def _rows_of(tx: Transaction, turn: StoredTurn) -> Sequence[AnyRow]:
-    query = select(requests).where(requests.c.turn == turn.key)
-    return sorted(tx.execute(query).all(), key=lambda row: row.key)
+    return sorted(tx.all(_OF_TURN, turn=turn.key), key=lambda row: row.key)
 
 
 def parse(tx: Transaction, rows: Sequence[AnyRow]) -> list[StoredRequest]:

@@ -8,14 +8,20 @@ from base64 import urlsafe_b64encode
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Select, delete, exists, insert, select, update
+from sqlalchemy import Select, bindparam, delete, exists, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
+from agentturn.journal.db.prepared import Prepared
 from agentturn.journal.db.tables import part_uses, parts, uploads
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.turns.turns import StoredTurn
 
 _BATCH = 500
+_IDS = bindparam("ids", expanding=True, type_=parts.c.id.type)
+_USED = select(part_uses.c.part).where(
+    part_uses.c.turn == bindparam("turn"), part_uses.c.part.in_(_IDS)
+)
+_USE = Prepared(insert(part_uses).inline())
 
 
 def id_of(scope: str, text: str) -> str:
@@ -27,7 +33,7 @@ def add(tx: Transaction, turn: StoredTurn, texts: Mapping[str, str]) -> None:
     for batch in _batches(texts):
         if new := _not_used_by(tx, turn, batch):
             store(tx, turn.scope, {i: texts[i] for i in new})
-            tx.execute(insert(part_uses), [{"turn": turn.key, "part": i} for i in new])
+            tx.apply(_USE, *({"turn": turn.key, "part": i} for i in new))
 
 
 def store(tx: Transaction, scope: str, texts: Mapping[str, str]) -> None:
@@ -41,14 +47,12 @@ def store(tx: Transaction, scope: str, texts: Mapping[str, str]) -> None:
 def use_stored(tx: Transaction, turn: StoredTurn, part_ids: list[str]) -> None:
     """Like `add`, for those of the parts that the turn's scope has already."""
     if new := _locked(tx, turn.scope, _not_used_by(tx, turn, part_ids)):
-        tx.execute(insert(part_uses), [{"turn": turn.key, "part": i} for i in sorted(new)])
+        tx.apply(_USE, *({"turn": turn.key, "part": i} for i in sorted(new)))
 
 
 def _not_used_by(tx: Transaction, turn: StoredTurn, part_ids: list[str]) -> list[str]:
-    used = select(part_uses.c.part).where(
-        part_uses.c.turn == turn.key, part_uses.c.part.in_(part_ids)
-    )
-    return sorted(set(part_ids) - set(tx.execute(used).scalars()))
+    used = tx.execute(_USED, {"turn": turn.key, "ids": part_ids}).scalars()
+    return sorted(set(part_ids) - set(used))
 
 
 def _locked(tx: Transaction, scope: str, part_ids: Collection[str]) -> set[str]:
