@@ -26,6 +26,9 @@ async def receive(runtime: Runtime, params: ReceiveInput) -> Receipt:
     if turn.parent_id:
         reason = f"A child turn takes no messages. Send it to the root turn, {turn.root_id}."
         return Receipt(refusal=refused("not_steerable", reason))
+    if turn.setup.background_of:
+        reason = "A background call or a reminder takes no messages. Write to its conversation."
+        return Receipt(refusal=refused("not_steerable", reason))
     if params.message and not is_steerable((await runtime.hosted(params.turn_ref)).agent):
         reason = "Teams and function agents take no messages. Start a new turn after this one."
         return Receipt(refusal=refused("not_steerable", reason))

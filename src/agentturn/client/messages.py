@@ -30,7 +30,8 @@ def authors(tx: Transaction, turn_id: str) -> dict[str, str]:
     turn, sent = turns.get(tx, turn_id), tables.messages.c
     rows = tx.execute(select(sent.number, sent.sender).where(sent.turn == turn.key))
     names = {ids.steered(turn.first_run, row.number): row.sender for row in rows}
-    if not turn.setup.forked_from:  # a fork's last input may be a copy of someone else's
+    # A fork's last input may be a copy of someone else's, and no person wrote a follow-up.
+    if not (turn.setup.forked_from or turn.setup.kind):
         names[turn.question] = turn.started_by
     return {message_id: name for message_id, name in names.items() if name}
 
@@ -43,6 +44,8 @@ def unread(tx: Transaction, turn_ids: list[str]) -> list[UnreadMessage]:
     for turn_id in tx.execute(query).scalars().all():
         turn = turns.get(tx, turn_id)
         for by, message in (*_sent_to(tx, turn), *_queued_behind(tx, turn)):
+            if message.hidden:  # a follow-up
+                continue
             text = preview(message.text, _CHARACTERS) or "An attachment"
             found.append(UnreadMessage(turn_id=turn_id, by=by, text=text))
     return found

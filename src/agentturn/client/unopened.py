@@ -17,6 +17,7 @@ from agentturn.contract.internal.malformed_input import ReadableStart
 from agentturn.contract.internal.names import LINEAGE
 from agentturn.contract.messages import UserMessage
 from agentturn.contract.scopes import contains
+from agentturn.contract.turn import RUNTIME_KIND
 from agentturn.journal.turns import turns
 from agentturn.workflow_status import status_of, turns_query
 
@@ -46,8 +47,9 @@ async def _read(
     if body is None or LINEAGE in body or "lineage" in body:  # a child is not listed
         return None
     carried = body.get("start")  # one that has waited long has continued as new
-    start = ReadableStart.model_validate(carried if isinstance(carried, dict) else body)
-    if not contains(journal.scope, start.scope):
+    body = carried if isinstance(carried, dict) else body
+    start = ReadableStart.model_validate(body)
+    if RUNTIME_KIND in body or not contains(journal.scope, start.scope):
         return None
     return UnopenedTurn(
         turn_id=run.id,

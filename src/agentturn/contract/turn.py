@@ -159,6 +159,8 @@ class TurnResult(Received, Generic[Output]):
     """What the turn and its descendants have spent."""
     into: str | None = Field(default=None, exclude_if=lambda turn_id: turn_id is None)
     """With the status `steered`, the turn that took this one's input."""
+    background: list[str] = Field(default_factory=list, exclude_if=not_)
+    """The turns of the background calls and reminders that it started, or the last 100 of them."""
     follow_up: str | None = Field(default=None, exclude_if=not_)
     """For a background call or a reminder, the turn that takes its outcome to the conversation."""
     undos: list[Undo] = Field(default_factory=list, exclude_if=lambda found: not found)
@@ -217,5 +219,3 @@ class Snapshot(Received):
     """The plan, with each task's status."""
     undoing: UndoProgress | None = Field(default=None, exclude_if=lambda now: now is None)
     """Set while the status is `undoing`."""
-    background: list[str] = Field(default_factory=list, exclude_if=not_)
-    """The turns of the latest 100 background calls and reminders that it has started."""

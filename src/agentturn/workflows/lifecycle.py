@@ -65,6 +65,9 @@ async def open_turn(turn: RunningTurn) -> None:
         state.mailbox.received = state.mailbox.read = opened.read
         if not opened.calls:
             turn.next_step_id()
+    state.background = opened.background
+    if opened.background and opened.calls and not state.calls:
+        state.step_id, state.calls, state.steps = opened.head[0], opened.calls, 1
     if opened.joins:
         await signal(opened.joins, JOIN_SIGNAL)
     if opened.waiting and turn.wakes == wakes:

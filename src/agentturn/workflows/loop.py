@@ -7,7 +7,7 @@ something changes. All progress is in the state, so a new run can take up the lo
 from functools import partial
 
 from agentturn.contract.internal.names import STEP
-from agentturn.contract.internal.payloads import Ending, StepInput
+from agentturn.contract.internal.payloads import Background, Ending, StepInput
 from agentturn.workflows import budget
 from agentturn.workflows.calls import start_calls
 from agentturn.workflows.commands import Commands
@@ -43,6 +43,8 @@ async def run_loop(
         elif turn.can_start(MAIN):
             if not state.head:
                 turn.start(MAIN, partial(open_turn, turn))
+            elif state.background:
+                turn.stop(_if_due(turn, state.background))
             elif state.final:
                 turn.start(MAIN, partial(take_step, turn, steering))
             elif ending := budget.out_of_steps(state):
@@ -53,6 +55,12 @@ async def run_loop(
         await publisher.publish()
         commands.notice_late_results()
         await timers.wait(seen)
+
+
+def _if_due(turn: RunningTurn, background: Background) -> Ending | None:
+    """A background call's turn ends once the call has, and a reminder's when its time has come."""
+    is_early = background.due_at and background.due_at > turn.clock.now()
+    return Ending(status="completed") if turn.state.may_step() and not is_early else None
 
 
 async def take_step(turn: RunningTurn, steering: Steering) -> None:

@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 from agentturn.contract.base import JsonObject
 from agentturn.contract.internal.encoding import Internal, Position, raw_json
 from agentturn.contract.internal.payloads import (
+    Background,
     CallInput,
     CallState,
     Ending,
@@ -100,6 +101,7 @@ class State(Internal):
     final: str | None = None
     plan: Plan | None = None
     mailbox: Mailbox = Field(default_factory=Mailbox)
+    background: Background | None = None
 
     usage: Usage = Usage()
     working_seconds: float = 0

@@ -73,6 +73,8 @@ def current_status(turn: RunningTurn, requests: Sequence[Request]) -> tuple[str,
         return "waiting_for_child", stall or preview(f"Waiting for {', '.join(turn.children)}", 500)
     if state.hold and not (state.calls or state.final or state.allowed_steps):
         return state.hold
+    if state.background and (due_at := state.background.due_at):
+        return "scheduled", stall or f"It is due at {due_at.isoformat(timespec='seconds')}."
     if state.timers and not stall:
         return "retry_scheduled", next(iter(state.timers.values())).reason
     return "running", stall

@@ -74,6 +74,8 @@ class Timers:
         for request in (pending.request for pending in state.pending_requests().values()):
             escalation = None if request.escalated else request.escalates_at
             yield from filter(None, (request.expires_at, escalation))
+        if (due_at := state.background and state.background.due_at) and due_at > self._checked_at:
+            yield due_at
         if self._deadline:
             yield self._deadline
         if self._working_since and (limit := state.policy.max_working_seconds) is not None:

@@ -1,9 +1,12 @@
 """Opening a turn: pin its agent, record its input and take its place in the conversation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from temporalio import activity
 
+from agentturn.activities.follow_ups.open import finish_opening, runtime_beginning
 from agentturn.activities.lifecycle.backlog import Backlog
 from agentturn.activities.lifecycle.fork import fork_beginning
 from agentturn.activities.lifecycle.memory_overlap import Remembered, compare
@@ -27,9 +30,10 @@ from agentturn.contract.forks import ForkInput, turn_input
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending, Lineage, Opened, OpenInput
 from agentturn.contract.messages import UserMessage
-from agentturn.contract.turn import TurnInput, TurnResult
+from agentturn.contract.turn import RuntimeInput, TurnInput, TurnResult
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
+from agentturn.journal.follow_ups import rows as follow_ups
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.retention import pruning
 from agentturn.journal.turns import conversations, entries, files, forks, sent_messages, turns
@@ -56,6 +60,14 @@ class _Invalid(AgentTurnError):
 
 class _Taken(Exception):
     pass
+
+
+@contextmanager
+def _as_invalid() -> Iterator[None]:
+    try:
+        yield
+    except AgentTurnError as error:
+        raise _Invalid(str(error), code=error.code) from None
 
 
 async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) -> Opened:
@@ -104,6 +116,7 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
         waiting=waiting,
         joins=behind if behind and await _may_join(hosted, behind) else None,
     )
+    opened = await finish_opening(hosted, opened, is_restored=bool(params.recovery))
     if params.recovery and head:
         return await recover(hosted, params.recovery, opened, _audience(runtime, hosted.agent))
     return opened
@@ -144,7 +157,8 @@ async def _admit(
         agent = await runtime.registry.get(queued.agent, queued.version, pinned=True)
     else:
         start = turn_input(params.start)
-        agent = await runtime.registry.get(start.agent, start.version)
+        is_pinned = isinstance(start, RuntimeInput) and start.version is not None
+        agent = await runtime.registry.get(start.agent, start.version, pinned=is_pinned)
         _check_client_tools(start, agent)
     parent = await runtime.turn(params.lineage.parent) if params.lineage else None
     audience = parent.setup.audience if parent else _audience(runtime, agent)
@@ -195,6 +209,9 @@ async def _enter_with_memory(hosted: HostedTurn) -> str | None:
 
 
 def _conversation_key(start: TurnInput) -> ids.ConversationKey | None:
+    """Of the queue that it enters. A background call or a reminder enters none."""
+    if isinstance(start, RuntimeInput) and start.kind != "follow_up":
+        return None
     return ids.conversation(start.scope, start.conversation_id) if start.conversation_id else None
 
 
@@ -212,13 +229,16 @@ def _create(
     if active and start.on_busy == "reject":
         raise _Busy(active)
     if isinstance(start, ForkInput):
-        try:
+        with _as_invalid():
             inputs, setup = fork_beginning(tx, turn_id, params.first_run, start, agent)
-        except AgentTurnError as error:
-            raise _Invalid(str(error), code=error.code) from None
+    elif isinstance(start, RuntimeInput):
+        with _as_invalid():
+            inputs, setup = runtime_beginning(tx, turn_id, params.first_run, start, agent.policy)
     else:
         inputs, setup = _beginning(tx, params, start, agent, parent)
-    setup.audience = audience
+    setup.audience = (
+        audience.without("after_turn") if audience and setup.background_of else audience
+    )
     turn = turns.create(
         tx,
         setup,
@@ -235,6 +255,8 @@ def _create(
     )
     entries.add(tx, turn, *inputs)
     _check_files(tx, turn, start)
+    if setup.kind:
+        follow_ups.adopt(tx, turn)
     if setup.forked_from:
         forks.note_origins(tx, turn, setup.forked_from.turn_id)
     events.emit(tx, turn, TurnStarted(preview=setup.preview, forked_from=setup.forked_from))

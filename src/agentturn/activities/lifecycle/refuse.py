@@ -10,9 +10,10 @@ from agentturn.contract.internal.encoding import Internal
 from agentturn.contract.internal.malformed_input import ReadableStart
 from agentturn.contract.internal.payloads import RefuseInput
 from agentturn.contract.messages import UserMessage
-from agentturn.contract.turn import TurnResult
+from agentturn.contract.turn import RUNTIME_KIND, TurnResult
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
+from agentturn.journal.follow_ups import cancelling
 from agentturn.journal.turns import entries, turns
 from agentturn.journal.turns.entries import Entry
 
@@ -26,17 +27,25 @@ def _record(tx: Transaction, turn_id: str, params: RefuseInput, run: str) -> Non
     tx.lock(f"turn {turn_id}")
     if turns.find(tx, turn_id):
         return
+    kind = (params.start or {}).get(RUNTIME_KIND)
+    if kind in ("background_call", "reminder"):
+        cancelling.drop_unopened(tx, turn_id)
+        return
     start, result = (
         ReadableStart.model_validate(params.start or {}),
         TurnResult(**dict(params.ending)),
     )
-    message = UserMessage(content=start.input)
+    message = UserMessage(content=start.input, hidden=kind == "follow_up")
     question = Entry(id=ids.opening(params.first_run, "input"), message=message)
     name = None if "fork" in (params.start or {}) else start.conversation_id  # it may be another's
     turn = turns.create(
         tx,
         turns.Setup(
-            preview=preview(message.text), inputs=[question.id], refused=True, result=result
+            preview=preview(message.text),
+            inputs=[question.id],
+            refused=True,
+            result=result,
+            kind="follow_up" if message.hidden else None,
         ),
         message.text,
         id=turn_id,

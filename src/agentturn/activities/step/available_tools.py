@@ -13,6 +13,7 @@ from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.definition import AgentTool, Definition
 from agentturn.agents.templates import render
 from agentturn.agents.tools import client_tools
+from agentturn.agents.tools.cancel_pending import CANCEL_PENDING
 from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.agents.tools.sources import ToolSource
 from agentturn.agents.tools.tool import Tool
@@ -58,6 +59,10 @@ async def offer(step: Step, agent: Agent) -> Offer:
                 data.append(await _text_from(item.context_message, ctx))
     own = by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
     tools += client_tools.as_tools(ctx._client_tools, own)
+    if step.pending:
+        data.append(step.pending)
+        is_taken = CANCEL_PENDING.name in {*own, *(tool.name for tool in tools)}
+        tools += [] if is_taken else [CANCEL_PENDING]
     if agent.require_done and step.hosted.output_shape and not agent._output_shape:
         wanted = json.dumps(step.hosted.output_shape.schema)
         texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
@@ -81,6 +86,8 @@ async def find_tool(agent: Definition, name: str, ctx: TurnContext, place: str |
             return agent._tools[name]
         if declared := next((tool for tool in ctx._client_tools if tool.name == name), None):
             return client_tools.as_tool(declared)
+        if name == CANCEL_PENDING.name and place is None:
+            return CANCEL_PENDING
         failures: list[ModelError] = []
         for source in await _sources_to_ask(agent, ctx, place):
             try:

@@ -79,6 +79,8 @@ class Step:
     question: Entry
     """The turn's input."""
     stream: Stream
+    pending: str = ""
+    """What the model is told of its conversation's background calls and reminders."""
     by_model: dict[str, Usage] = field(default_factory=dict)
     """What this attempt's calls have used, by the model that answered."""
     answered_by: str | None = None

@@ -6,7 +6,7 @@ from agentturn.contract import events
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.events import Event
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import StepOutcome
+from agentturn.contract.internal.payloads import CallState, StepOutcome
 from agentturn.contract.messages import UserMessage
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.model_requests import PackedRequest, pack
@@ -43,7 +43,7 @@ def assemble(
     outcome = StepOutcome(
         preview=preview(action.message.text) if action.message and not action.ending else "",
         head=head,
-        calls=action.calls,
+        calls=[_handing_over(call) if call.background else call for call in action.calls],
         patches=patches,
         usage=step.spent,
         counts=not (action.cut or params.final),
@@ -61,10 +61,22 @@ def assemble(
         origins=action.origins,
         sources=action.sources,
         completed=action.completed,
+        background={
+            index: call.model_copy(update={"background": False})
+            for index, call in enumerate(action.calls)
+            if call.background
+        },
+        told_pending=step.pending,
         outcome=outcome.dump(),
         spent=params.usage,
     )
     return outcome, link, others
+
+
+def _handing_over(call: CallState) -> CallState:
+    """All that this turn does for a background call is to start the call's own turn."""
+    kept = call.model_dump(include={"tool", "preview", "is_complete", "background"})
+    return CallState(**kept, local=True, repeatable=True)
 
 
 def events_of(step: Step, action: StepAction, unsent: list[Event] | None) -> list[Event]:

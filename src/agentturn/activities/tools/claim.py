@@ -13,6 +13,7 @@ from agentturn.contract.internal.payloads import CallOutcome, Ending
 from agentturn.contract.internal.pending import PendingRequest
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
+from agentturn.journal.follow_ups import cancelling
 from agentturn.journal.requests import approvers, claims, new
 from agentturn.journal.requests.judge import Check, asked_before_start
 from agentturn.journal.turns import entries, turns
@@ -36,6 +37,8 @@ def begin(
     if recorded := call.outcome(tx, params.result_id):
         return recorded
     turns.require_open(tx, turn, run)
+    if turn.setup.background_of:
+        cancelling.require_wanted(tx, turn)
     has_started = call.takes_claim and claims.is_taken(tx, params.call_id, call.round)
     if not (call.takes_claim and call.planned.is_complete):
         has_started |= runs.has_begun(tx)  # the code that started it may have taken no claim

@@ -115,8 +115,6 @@ class CallOutcome(Internal):
     pending: PendingRequest | None = None
     has_early_result: bool = False
     """The call is deferred, and a result that came before its tool returned now counts."""
-    background: list[str] = Field(default_factory=list)
-    """The turns of the background calls and reminders that it has started."""
     child: Child | None = None
     backoff: Backoff | None = None
     ending: Ending | None = None

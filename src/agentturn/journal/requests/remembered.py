@@ -1,12 +1,13 @@
 """The approvals that people have asked to be remembered for a conversation."""
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import CompoundSelect, select, update
 
 from agentturn.contract.internal import ids
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import Request
 from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.follow_ups import rows as follow_ups
 from agentturn.journal.requests import store
 from agentturn.journal.turns import turns
 from agentturn.journal.turns.turns import StoredTurn
@@ -15,7 +16,7 @@ from agentturn.journal.turns.turns import StoredTurn
 def find(tx: Transaction, turn: StoredTurn, request: Request) -> list[RequestRecord]:
     """Those for this request's tool, key and role, latest first."""
     root, rows = turns.at(tx, turn.root_key) or turn, tables.requests.c
-    roots = _roots_in(root.conversation_key) if root.conversation_key else [root.id]
+    roots = _roots_in(root.serves) if root.serves else [root.id]
     query = select(tables.requests).where(
         rows.root_id.in_(roots), rows.remembered_as == ids.remembered(request.remember_as or "")
     )
@@ -33,5 +34,7 @@ def forget(tx: Transaction, conversation: ids.ConversationKey, key: str) -> int:
     return len(tx.execute(change.values(remembered_as=None).returning(rows.id)).all())
 
 
-def _roots_in(conversation: ids.ConversationKey) -> Select[str]:
-    return select(tables.turns.c.id).where(tables.turns.c.conversation_key == conversation)
+def _roots_in(conversation: ids.ConversationKey) -> CompoundSelect[str]:
+    """With the turns of its background calls."""
+    own = select(tables.turns.c.id).where(tables.turns.c.conversation_key == conversation)
+    return own.union(follow_ups.turn_ids(conversation))

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Select, Table, delete, exists, insert, or_
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.journal.db.tables import KEPT, OWNED, forks, pruned, turns
+from agentturn.journal.db.tables import KEPT, OWNED, follow_ups, forks, pruned, turns
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.reports import audit
 from agentturn.journal.turns import conversations, shared_parts
@@ -60,14 +60,25 @@ def delete_conversation(tx: Transaction, key: ids.ConversationKey) -> int:
 
 
 def prune(tx: Transaction, ended_before: float, audit_before: float | None = None) -> int:
-    """One batch of finished root turns. A conversation with a live turn keeps its history.
+    """One batch of finished root turns. A conversation with a live turn, a pending
+    background call or a pending reminder keeps its history.
 
     Of those that ended before `audit_before`, nothing stays.
     """
     lock(tx)
     live = turns.alias()
     related = (live.c.conversation_key == turns.c.conversation_key, live.c.root_id == turns.c.id)
+    pending = (
+        select(follow_ups.c.key)
+        .outerjoin(live, live.c.id == follow_ups.c.id)
+        .where(
+            follow_ups.c.conversation == turns.c.conversation_key,
+            follow_ups.c.cancelled_by.is_(None),
+            live.c.ended_at.is_(None),
+        )
+    )
     query = select(*turns.c["id", "conversation_key", "ended_at"]).where(
+        ~pending.exists(),
         turns.c.parent_id.is_(None),
         turns.c.ended_at < ended_before,
         *(~exists().where(relation, live.c.ended_at.is_(None)) for relation in related),

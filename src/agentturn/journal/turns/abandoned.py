@@ -10,6 +10,7 @@ from agentturn.journal.db import tables
 from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import delivery_workflows, events
+from agentturn.journal.follow_ups import workflows as follow_up_workflows
 from agentturn.journal.journal import Journal
 from agentturn.journal.recovery.survey import survey
 from agentturn.journal.turns import turns
@@ -44,6 +45,7 @@ async def end_abandoned(
     ending = _CANCELLED if status and status.state == "cancelled" else TERMINATED
     if turn := await journal.write(close_terminated, turn_id, ending, "" if status else _UNKNOWN):
         await delivery_workflows.start_new(journal, client, turn)
+        await follow_up_workflows.after_closing(journal, client, turn)
     # One that is being erased stays open until it is deleted, and callers must not loop on it.
     return not await journal.read(_is_open, turn_id)
 

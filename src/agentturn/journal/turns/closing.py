@@ -3,7 +3,7 @@
 from agentturn.contract.base import preview
 from agentturn.contract.events import Retracted, ToolResult, TurnEnded
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import CallState, Closed, CloseInput, Ending
+from agentturn.contract.internal.payloads import CallState, Closed, CloseInput, Ending, Undoing
 from agentturn.contract.internal.pending import Answer
 from agentturn.contract.limits import MAX_LISTED_UNDOS
 from agentturn.contract.messages import AssistantMessage, ToolCall, ToolMessage
@@ -12,6 +12,7 @@ from agentturn.contract.turn import STEERED, TERMINAL, TurnResult, Usage
 from agentturn.journal import requests
 from agentturn.journal.db.transaction import Transaction, moment
 from agentturn.journal.events import deliveries, events
+from agentturn.journal.follow_ups import cancelling, outcome, rows
 from agentturn.journal.requests import claims
 from agentturn.journal.turns import (
     conversations,
@@ -36,6 +37,7 @@ def close(
     turn.lock(tx)
     run_state = turns.run_state(tx, turn)
     result = _result(params.ending, params.usage)
+    has_follow_ups = rows.has_any(tx, turn.serves)
     had_ended = run_state.status in TERMINAL and run in (None, run_state.closed_run)
     if not had_ended and run_state.status not in (STEERED, turns.DELETED):
         if run_state.streaming_attempt:
@@ -45,19 +47,26 @@ def close(
             params = _after(link, params.ending, params.usage, params.read)
             result = _result(params.ending, params.usage)
         head = _close_requests_and_calls(tx, turn, params, run, unrecorded)
+        must_undo = run and result.status in turn.setup.policy.undo_on
+        if must_undo and (running := cancelling.for_undo(tx, turn)):
+            turns.change(tx, turn, streaming_attempt=None)
+            return Closed(result=result, undoing=Undoing(waits_for=running), has_follow_ups=True)
         if undos.has_any(tx, turn):
-            must_undo = run and result.status in turn.setup.policy.undo_on
             if must_undo and (undoing := undos.still_to_do(tx, turn)):
                 turns.change(tx, turn, streaming_attempt=None)
-                return Closed(result=result, undoing=undoing)
+                return Closed(result=result, undoing=undoing, has_follow_ups=has_follow_ups)
             result = result.model_copy(update={"undos": undos.outcomes(tx, turn)})
+        if has_follow_ups:
+            result = outcome.completed(tx, turn, head, result)
         _finish(tx, turn, params, head, result, run)
     elif (ended := turns.at(tx, turn.key)) and ended.setup.result:
         result = ended.setup.result
     next_turn = (
         conversations.first_in_queue(tx, turn.conversation_key) if turn.conversation_key else None
     )
-    return Closed(result=_within_a_payload(result), next_turn=next_turn)
+    return Closed(
+        result=_within_a_payload(result), next_turn=next_turn, has_follow_ups=has_follow_ups
+    )
 
 
 def _within_a_payload(result: TurnResult) -> TurnResult:

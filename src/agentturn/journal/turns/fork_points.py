@@ -76,6 +76,8 @@ def find(tx: Transaction, source: StoredTurn, step: int | None, has_input: bool)
 def _forkable_record(tx: Transaction, source: StoredTurn) -> list[Entry]:
     if source.parent_id:
         raise _refused(f"A child turn cannot be forked. Fork its root, {source.root_id}.")
+    if source.setup.background_of:
+        raise _refused("A background call or a reminder cannot be forked. Fork the turn before it.")
     if source.setup.result and source.setup.result.into:
         raise _refused(f"It joined the turn {source.setup.result.into}. Fork that one.")
     if turns.run_state(tx, source).status == "undoing":

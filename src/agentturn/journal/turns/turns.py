@@ -40,6 +40,10 @@ class Audience(Internal):
     methods: list[str]
     task_queue: str
 
+    def without(self, method: str) -> "Audience | None":
+        others = [name for name in self.methods if name != method]
+        return Audience(methods=others, task_queue=self.task_queue) if others else None
+
 
 class Setup(Internal):
     """The body of a turn's row."""
