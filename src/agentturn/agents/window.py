@@ -34,6 +34,8 @@ class Window:
     """The most messages that the model sees."""
     max_tokens: int | None = None
     """Of the messages, as estimated from their length."""
+    max_result_tokens: int | None = None
+    """Of the text of one tool result. The model gets `read_result` to read the rest."""
     keep_recent_turns: int = 2
     """These stay whole for as long as the limits allow."""
     compact_tool_turns: bool | None = None
@@ -45,7 +47,13 @@ class Window:
     """Writes a summary of what leaves the window. Without one, that is only left out."""
 
     def __post_init__(self) -> None:
-        least = {"max_turns": 1, "max_messages": 4, "max_tokens": 100, "keep_recent_turns": 1}
+        least = {
+            "max_turns": 1,
+            "max_messages": 4,
+            "max_tokens": 100,
+            "max_result_tokens": 100,
+            "keep_recent_turns": 1,
+        }
         for name, minimum in least.items():
             if (value := getattr(self, name)) is None and name.startswith("max_"):
                 continue

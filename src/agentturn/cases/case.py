@@ -1,5 +1,6 @@
 """The format of a case. Users keep these files, so a field may be added, and none may change."""
 
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterator
 from os import PathLike
@@ -9,9 +10,10 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, field_serializer, field_validator, model_validator
 from pydantic_core import from_json, to_json
 
-from agentturn.contract.base import JsonObject, Sent, explain
+from agentturn.contract.base import JsonObject, Sent, explain, preview
 from agentturn.contract.client_tools import ClientTool
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.file_ids import FILE_ID, size_of
 from agentturn.contract.internal.payloads import Ending
 from agentturn.contract.messages import AssistantMessage, Message
 from agentturn.contract.policy import Policy
@@ -163,6 +165,11 @@ class CaseTurn(Sent):
             Policy().overridden(changes)
         return self
 
+    def file_ids(self) -> set[str]:
+        """Of the stored files that its messages refer to."""
+        messages = (record.message for record in (*self.opening, *self.records) if record.message)
+        return {file.file_id for message in messages for file in message.media if file.file_id}
+
     def steps(self) -> Iterator[CaseStep]:
         return (record.step for record in self.records if record.step)
 
@@ -173,6 +180,17 @@ class Case(Sent):
     format: Literal[1]
     turns: list[CaseTurn] = Field(min_length=1)
     """The turn, and then its descendants."""
+    files: dict[str, str] = Field(default_factory=dict, repr=False)
+    """The stored files that its messages refer to, in base64, by their ids."""
+
+    @field_validator("files")
+    @classmethod
+    def _has_whole_files(cls, files: dict[str, str]) -> dict[str, str]:
+        for file_id, data in files.items():
+            size = FILE_ID.fullmatch(file_id) and len(b64decode(data, validate=True))
+            if size is None or size != size_of(file_id):
+                raise ValueError(f"the file {preview(file_id)} does not match its id")
+        return files
 
     @property
     def turn_id(self) -> str:

@@ -17,7 +17,7 @@ from agentturn.contract.turn import Usage
 from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.requests import StoredRequest, store
-from agentturn.journal.turns import entries, progress, transcripts, turns
+from agentturn.journal.turns import entries, files, progress, transcripts, turns
 from agentturn.journal.turns.entries import Entry
 
 
@@ -33,7 +33,10 @@ def export(tx: Transaction, turn_id: str) -> Case:
         for table in (tables.entries, tables.requests):
             tx.execute(select(table).where(table.c.turn.in_(keys)))
     found = [_Export(tx, turns.get(tx, str(name))).case(status) for name, status in family.items()]
-    return Case(format=1, turns=found)
+    file_ids = sorted({file_id for each in found for file_id in each.file_ids()})
+    stored = {file_id: files.read(tx, turn.scope, file_id) for file_id in file_ids}
+    kept = {file_id: data for file_id, data in stored.items() if data is not None}
+    return Case(format=1, turns=found, files=kept)
 
 
 def _missing(tx: Transaction, turn_id: str) -> AgentTurnError:

@@ -7,6 +7,7 @@ from typing import Any
 from agentturn.cases.case import Case
 from agentturn.contract.base import explain
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.file_ids import SCHEME
 from agentturn.contract.internal.names import PROGRESS_KEY
 
 # Under these keys all is the application's data. Elsewhere the keys are the runtime's own.
@@ -16,9 +17,9 @@ _DATA = {
 }  # fmt: skip
 _KEPT = {
     "action", "agent", "announced", "call_id", "client_tools", "code", "depends_on", "extras",
-    "final", "guessed_for", "id", "input_id", "kind", "member", "model", "name", "output_schema",
-    "parent_id", "policy", "question", "request_id", "result", "role", "root_id", "ruling", "start",
-    "status", "turn_id", "version", "whole_from", "withheld",
+    "files", "final", "guessed_for", "id", "input_id", "kind", "member", "model", "name",
+    "output_schema", "parent_id", "policy", "question", "request_id", "result", "role", "root_id",
+    "ruling", "start", "status", "turn_id", "version", "whole_from", "withheld",
 }  # fmt: skip
 _FIELD_NAME = re.compile(r"[A-Za-z_]\w*")
 
@@ -44,7 +45,9 @@ def _structure(value: Any, redact: Callable[[str], str]) -> Any:
     if not isinstance(value, dict):
         return redact(value) if isinstance(value, str) else value
     if "type" in value:  # a part of a message. An attachment keeps its bytes
-        return value | {key: redact(value[key]) for key in value.keys() & {"text", "name", "url"}}
+        is_stored = value.get("url", "").startswith(SCHEME)
+        keys = {"text", "name"} if is_stored else {"text", "name", "url"}
+        return value | {key: redact(value[key]) for key in value.keys() & keys}
     found = {}
     for key, item in value.items():
         if key in _DATA:

@@ -49,6 +49,7 @@ def _options(
 def run(
     target: o.Target,
     text: Annotated[str, Argument(metavar="INPUT", help="The message, or - for standard input.")],
+    files: o.Files = None,
     agent: o.WhichAgent = None,
     conversation: o.Conversation = None,
     turn_id: Annotated[
@@ -75,7 +76,7 @@ def run(
     from agentturn.cli import starting
 
     location = starting.Location.of(target, agent, directory, as_json)
-    start = starting.Start(text, turn_id, conversation, var or [], by, on_busy, client_tools)
+    start = starting.Start(text, turn_id, conversation, var or [], by, on_busy, client_tools, files)
     _run(starting.run(location, start, detach=detach, ask=ask, as_json=as_json), as_json)
 
 
@@ -100,6 +101,7 @@ def fork(
     text: Annotated[
         str | None, Argument(metavar="[INPUT]", help="A message that follows the copy.")
     ] = None,
+    files: o.Files = None,
     step: Annotated[
         int | None, Option(help="Copy up to this step. The last whole one by default.")
     ] = None,
@@ -118,7 +120,9 @@ def fork(
 
     given = {"step": step, "input": text, "agent": agent, "version": version}
     given |= {"conversation_id": conversation, "fork_id": fork_id}
-    _run(starting.fork(turn, detach=detach, ask=ask, by=by, as_json=as_json, **given), as_json)
+    _run(
+        starting.fork(turn, files, detach=detach, ask=ask, by=by, as_json=as_json, **given), as_json
+    )
 
 
 @app.command("list", rich_help_panel=TURNS)
@@ -162,6 +166,7 @@ def watch(turn: o.TurnId, as_json: o.Json = False, scope: o.Scope = None) -> Non
 def send(
     turn: o.TurnId,
     text: Annotated[str, Argument(metavar="INPUT", help="The message.")],
+    files: o.Files = None,
     interrupt: Annotated[
         bool,
         Option("--interrupt", help="Drop the model call, and the calls that have not started."),
@@ -173,7 +178,19 @@ def send(
     """Add a message to a turn that is under way."""
     from agentturn.cli import requests
 
-    _run(requests.send(turn, text, interrupt, by, as_json), as_json)
+    _run(requests.send(turn, text, files, interrupt, by, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
+def upload(
+    path: Annotated[Path, Argument(metavar="FILE")],
+    media_type: Annotated[str | None, Option(help="That of the file's suffix by default.")] = None,
+    scope: o.Scope = None,
+) -> None:
+    """Store a file, and print the JSON that refers to it in a message."""
+    from agentturn.cli import files
+
+    _run(files.upload(path, media_type))
 
 
 @app.command(rich_help_panel=TURNS)

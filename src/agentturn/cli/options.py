@@ -46,6 +46,9 @@ Host = Annotated[str, Option(help="The console's address. Any but loopback needs
 ConsolePort = Annotated[int, Option(min=0, max=65_535, help="The console's port. 0 picks one.")]
 TemporalPort = Annotated[int, Option(min=0, max=65_535, help="Temporal's port. 0 picks one.")]
 UiPort = Annotated[int, Option(min=0, max=65_535, help="Temporal's Web UI's port. 0 picks one.")]
+Files = Annotated[
+    list[Path] | None, Option("--file", help="A file to attach. Give it once for each file.")
+]
 Detach = Annotated[bool, Option("--detach", help="Only start it, and print its id.")]
 Asks = Annotated[bool, Option(help="Ask here when it needs a person, or else exit.")]
 Descendants = Annotated[bool, Option("--descendants", help="All its descendants too.")]

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any, cast, get_args
 
+from agentturn.cli.files import with_files
 from agentturn.cli.output import bad_input, paged, print_json
 from agentturn.cli.scope import connect
 from agentturn.contract.audit import Format, heading, line
@@ -76,9 +78,17 @@ async def decide(
     return _report(outcome, counted if outcome.remaining else _DONE[action], as_json)
 
 
-async def send(turn_id: str, text: str, interrupt: bool, by: str | None, as_json: bool) -> Exit:
+async def send(
+    turn_id: str,
+    text: str,
+    files: list[Path] | None,
+    interrupt: bool,
+    by: str | None,
+    as_json: bool,
+) -> Exit:
+    message = with_files(text, files)
     async with connect() as turns:
-        outcome = await turns.get(turn_id).send(text, by=by or user_name(), interrupt=interrupt)
+        outcome = await turns.get(turn_id).send(message, by=by or user_name(), interrupt=interrupt)
     return _report(outcome, "Sent.", as_json)
 
 

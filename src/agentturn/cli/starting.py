@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 
 from agentturn import TurnClient, TurnHandle
 from agentturn.activities.runtime.agents import AnyAgent
+from agentturn.cli.files import with_files
 from agentturn.cli.output import bad_input, errors_as_json, print_json
 from agentturn.cli.scope import confined, connect
 from agentturn.contract.errors import AgentTurnError
@@ -95,6 +96,7 @@ class Start:
     by: str | None
     on_busy: Literal["reject", "queue", "steer"]
     client_tools: str | None = None
+    files: Sequence[Path] | None = None
 
     async def send(self, turns: TurnClient, agent: str, *, streaming: bool) -> TurnHandle[Any]:
         if not all("=" in pair for pair in self.variables):
@@ -106,7 +108,7 @@ class Start:
         try:
             return await turns.start(
                 agent,
-                _standard_input() if self.text == "-" else self.text,
+                with_files(_standard_input() if self.text == "-" else self.text, self.files),
                 turn_id=self.turn_id,
                 conversation_id=self.conversation_id,
                 variables=dict(pair.split("=", 1) for pair in self.variables),
@@ -153,10 +155,19 @@ async def run(
 
 
 async def fork(
-    source: str, *, detach: bool, ask: bool, by: str | None, as_json: bool, **given: Any
+    source: str,
+    files: list[Path] | None,
+    *,
+    detach: bool,
+    ask: bool,
+    by: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> Ending:
     """`given` is for `TurnClient.fork`. What is `None` there keeps its default."""
     options = {name: value for name, value in given.items() if value is not None}
+    if files:
+        options["input"] = with_files(options.get("input", ""), files)
     async with connect() as turns:
         turn = await turns.fork(source, started_by=by, streaming=not as_json, **options)
         return await _follow_or_detach(turns, turn, detach=detach, ask=ask, by=by, as_json=as_json)

@@ -47,7 +47,7 @@ def _checked(
     if not (name is None or (isinstance(name, str) and len(name) <= _MAX_NAME_CHARS)):
         raise bad_input(f"A file's name is text of up to {_MAX_NAME_CHARS} characters.")
     if isinstance(file, PathLike):
-        data, name = _read(Path(file)), name or Path(file).name
+        data, name = read_path(Path(file)), name or Path(file).name
     elif isinstance(file, bytes | bytearray | memoryview):
         data = bytes(file)
     else:
@@ -65,13 +65,15 @@ def _checked(
     return Media(type=kind_of(media_type), media_type=media_type, url=url, name=name), data
 
 
-def _read(path: Path) -> bytes:
+def read_path(path: Path) -> bytes:
     try:
         _check_size(path.stat().st_size, path.name)
         with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
+            data = file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
     except OSError as error:
         raise bad_input(f"The file {path} cannot be read: {error.strerror}.") from None
+    _check_size(len(data), path.name)
+    return data
 
 
 def _check_size(size: int, name: str | None) -> None:

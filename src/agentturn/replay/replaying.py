@@ -52,7 +52,7 @@ class _TurnReplay:
             agent = await _agent(hosting, self.turn.agent)
             stored = scratch.stored_turn(self.turn, agent.version, agent.policy)
             hosted = HostedTurn(hosting.on(journal), stored, agent)
-            for moment in await journal.write(scratch.load, stored, self.turn):
+            for moment in await journal.write(scratch.load, stored, self.case, self.turn):
                 if not (moment.record.step and moment.record.step.is_unusable):
                     await self._step(StepReplay(hosted, moment, budget), budget, judge)
         except Exception as error:

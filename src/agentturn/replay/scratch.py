@@ -1,23 +1,25 @@
 """A journal in memory, so that a step's own code can read a case as it reads a real turn."""
 
 import time
+from base64 import b64decode
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from sqlalchemy import StaticPool, create_engine, delete, insert
 
-from agentturn.cases.case import CaseTurn, Record
+from agentturn.cases.case import Case, CaseTurn, Record
 from agentturn.contract.internal import ids
 from agentturn.contract.policy import Policy
 from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.journal import Journal
-from agentturn.journal.turns import entries
+from agentturn.journal.turns import entries, files
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import Setup, StoredTurn
 
 T = TypeVar("T")
+_CONTENT = (tables.entries, tables.parts, tables.part_uses, tables.uploads)
 _KEYS = _EARLIER_TURNS, _THIS_TURN = 1, 2  # apart, so that a team finds only this turn's rounds
 
 
@@ -29,7 +31,7 @@ class ScratchJournal(Journal):
         self._engine = create_engine(
             "sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False}
         )
-        tables.metadata.create_all(self._engine, [tables.turns, tables.entries])
+        tables.metadata.create_all(self._engine, [tables.turns, *_CONTENT])
         names = dict.fromkeys(
             ("root_id", "agent", "version", "status", "first_run", "encoding"), ""
         )
@@ -81,7 +83,7 @@ def stored_turn(turn: CaseTurn, version: str, policy: Policy) -> StoredTurn:
     )
 
 
-def load(tx: Transaction, stored: StoredTurn, turn: CaseTurn) -> list[Moment]:
+def load(tx: Transaction, stored: StoredTurn, case: Case, turn: CaseTurn) -> list[Moment]:
     """Replace what the journal holds with this turn. Returns its steps."""
     opening = [_entry(record) for record in turn.opening]
     own = [Entry(id="(first link)", kind="link", after=[entry.id for entry in opening])]
@@ -101,7 +103,11 @@ def load(tx: Transaction, stored: StoredTurn, turn: CaseTurn) -> list[Moment]:
             made = [*(each for each in since if each.id in parts), entry]
             moments.append(Moment(record, head, patches, made))
         since = [entry]
-    tx.execute(delete(tables.entries))
+    for table in _CONTENT:
+        tx.execute(delete(table))
+    for file_id in turn.file_ids() & case.files.keys():
+        for part_id, text in files.split(file_id, b64decode(case.files[file_id])):
+            files.upload_part(tx, stored.scope, part_id, text)
     entries.add(tx, replace(stored, key=_EARLIER_TURNS), *opening)
     entries.add(tx, stored, *own)
     return moments

@@ -101,6 +101,7 @@ def every_sweep(turns):
 
 
 NOT_WALKED = {
+    *("TurnClient.upload", "TurnClient.read_file"),  # tests/files has their scopes
     *("TurnClient.start", "TurnClient.run", "TurnClient.scoped"),  # they name no turn that exists
     *("TurnClient.agents", "TurnClient.hosted_agents", "TurnClient.workers_keep_up"),  # unscoped
     "TurnClient.recover",  # a scoped client refuses it

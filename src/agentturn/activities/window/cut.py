@@ -141,9 +141,9 @@ class Cutting:
         most = max(int(share / len(sizes)), SMALLEST)
         done = []
         for block in blocks:
-            if any(clipped(message, most) is not message for message in block.messages):
+            if is_over := any(clipped(message, most) is not message for message in block.messages):
                 self.cut.clipped[block.entry.id] = most
-            done.append(Block(block.entry, [clipped(message, most) for message in block.messages]))
+            done.append(block.clipped(most, self._window.max_result_tokens) if is_over else block)
         return done
 
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from operator import is_
 from typing import TypeAlias
 
-from agentturn.activities.window.tokens import SMALLEST, clipped
+from agentturn.activities.window.tokens import SMALLEST, clipped, tokens, within_result_limit
 from agentturn.contract.messages import Media, Message, Text, ToolMessage, UserMessage
 from agentturn.journal.turns.entries import Cut, Entry
 from agentturn.models.wire.call_pairing import with_paired_results
@@ -24,6 +25,23 @@ class Block:
 
     entry: Entry
     messages: list[Message]
+    whole: list[Message] | None = None
+    """The messages before clipping, if any was clipped."""
+
+    def clipped(self, most: int | None, max_result_tokens: int | None) -> "Block":
+        """It starts from the whole messages, so that a notice tells of all that is left out."""
+
+        def shown(message: Message) -> Message:
+            limited = within_result_limit(message, max_result_tokens)
+            if most is None or tokens(limited) <= most:
+                return limited
+            return clipped(
+                message, most if limited is message else min(most, max_result_tokens or 0)
+            )
+
+        whole = self.whole or self.messages
+        messages = list(map(shown, whole))
+        return Block(self.entry, messages, None if all(map(is_, messages, whole)) else whole)
 
     @property
     def is_early_ending(self) -> bool:
@@ -39,14 +57,16 @@ def latest_cut(transcript: Sequence[Entry]) -> Cut:
     return next((entry.cut for entry in reversed(transcript) if entry.cut), None) or Cut()
 
 
-def lay_out(transcript: Sequence[Entry], cut: Cut) -> list[Exchange]:
+def lay_out(
+    transcript: Sequence[Entry], cut: Cut, max_result_tokens: int | None = None
+) -> list[Exchange]:
     exchanges: list[Exchange] = []
     stale = _stale(transcript)
     for block in _blocks(transcript, stale):
         if cut.withheld and (what := cut.withheld.get(block.entry.id)):
             block.messages = [_withheld(message, what) for message in block.messages]
-        if cut.clipped and (most := cut.clipped.get(block.entry.id)):
-            block.messages = [clipped(message, most) for message in block.messages]
+        if cut.clipped or max_result_tokens:
+            block = block.clipped(cut.clipped.get(block.entry.id), max_result_tokens)
         if block.entry.opens or not exchanges:
             if block.entry.id == cut.whole_from:
                 exchanges = [compacted(exchange) for exchange in exchanges]

@@ -92,7 +92,8 @@ def _candidates(view: View, *, is_blocked: bool) -> Iterator[Cutting]:
 
     def candidate(cut: Cut, max_tokens: float | None = None) -> Cutting:
         limit = None if max_tokens is None else max(int(max_tokens), 1)
-        cutting = Cutting(lay_out(view.transcript, cut), cut, view.window, limit)
+        laid_out = lay_out(view.transcript, cut, view.window.max_result_tokens)
+        cutting = Cutting(laid_out, cut, view.window, limit)
         if limit:
             cutting.shrink(refused=True)
         return cutting

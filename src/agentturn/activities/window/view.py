@@ -45,7 +45,7 @@ class View:
         if self._is_guessing:
             self.transcript, self.last = _with_guess(transcript, self._lasting)
         self.max_tokens = self.token_limit(self.last)
-        self.exchanges = lay_out(self.transcript, self.last)
+        self.exchanges = lay_out(self.transcript, self.last, window.max_result_tokens)
 
     def guessing(self) -> "View":
         """The view under the latest guess, if there is one. Its cuts are recorded as guesses."""

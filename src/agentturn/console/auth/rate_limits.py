@@ -1,4 +1,4 @@
-"""Limits on failed sign-ins, starts and open streams. Each process counts for itself."""
+"""Limits on failed sign-ins, starts, uploads and open streams. Each process counts for itself."""
 
 import math
 import time
@@ -27,6 +27,8 @@ class Limits(BaseSettings):
     """From one address."""
     starts_per_minute: PositiveInt = 60
     """By one user who has a scope."""
+    upload_mb_per_minute: PositiveInt = 200
+    """By one user who has a scope. Each upload counts as whole megabytes, and at least one."""
     open_streams: PositiveInt = 20
     """Of one user who has a scope."""
 

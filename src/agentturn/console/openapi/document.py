@@ -55,7 +55,7 @@ def _readable(generated: JsonObject) -> JsonObject:
         for operation in methods.values():
             for parameter in operation.get("parameters", ()):
                 _describe(parameter, FIELDS.get(parameter["name"]))
-            for body in operation.get("requestBody", {}).get("content", {}).values():
+            if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
                 body["example"] = EXAMPLES[operation["operationId"]]
     return document
 

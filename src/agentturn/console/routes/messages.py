@@ -1,6 +1,5 @@
 """A message, its attachments, and the Markdown in its text."""
 
-import base64
 from typing import Annotated
 from urllib.parse import quote
 
@@ -55,13 +54,13 @@ async def open_attachment(
 ) -> Response:
     """An attachment as a file. A type that could run script is sent as a download."""
     parts = (await visible_message(console, message_id)).message.parts
-    if index >= len(parts) or not isinstance(part := parts[index], Media) or part.data is None:
+    if index >= len(parts) or not isinstance(part := parts[index], Media) or part.size is None:
         raise AgentTurnError(f"The message has no file at {index}.", code="not_found")
     is_shown = part.media_type in _SHOWN
     how = "inline" if is_shown else "attachment"
     name = quote(part.name or part.type, safe="", errors="replace")
     return Response(
-        base64.b64decode(part.data),
+        await console.turns.read_file(part),
         media_type=part.media_type if is_shown else "application/octet-stream",
         headers={
             "Content-Disposition": f"{how}; filename*=UTF-8''{name}",

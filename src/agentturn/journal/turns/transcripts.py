@@ -43,6 +43,14 @@ def load(
     return backwards[::-1]
 
 
+def newest_first(
+    tx: Transaction, head: Sequence[str], known: Mapping[str, Sequence[Entry]]
+) -> Iterator[Entry]:
+    """It reads only as far as the caller goes, and no further than a `known` transcript does."""
+    for group in _groups(tx, head, known):
+        yield from reversed(group)
+
+
 def _groups(
     tx: Transaction, head: Sequence[str], known: Mapping[str, Sequence[Entry]]
 ) -> Iterator[list[Entry]]:

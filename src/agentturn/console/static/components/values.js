@@ -83,6 +83,7 @@ export function asMessage(output) {
 }
 
 function attachment({ type, media_type, name, url, data }, file) {
+  if (url?.startsWith("agentturn-file:")) url = null; // stored, so only `file` leads to it
   const label = `${titled(type)}: ${name ?? url ?? media_type}`;
   const isPicture = !url && /^image\/(png|jpeg|gif|webp)$/.test(media_type);
   const inline = data && `data:${isPicture ? media_type : "application/octet-stream"};base64,${data}`;

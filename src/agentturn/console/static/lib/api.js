@@ -28,16 +28,21 @@ function remember(path, tag, text) {
   if (answers.size > 50) answers.delete(answers.keys().next().value);
 }
 
-/** `key` makes it safe to repeat. `timeoutMs` is how many milliseconds to wait for the answer. */
+/**
+ * `body` is JSON data, or a file. `key` makes it safe to repeat. `timeoutMs` is how many
+ * milliseconds to wait for the answer.
+ */
 export async function send(method, path, body, key, timeoutMs = 120_000) {
-  const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": key }) };
+  const headers = { ...(key && { "Idempotency-Key": key }) };
+  if (!(body instanceof Blob))
+    [body, headers["Content-Type"]] = [JSON.stringify(body), "application/json"];
   if (path !== "session") headers["Expected-User"] = enc(session.name);
   const signal = AbortSignal.timeout(timeoutMs);
   const known = method === "GET" && answers.get(path);
   if (known) headers["If-None-Match"] = known.tag;
   let response, text;
   try {
-    response = await fetch(`api/${path}`, { method, headers, signal, body: JSON.stringify(body) });
+    response = await fetch(`api/${path}`, { method, headers, signal, body });
     text = await response.text();
   } catch {
     const reason = `The console ${signal.aborted ? "did not answer" : "cannot be reached"}.`;

@@ -32,6 +32,8 @@ export function titled(name) {
 }
 
 export const count = (number) => number.toLocaleString("en");
+export const fileSize = (bytes) =>
+  bytes < 2 ** 20 ? `${Math.ceil(bytes / 1024)} KB` : `${+(bytes / 2 ** 20).toFixed(1)} MB`;
 export const dollars = (cost) =>
   cost.toLocaleString("en", {
     style: "currency",
