@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from temporalio.client import Client
-from temporalio.common import WorkflowIDReusePolicy
+from temporalio.common import Priority, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from agentturn.agents.definition import Definition
@@ -39,6 +39,7 @@ from agentturn.contract.start import (
 from agentturn.contract.turn import WORKFLOW
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.turns import entries, forks, turns
+from agentturn.local_workers import has_local_worker
 from agentturn.retrying import retry_if_busy
 from agentturn.workflow_status import status_of
 
@@ -133,10 +134,16 @@ class Starter:
                     id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
                     memo={name: value for name, value in memo.items() if value} or None,
                     priority=priority,
+                    request_eager_start=self._may_skip_queue(body, priority),
                 )
                 await retry_if_busy(start)
                 return True
         return False
+
+    def _may_skip_queue(self, body: JsonObject, priority: Priority) -> bool:
+        """A worker in this process can take the turn at once, unless its place in line matters."""
+        has_place = priority != Priority.default or body.get("on_busy") in ("queue", "steer")
+        return not has_place and has_local_worker(self.temporal, self.task_queue)
 
     async def _differs_from_first(self, turn_id: str, body: JsonObject) -> bool:
         with suppress(AgentTurnError), explained(turn_id):
