@@ -1,48 +1,76 @@
-"""One connection to a server, shared by the turns on an event loop."""
+"""One connection to a server, shared by the turns that have the same credentials."""
 
 import asyncio
 import contextvars
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import anyio
 from mcp import Client, types
+from mcp.client.oauth import OAuthError
 
+from agentturn.agents.tools.errors import ToolError
 from agentturn.agents.tools.tool import Tool
-from agentturn.redaction import describe
+from agentturn.log import log
+from agentturn.mcp.oauth import Account
+from agentturn.redaction import describe, keeping_secrets, without
 
-Opener: TypeAlias = Callable[[list[str]], AbstractAsyncContextManager[Any]]
-"""Opens a transport, which keeps in the list whatever might explain a failure."""
+Answerer: TypeAlias = Callable[[types.ElicitRequestFormParams], Awaitable[types.ElicitResult]]
 _MAX_PAGES = 100
+_own_call: contextvars.ContextVar[Answerer] = contextvars.ContextVar("agentturn_mcp_call")
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    """How one turn reaches a server."""
+
+    key: Hashable
+    """Turns share a connection only if this is equal."""
+    open: Callable[["Connection"], AbstractAsyncContextManager[Any]]
+    """Opens a transport."""
+    secrets: Sequence[str]
+    account: Account | None = None
 
 
 class Connection:
     """The SDK's client must be entered and left by one task, so it has a task of its own."""
 
-    def __init__(self, opener: Opener) -> None:
-        self.calls = 0
-        """How many are under way."""
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.secrets = list(endpoint.secrets)
+        """With each access token that it has sent."""
+        self.calls: list[Answerer] = []
+        """For each call that is under way, what answers its questions."""
         self.tools: list[Tool] | None = None
         """As last listed. `None` until then, and after a call has gone unanswered."""
         self.listed: list[types.Tool] = []
-        self._diagnostics: list[str] = []
+        self.diagnostics: list[str] = []
+        """Whatever the transport has seen that might explain a failure."""
         self._client: Client | None = None
         self._failure: Exception = ConnectionError("the connection was closed")
         self._open_or_failed = asyncio.Event()
         self._scope = anyio.CancelScope()
-        self.task = asyncio.create_task(self._stay_connected(opener), context=contextvars.Context())
+        self.task = asyncio.create_task(self._stay_connected(), context=contextvars.Context())
 
-    async def _stay_connected(self, opener: Opener) -> None:
+    async def _stay_connected(self) -> None:
         try:
-            with self._scope:
-                # The SDK would throw away a result that differs from its tool's output schema.
-                client = Client(opener(self._diagnostics), cache=None, validate_tool_results=False)
+            with keeping_secrets(self.secrets), self._scope:
+                client = Client(
+                    self.endpoint.open(self),
+                    cache=None,
+                    validate_tool_results=False,  # or it drops a result that breaks its schema
+                    elicitation_callback=self._elicit,
+                    elicitation_capabilities=types.ElicitationCapability(
+                        form=types.FormElicitationCapability()
+                    ),
+                )
                 async with client as self._client:
                     self._open_or_failed.set()
                     await anyio.sleep_forever()
         except Exception as error:
-            self._failure = error
+            self._failure = _first(error)
         finally:
             self.close()
             self._open_or_failed.set()
@@ -65,6 +93,34 @@ class Connection:
             raise self._failure
         return self._client
 
+    @contextmanager
+    def calling(self, answerer: Answerer) -> Iterator[None]:
+        token = _own_call.set(answerer)
+        self.calls.append(answerer)
+        try:
+            yield
+        finally:
+            self.calls.remove(answerer)
+            _own_call.reset(token)
+
+    async def _elicit(
+        self, context: object, params: types.ElicitRequestParams
+    ) -> types.ElicitResult | types.ErrorData:
+        """An older server's question does not name its call.
+
+        Over HTTP it comes on the call's own stream, whose context the SDK keeps. Any other must not
+        be guessed, or one person would get another's form.
+        """
+        answerer = _own_call.get(self.calls[0] if len(self.calls) == 1 else None)
+        fault = "The question cannot be matched to one call."
+        if answerer in self.calls and isinstance(params, types.ElicitRequestFormParams):
+            try:
+                return await answerer(params)
+            except ToolError as error:
+                fault = str(error)
+        log.warning("MCP elicitation refused", error=fault)
+        return types.ErrorData(code=types.INVALID_REQUEST, message=fault)
+
     async def listing(self) -> list[types.Tool]:
         client, tools, cursor = await self.client(), [], None
         for _ in range(_MAX_PAGES):
@@ -75,9 +131,15 @@ class Connection:
                 return sorted(tools, key=lambda tool: tool.name)
         raise RuntimeError(f"its list of tools has more than {_MAX_PAGES} pages")
 
-    def explain(self, error: BaseException, detail: str = "") -> str:
+    def explain(self, error: Exception, detail: str = "") -> str:
         """Prefers the request's own `detail`, since the connection's may be of another request."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        diagnostics = [detail] if detail else self._diagnostics
-        return " ".join([describe(error.__cause__ or error).rstrip(".") + ".", *diagnostics])
+        error = _first(error)
+        cause = error if isinstance(error, OAuthError) else error.__cause__ or error
+        said = [describe(cause).rstrip(".") + ".", *([detail] if detail else self.diagnostics)]
+        return without(self.secrets, " ".join(said))
+
+
+def _first(error: Exception) -> Exception:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error

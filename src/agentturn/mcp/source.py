@@ -3,43 +3,32 @@
 import asyncio
 import re
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, cast
 
 from mcp import types
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from agentturn.agents.approval import Approval
 from agentturn.agents.context import ToolContext, TurnContext
 from agentturn.agents.schema.shape import Shape
-from agentturn.agents.tools.errors import OutcomeUnknown, ToolError
+from agentturn.agents.tools.errors import ToolError
 from agentturn.agents.tools.sources import ToolSource
 from agentturn.agents.tools.tool import Tool, ToolOptions, tool
-from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.messages import Media, Text
 from agentturn.log import log
-from agentturn.mcp.connection import Connection
+from agentturn.mcp.call import ServerCall
+from agentturn.mcp.connection import Connection, Endpoint
 from agentturn.mcp.content import parts_of
 from agentturn.mcp.names import unique_names, valid_name
-from agentturn.mcp.statuses import Statuses, recording_statuses
-from agentturn.redaction import keep_secret, redact, secrets_in
-
-# The SDK reports a gateway's time-out, too, as an internal error.
-_INCONCLUSIVE = (
-    types.CONNECTION_CLOSED,
-    types.REQUEST_TIMEOUT,
-    types.INTERNAL_ERROR,
-    types.PARSE_ERROR,
-)
-
-
-class TooManyRequests(Exception):
-    """The call did not run and may pass later, so unlike a `ToolError` it gets its `retry`."""
+from agentturn.mcp.pool import Pool
+from agentturn.mcp.statuses import recording_statuses
+from agentturn.redaction import keep_secret, without
 
 
 @dataclass(eq=False)
@@ -59,13 +48,22 @@ class Server(ToolSource):
     """For a call of each tool that `options` gives no other."""
     connect_timeout: timedelta = timedelta(seconds=30)
     """For connecting and listing the tools."""
+    use_instructions: bool = False
+    """Whether the server's own instructions are added to the agent's."""
+    idle_timeout: timedelta = timedelta(minutes=5)
+    """Where each tenant or person has a connection, how long an unused one stays open."""
+    max_connections: int = 32
+    """How many of those a worker keeps open. It has more only while more are in use at once."""
 
     def __post_init__(self) -> None:
-        self._connections: dict[asyncio.AbstractEventLoop, list[Connection]] = {}
-        self._secrets: list[str] = []
+        self._pools: dict[asyncio.AbstractEventLoop, Pool] = {}
+        self._fixed: Endpoint | None = None
         self.include = [self.include] if isinstance(self.include, str) else self.include
-        if not (isinstance(self.connect_timeout, timedelta) and self.connect_timeout > timedelta()):
-            raise DefinitionError(f"{self._title} needs a positive timedelta as connect_timeout.")
+        for name in ("connect_timeout", "idle_timeout"):
+            if not (isinstance(value := getattr(self, name), timedelta) and value > timedelta()):
+                raise DefinitionError(f"{self._title} needs a positive timedelta as {name}.")
+        if not (isinstance(self.max_connections, int) and self.max_connections > 0):
+            raise DefinitionError(f"{self._title} needs 1 or more as max_connections.")
         for pattern in ("*", *self.options):  # a mistake shows now, and not in some later turn
             if not isinstance(self.options.get(pattern, {}), Mapping):
                 example = {pattern: {"approval": True}}
@@ -73,57 +71,86 @@ class Server(ToolSource):
             tool(name=valid_name(f"{self.name}_{pattern}"), **self._options(pattern))(lambda: None)
 
     @abstractmethod
-    def _open(self, diagnostics: list[str]) -> AbstractAsyncContextManager[Any]: ...
+    async def _endpoint(self, ctx: TurnContext) -> Endpoint:
+        """For a server whose settings depend on the turn."""
+
+    def _fix(self, endpoint: Endpoint) -> None:
+        """For a server whose settings do not. Its one connection lasts as long as the worker."""
+        self._fixed = endpoint
+        for secret in endpoint.secrets:
+            keep_secret(secret)
 
     @property
     def _title(self) -> str:
         return f"The MCP server {self.name!r}"
 
-    def _keep_secrets(self, settings: Iterable[tuple[str, str]]) -> None:
-        for name, value in settings:
-            for secret in secrets_in(name, value):
-                keep_secret(secret)
-                self._secrets.append(secret)
-
     async def tools(self, ctx: TurnContext) -> Iterable[Tool]:
         """Runs before each call too, so a dead server is found before anything is sent to it."""
+        async with self._connected(ctx, is_listed_anew=True) as connection:
+            return connection.tools or []
+
+    async def instructions(self, ctx: TurnContext) -> str:
+        if not self.use_instructions:
+            return ""
+        async with self._connected(ctx) as connection:
+            return without(connection.secrets, (await connection.client()).instructions or "")
+
+    async def aclose(self) -> None:
+        if pool := self._pools.pop(asyncio.get_running_loop(), None):
+            await pool.aclose()
+
+    async def _tools_of_any_turn(self) -> Iterable[Tool]:
+        return await self.tools(cast(TurnContext, None)) if self._fixed else ()
+
+    @asynccontextmanager
+    async def _connected(
+        self, ctx: TurnContext, *, is_listed_anew: bool = False
+    ) -> AsyncIterator[Connection]:
+        """The turn's connection, open and with its tools listed."""
+        endpoint = self._fixed or await self._endpoint(ctx)
+        idle_seconds = None if self._fixed else self.idle_timeout.total_seconds()
+        loop = asyncio.get_running_loop()
+        pool = self._pools.setdefault(loop, Pool(self.max_connections, idle_seconds))
         while True:
-            connection = self._connection()
-            if connection.calls and connection.tools is not None:
+            with pool.use(endpoint) as connection:
+                if account := connection.endpoint.account:
+                    account.vault.store = ctx.store  # the turn that opened it may be gone
                 # A server that is busy with a call may not answer a listing, and would seem hung.
-                return connection.tools
-            was_open, seconds = connection.is_open, self.connect_timeout.total_seconds()
-            try:
-                with recording_statuses() as statuses:
-                    async with asyncio.timeout(seconds):
-                        listed = await connection.listing()
-            except Exception as error:
-                if statuses.last in (401, 403, 429):  # a new connection would get the same
-                    fault = f"refused to list its tools. {statuses.explanation}"
-                    raise AgentTurnError(f"{self._title} {fault}") from None
+                is_listed = connection.tools is not None and (
+                    connection.calls or not is_listed_anew
+                )
+                if is_listed or await self._list(connection):
+                    yield connection
+                    return
+
+    async def _list(self, connection: Connection) -> bool:
+        """Returns `False` if the connection has broken, so that a new one may do better."""
+        was_open, seconds = connection.is_open, self.connect_timeout.total_seconds()
+        try:
+            with recording_statuses() as statuses:
+                async with asyncio.timeout(seconds):
+                    listed = await connection.listing()
+        except Exception as error:
+            if isinstance(error, OAuthError) and (account := connection.endpoint.account):
+                if isinstance(error, AuthorizationRequiredError):
+                    raise await account.sign_in_required(error.challenge) from None
+                if error.reason == "store_failed" and account.is_replay:  # the token has expired
+                    raise await account.sign_in_required(None) from None
+                fault = f"cannot be signed in to. {connection.explain(error)}"
+            elif statuses.last in (401, 403, 429):  # a new connection would get the same
+                fault = f"refused to list its tools. {statuses.explanation}"
+            else:
                 connection.close()
                 if was_open:
-                    continue
+                    return False
                 fault = f"cannot be reached. {connection.explain(error)}"
                 if isinstance(error, TimeoutError):
                     fault = f"did not list its tools within {seconds:g} seconds."
-                raise AgentTurnError(f"{self._title} {fault}") from None
-            if connection.tools is None or listed != connection.listed:
-                connection.tools, connection.listed = self._tools_from(listed), listed
-            return connection.tools
-
-    async def aclose(self) -> None:
-        connections = self._connections.pop(asyncio.get_running_loop(), [])
-        for connection in connections:
-            connection.close()
-        await asyncio.gather(*(connection.task for connection in connections))
-
-    def _connection(self) -> Connection:
-        """The last in a loop's list is in use. The others are still stopping."""
-        known = self._connections.setdefault(asyncio.get_running_loop(), [])
-        if not known or known[-1].is_closed:
-            known[:] = [*(c for c in known if not c.task.done()), Connection(self._open)]
-        return known[-1]
+            raise AgentTurnError(f"{self._title} {fault}") from None
+        if connection.tools is None or listed != connection.listed:
+            connection.tools = self._tools_from(listed, connection.secrets)
+            connection.listed = listed
+        return True
 
     def _options(self, name: str) -> ToolOptions:
         options: ToolOptions = {"approval": self.approval, "timeout": self.timeout}
@@ -132,7 +159,7 @@ class Server(ToolSource):
                 options |= self.options[pattern]
         return options
 
-    def _tools_from(self, listed: Sequence[types.Tool]) -> list[Tool]:
+    def _tools_from(self, listed: Sequence[types.Tool], secrets: Sequence[str]) -> list[Tool]:
         names = [item.name for item in listed]
         for wanted in (*self.options, *self.include):
             # A misspelt or renamed tool would otherwise run without its approval rule.
@@ -144,7 +171,7 @@ class Server(ToolSource):
         for item in listed:
             if any(fnmatchcase(item.name, pattern) for pattern in self.include):
                 try:
-                    tools[self.prefix + item.name] = self._tool(item)
+                    tools[self.prefix + item.name] = self._tool(_without(secrets, item))
                 except DefinitionError as error:
                     log.warning("MCP tool left out", server=self.name, error=str(error))
         shown = unique_names(tools)
@@ -165,10 +192,13 @@ class Server(ToolSource):
         # The call's own time-out, which names the server, must come before the runtime's.
         options["timeout"] += 2 * self.connect_timeout + timedelta(seconds=10)
         output_shape = self._output_shape(item)
+        may_repeat = bool(options.get("read_only") or options.get("idempotent"))
 
         async def run(_agentturn_ctx: ToolContext, **arguments: Any) -> str | list[Text | Media]:
-            result = await self._call(_agentturn_ctx, item.name, arguments, seconds)
-            parts = parts_of(result, output_shape, self._secrets)
+            async with self._connected(ctx := _agentturn_ctx) as connection:
+                call = ServerCall(ctx, self.name, connection, item.name, arguments)
+                result = await call.run(seconds, may_repeat=may_repeat)
+                parts = parts_of(result, output_shape, connection.secrets)
             text = "\n".join(part.text for part in parts if isinstance(part, Text))
             if result.is_error:
                 raise ToolError(text or f"{self._title} reports that {item.name} failed.")
@@ -186,41 +216,8 @@ class Server(ToolSource):
             log.warning("MCP output schema ignored", server=self.name, error=str(error))
             return None
 
-    async def _call(
-        self, ctx: ToolContext, name: str, arguments: JsonObject, seconds: float
-    ) -> types.CallToolResult:
-        async def report(done: float, total: float | None, message: str | None) -> None:
-            ctx.progress(redact(message or ""), {"progress": done, "total": total})
 
-        if not self._connection().is_open:
-            await self.tools(ctx)
-        connection = self._connection()
-        client, meta = await connection.client(), {"agentturn/idempotency-key": ctx.idempotency_key}
-        connection.calls += 1
-        try:
-            with recording_statuses() as statuses:
-                async with asyncio.timeout(seconds):
-                    return await client.call_tool(name, arguments, None, report, meta=meta)  # type: ignore[arg-type]
-        except Exception as error:
-            why = connection.explain(error, statuses.explanation)
-            if _is_refusal(error, statuses):
-                if isinstance(error, SessionNotFoundError):
-                    connection.close()
-                kind = TooManyRequests if statuses.last == 429 else ToolError
-                raise kind(f"{self._title} refused {name}. {why}") from None
-            connection.tools = None
-            fault = f"gave no usable answer to {name}. {why}"
-            if isinstance(error, TimeoutError):
-                fault = f"gave no answer to {name} within {seconds:g} seconds."
-            elif isinstance(error, ConnectionClosedError):
-                fault = f"was lost during {name}. {why}"
-            raise OutcomeUnknown(f"{self._title} {fault} The call may have run.") from None
-        finally:
-            connection.calls -= 1
-
-
-def _is_refusal(error: Exception, statuses: Statuses) -> bool:
-    """Whether the call is known not to have run."""
-    if not isinstance(error, MCPError) or statuses.is_unanswered:
-        return False
-    return statuses.is_refusal or error.code not in _INCONCLUSIVE
+def _without(secrets: Sequence[str], item: types.Tool) -> types.Tool:
+    """A description is stored with each request to the model."""
+    about = item.description and without(secrets, item.description)
+    return item.model_copy(update={"description": about})

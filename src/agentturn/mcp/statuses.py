@@ -14,8 +14,8 @@ from agentturn.redaction import redact
 
 _MAY_HAVE_RUN = (408, 424, 499)  # a gateway may say these of a request that it has passed on
 _ADVICE = {
-    401: "Check the credentials in its `headers`.",
-    403: "The credentials in its `headers` do not allow this.",
+    401: "Check the credentials in its `headers`, or give it `oauth`.",
+    403: "The credentials that it was sent do not allow this.",
     429: "It has had too many requests.",
 }
 _current: ContextVar["Statuses"] = ContextVar("statuses")
