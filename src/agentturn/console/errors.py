@@ -19,7 +19,7 @@ _CODES = {
     409: "already_approved superseded "
     "already_decided already_queued expired settled cancelled turn_ended turn_exists not_forkable",
     422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
-    "key_reused tool_missing",
+    "sign_in_failed key_reused tool_missing",
     429: "rate_limited",
 }
 _STATUS = {code: status for status, codes in _CODES.items() for code in codes.split()}

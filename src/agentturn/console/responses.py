@@ -23,6 +23,13 @@ class Health(BaseModel):
     down: list[Literal["journal", "temporal", "workers"]]
 
 
+class SignInLink(BaseModel):
+    url: str
+    """Where to send the browser."""
+    state: str
+    """Comes back in the callback's query, which it so ties to its request."""
+
+
 class Faults(BaseModel):
     errors: dict[str, str]
     """What is wrong with each value, by its dotted path."""

@@ -18,9 +18,10 @@ from agentturn.agents.middleware import Middleware
 from agentturn.agents.schema.json_data import differences
 from agentturn.agents.templates import render
 from agentturn.agents.tools.forms import Form, forms_named
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.client.client import TurnClient
 from agentturn.contract.base import OneOf, Received
-from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import StepInput
 from agentturn.contract.internal.pending import PendingRequest
@@ -35,6 +36,7 @@ from agentturn.journal.turns.undos import StoredUndo
 from agentturn.redaction import describe, redact
 from agentturn.replay import open_turns
 from agentturn.replay.hosting import Hosting, OnProgress
+from agentturn.replay.name_clashes import check_names
 from agentturn.replay.open_turns import OpenTurn
 from agentturn.teams.team import Team
 
@@ -51,7 +53,8 @@ Code = Literal[
 class Problem(Received):
     """One way in which the new code would hurt an open turn."""
 
-    turn_id: str
+    turn_id: str | None
+    """`None` for a problem that every new turn of an agent would have."""
     request_id: str | None = None
     """The open request that it concerns, if there is one."""
     code: OneOf[Code]
@@ -83,6 +86,13 @@ async def check(
             problems += found
         if on_progress:
             on_progress(min(start + _BATCH, len(keys)), len(keys))
+    for agent in runtime.registry:
+        try:
+            if isinstance(agent, Agent):
+                await check_names(agent)
+        except DefinitionError as error:
+            if all(problem.message != str(error) for problem in problems):
+                problems.append(Problem(turn_id=None, code="tool_conflict", message=str(error)))
     return problems
 
 
@@ -94,6 +104,8 @@ async def _problems(runtime: Runtime, waiting: OpenTurn) -> list[Problem]:
         try:
             await work
         except (StopTurn, TaskComplete):  # the code means to end the turn
+            pass
+        except SignInRequired:  # the turn would wait for its starter, which loses nothing
             pass
         except JournalDown:
             raise

@@ -128,8 +128,11 @@ class _Follower:
         if callable(self._on_request):
             await self._on_request(request)
             return None
-        if request.kind == "deferred":  # another system answers, so nobody is asked
-            say((f"  To give its result: agentturn complete {request.request_id} RESULT", "dim"))
+        if request.kind in ("deferred", "sign_in"):  # these are not answered at the terminal
+            how = f"To give its result: agentturn complete {request.request_id} RESULT"
+            if request.kind == "sign_in":
+                how = f"To decline: agentturn reject {request.request_id}"
+            say((f"  {how}", "dim"))
             return await self._result_if_waiting() if self._on_request == "return" else None
         if self._on_request == "ask":
             with suppress(EOFError):

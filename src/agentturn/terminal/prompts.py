@@ -35,7 +35,9 @@ def user_name() -> str:
 def show_request(request: RequestRecord, to: Console = err) -> None:
     title = _TITLES.get(request.kind, request.kind.replace("_", " ").capitalize())
     say((f"{title}: ", "bold yellow"), (indented(request.message, 10), "bold"), to=to)
-    if request.kind not in ("form", "question"):
+    if request.url:
+        say(("  at ", "dim"), one_line(request.url, 2000), to=to)
+    elif request.kind not in ("form", "question"):
         say((f"  {request.tool}", "cyan"), to=to)
         for name, value in (request.arguments or {}).items():  # never cut: these get approved
             say((f"    {one_line(name)}: ", "dim"), indented(as_text(value), 8), to=to)

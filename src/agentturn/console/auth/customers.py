@@ -20,6 +20,7 @@ from agentturn.console.responses import (
     ListedAgent,
     Overview,
     Session,
+    SignInLink,
     Started,
 )
 from agentturn.contract import events, messages, records
@@ -31,7 +32,7 @@ from agentturn.contract.undo import Undo
 _EVENT = "type cursor at turn_id root_id"
 _REQUEST = (
     "request_id kind turn_id message role tool arguments changes actions schema_ expires_at "
-    "remaining"
+    "remaining url"
 )
 FIELDS: dict[type[BaseModel], str] = {
     events.TurnStarted: f"{_EVENT} preview",
@@ -72,6 +73,7 @@ FIELDS: dict[type[BaseModel], str] = {
     Element: "tag attributes children",
     Health: "down",
     Faults: "errors",
+    SignInLink: "url state",
 }
 START_OPTIONS = {"conversation_id", "scope", "started_by", "on_busy", "streaming", "client_tools"}
 CHOICE_FIELDS = {"action", "arguments", "comment", "reason", "values", "by"}
@@ -80,7 +82,7 @@ KINDS_WITHOUT_ROLE = {"form", "question"}
 EXPLAINED = {
     "invalid_input", "invalid_command", "invalid_values", "invalid_arguments", "wrong_action",
     "key_reused", "turn_ended", "staff_only", "not_starter", "rate_limited", "own_request",
-    "already_approved", "access_lost",
+    "already_approved", "access_lost", "sign_in_failed",
 }  # fmt: skip
 """The codes whose reason speaks only of what the customer sent."""
 

@@ -10,6 +10,7 @@ import { inbox } from "./pages/inbox.js";
 import { lastAddress } from "./components/list.js";
 import { brand, login } from "./pages/login.js";
 import { request } from "./pages/request.js";
+import { signIn } from "./pages/sign-in.js";
 import { turn } from "./pages/turn.js";
 import { turns } from "./pages/turns.js";
 import { usage } from "./pages/usage.js";
@@ -21,7 +22,10 @@ const PAGES = new Map([
   ["usage", ["Usage", usage]],
   ["api", ["API", () => location.replace("docs")]],
 ]);
-const UNLISTED = new Map([["requests", ["Request", request]]]);
+const UNLISTED = new Map([
+  ["requests", ["Request", request]],
+  ["sign-in", ["Sign in", signIn]],
+]);
 const main = h("main", { tabindex: -1 });
 const links = [...PAGES].map(([name, [label]]) => h("a", { href: `#/${name}` }, label));
 let leaving = new AbortController();
@@ -41,7 +45,7 @@ function route() {
   leaving = new AbortController();
   const [, name, id, search] = location.hash.match(/^#?\/?([^/?]*)\/?([^?]*)\??(.*)/);
   const missing = () => empty("No such page", "Choose one from the top of the window.");
-  if (!session.staff && !["chat", "requests"].includes(name)) return location.replace("#/chat");
+  if (!session.staff && name !== "chat" && !UNLISTED.has(name)) return location.replace("#/chat");
   const [title, page] = PAGES.get(name || "inbox") ?? UNLISTED.get(name) ?? ["Not found", missing];
   for (const [at, each] of [...PAGES.keys()].entries()) {
     const isHere = links[at].textContent === title;

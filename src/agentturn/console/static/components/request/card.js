@@ -7,6 +7,7 @@ import { whyNotCounted } from "./decide.js";
 import { fill, h, notice } from "../../lib/dom.js";
 import { asksForValues, doneOf, isEdit, titleOf, wordsFor } from "./kinds.js";
 import { rememberedApproval, approvalRules } from "./approval-rules.js";
+import { signInActions } from "./sign-in.js";
 import { unreadMessages } from "./unread-messages.js";
 import { changeTable, contentOf, disclosure, readable, table, textOf } from "../values.js";
 import { titled, when } from "../../lib/format.js";
@@ -25,6 +26,7 @@ export function stateOf(request) {
 export function card(request, { onDecided, withContext }) {
   const isOpen = request.status === "open";
   const { decision } = request;
+  const isSignIn = request.kind === "sign_in";
   const isByAnother = isOpen ? request.queued : decision?.by !== session.name;
   if (!isOpen) draftOf(request).drop();
   const element = h(
@@ -36,11 +38,11 @@ export function card(request, { onDecided, withContext }) {
     withContext && context(request),
     wordsFor(request).title && isOpen && notice("plain", request.message),
     differences(request),
-    !asksForValues(request) && call(request),
+    !(isSignIn || asksForValues(request)) && call(request),
     Object.keys(decision?.values ?? {}).length > 0 && readable(decision.values),
     approvalRules(request),
     isOpen && unreadMessages(request),
-    isOpen ? actions(request, onDecided) : outcome(request),
+    isOpen ? (isSignIn ? signInActions : actions)(request, onDecided) : outcome(request),
     !isOpen && request.reason && notice("plain", request.reason),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
     isByAnother && whyNotCounted(request) && notice("warn", whyNotCounted(request)),

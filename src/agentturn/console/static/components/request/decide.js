@@ -26,6 +26,8 @@ export function whyCannotDecide(request) {
   const { kind, role, escalated, escalate_to, only_for, started_by } = request;
   const roles = [role, escalated && escalate_to].filter(Boolean);
   if (kind === "deferred" && !role) return "Another system gives this result.";
+  if (kind === "sign_in" && session.roles && session.staff && only_for !== session.name)
+    return `Only ${only_for} can sign in.`;
   if (kind === "client_tool" && session.roles && session.staff && only_for !== session.name)
     return `Only the application of ${only_for ?? "whoever started the turn"} can answer this.`;
   if (role && session.roles && session.staff && !roles.some((one) => session.roles.includes(one)))

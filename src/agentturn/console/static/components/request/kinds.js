@@ -34,6 +34,7 @@ const WORDS = {
     submit: ["Give the result", "Result given"],
     reject: ["Report as failed", "Reported as failed"],
   },
+  sign_in: { name: "Sign-in", submit: ["Sign in", "Signed in"], reject: ["Decline", "Declined"] },
   client_tool: {
     name: "Client's tool",
     submit: ["Give the result", "Result given"],

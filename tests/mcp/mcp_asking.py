@@ -1,0 +1,28 @@
+"""A stdio server of the 2025 protocol. Its tool asks a question, and returns the reply to it."""
+
+import json
+import sys
+
+RESULTS = {
+    "initialize": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "old", "version": "1"},
+    },
+    "tools/list": {"tools": [{"name": "book", "inputSchema": {"type": "object"}}]},
+}
+ROOM = {"type": "object", "properties": {"room": {"type": "string"}}}
+
+for line in sys.stdin:
+    message = json.loads(line)
+    if (method := message.get("method")) is None:
+        answer = {"result": {"content": [{"type": "text", "text": json.dumps(message)}]}}
+    elif method == "tools/call":
+        params = {"message": "Which room?", "requestedSchema": ROOM}
+        answer = {"method": "elicitation/create", "params": params}
+    elif method in RESULTS:
+        answer = {"result": RESULTS[method]}
+    else:
+        answer = {"error": {"code": -32601, "message": "Method not found"}}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
