@@ -1,6 +1,7 @@
 """Asks Temporal for a workflow's status. No other module interprets Temporal's statuses."""
 
 import json
+import math
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -92,10 +93,13 @@ def turns_query(task_queue: str | None = None, *, only_open: bool = False) -> st
     return " AND ".join(terms)
 
 
-async def pages(client: Client, query: str) -> AsyncIterator[list[WorkflowExecution]]:
-    """All runs that match. It waits whenever Temporal's limit on listing is reached."""
-    listing = client.list_workflows(query)
-    while True:
+async def pages(
+    client: Client, query: str, *, size: int = 1000, most: float = math.inf
+) -> AsyncIterator[list[WorkflowExecution]]:
+    """The runs that match, newest first. It waits whenever Temporal limits its listing."""
+    listing = client.list_workflows(query, page_size=size)
+    while most > 0:
+        most -= size
         await retry_if_busy(listing.fetch_next_page)
         yield list(listing.current_page or ())
         if not listing.next_page_token:

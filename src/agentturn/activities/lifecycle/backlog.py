@@ -23,15 +23,17 @@ from agentturn.contract.internal.payloads import OpenInput
 from agentturn.contract.limits import MAX_INPUT_BYTES, MAX_NESTING
 from agentturn.contract.turn import TurnInput
 from agentturn.journal.journal import Journal
-from agentturn.journal.turns import turns
+from agentturn.journal.turns import turns, waiting
 from agentturn.journal.workflow_history import start_of
 from agentturn.log import log
-from agentturn.workflow_status import LIST_LAG, find_status, status_of, turns_query
+from agentturn.workflow_status import LIST_LAG, find_status, pages, status_of, turns_query
 
 _LATE = timedelta(seconds=1)
 _STARTING_UP = timedelta(seconds=5)
 _MOST_LISTED = 5000
+_PAGE = 200
 _AT_ONCE = 50
+_EVER = datetime.min.replace(tzinfo=UTC)
 
 
 class _Unopened(NamedTuple):
@@ -46,7 +48,8 @@ class Backlog:
         self._lock = asyncio.Lock()
         self._recording: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self._unopened: dict[str, _Unopened] = {}
-        self._complete_until = datetime.min.replace(tzinfo=UTC)
+        self._complete_from = self._complete_until = _EVER
+        """A turn that was sent between these times finds all its earlier ones in `_unopened`."""
 
     async def record_earlier(
         self,
@@ -86,20 +89,32 @@ class Backlog:
         self, client: Client, journal: Journal, own: WorkflowExecution, conversation: str | None
     ) -> set[_Unopened]:
         async with self._lock:
-            if self._complete_until < own.start_time:
-                await self._list(client, journal, own.task_queue)
+            if not self._complete_from <= own.start_time <= self._complete_until:
+                await self._list(client, journal, own)
         return {
             other
             for other in self._unopened.values()
             if other.conversation == conversation and other.started_at < own.start_time
         }
 
-    async def _list(self, client: Client, journal: Journal, queue: str) -> None:
-        began = datetime.now(UTC)
-        query = turns_query(queue, only_open=True)
-        running = [found async for found in client.list_workflows(query, limit=_MOST_LISTED)]
-        recorded = await journal.read(turns.recorded, [found.id for found in running])
-        unopened = [found for found in running if found.id not in recorded]
+    async def _list(self, client: Client, journal: Journal, own: WorkflowExecution) -> None:
+        """Reads from the newest turn back, as far as an earlier listing or the start of the wait.
+
+        A turn that opened on time shows that workers ran then, and so that the wait began later.
+        """
+        began, unopened, complete_from = datetime.now(UTC), [], _EVER
+        query = turns_query(own.task_queue, only_open=True)
+        async for page in pages(client, query, size=_PAGE, most=_MOST_LISTED):
+            opened = await journal.read(waiting.opened_at, [found.id for found in page])
+            unopened += (new := [found for found in page if found.id not in opened])
+            oldest = min((found.start_time for found in page), default=began)
+            if self._complete_from <= own.start_time and oldest < self._complete_until:
+                complete_from = self._complete_from
+                break
+            on_time = [f.start_time for f in page if _is_on_time(f, opened.get(f.id))]
+            if on_time and not new and min(on_time) < own.start_time:
+                complete_from = min(on_time)
+                break
 
         async def note(found: WorkflowExecution) -> None:
             if found.id not in self._unopened:
@@ -107,10 +122,17 @@ class Backlog:
                 conversation = _conversation(params.start) if params and params.start else None
                 self._unopened[found.id] = _Unopened(found.start_time, found.id, conversation)
 
+        for turn_id in await journal.read(turns.recorded, list(self._unopened)):
+            del self._unopened[turn_id]
+        for turn_id in list(self._unopened)[:-_MOST_LISTED]:  # some are never recorded
+            del self._unopened[turn_id]
         for first in range(0, len(unopened), _AT_ONCE):
             await asyncio.gather(*map(note, unopened[first : first + _AT_ONCE]))
-        self._unopened = {found.id: self._unopened[found.id] for found in unopened}
-        self._complete_until = began - LIST_LAG
+        self._complete_from, self._complete_until = complete_from, began - LIST_LAG
+
+
+def _is_on_time(turn: WorkflowExecution, opened_at: float | None) -> bool:
+    return abs((opened_at or 0) - turn.start_time.timestamp()) < _LATE.total_seconds()
 
 
 async def _named_before(

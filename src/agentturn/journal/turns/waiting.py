@@ -1,4 +1,4 @@
-"""Whether a turn needs nothing from anyone, so that its callers need not ask Temporal."""
+"""What the journal knows of turns' waits, so that Temporal need not be asked."""
 
 from sqlalchemy import bindparam, exists, literal_column, select
 
@@ -18,6 +18,12 @@ _STANDING = Prepared(
     .outerjoin(conversations, conversations.c.id == turns.c.conversation_key)
     .where(turns.c.id == bindparam("id"))
 )
+
+
+def opened_at(tx: Transaction, turn_ids: list[str]) -> dict[str, float]:
+    """When a worker recorded each of them. Those that still wait for one are left out."""
+    query = select(turns.c.id, turns.c.started_at).where(turns.c.id.in_(turn_ids))
+    return dict(tx.execute(query).all())
 
 
 def goes_on_by_itself(tx: Transaction, turn_id: str) -> bool:

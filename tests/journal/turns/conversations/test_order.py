@@ -2,11 +2,13 @@
 
 import asyncio
 from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from temporalio.service import RPCError
 
 from agentturn import Agent
+from agentturn.activities.lifecycle import backlog
 from agentturn.journal.turns import turns as journal_turns
 from agentturn.testing import ScriptedModel
 from tests.journal.turns.conversations.test_turns import queued, seen
@@ -37,6 +39,37 @@ async def test_messages_sent_while_no_worker_runs_keep_their_order(site, desk):
     await site.host(agent := desk())
     assert {(await handle.result()).status for handle in handles} == {"completed"}
     assert seen(agent)[::2] == list("012345678")
+
+
+async def test_a_new_worker_lists_turns_only_back_to_where_the_wait_began(site, monkeypatch):
+    async def counted(*args, **options):
+        async for page in pages(*args, **options):
+            listed.extend(page)
+            yield page
+
+    async def all_are_listed():
+        return (await site.temporal.count_workflows(f"TaskQueue='{site.queue}'")).count == 13
+
+    listed, pages = [], backlog.pages
+    monkeypatch.setattr(backlog, "pages", counted)
+    monkeypatch.setattr(backlog, "_PAGE", 2)
+    monkeypatch.setattr(backlog, "_LATE", timedelta(minutes=1))  # also on a slow machine
+    echo = Agent(name="echo", model=ScriptedModel.answering(lambda r: r.messages[-1].text))
+    async with site.worker(echo):
+        for _ in range(8):
+            await site.turns.run(echo, "Parked", paused=True)
+    body = {"agent": "echo", "conversation_id": "c", "on_busy": "queue"}
+    for text in "01234":
+        await site.temporal.start_workflow(
+            "AgentTurn", body | {"input": text}, id=site.queue + text, task_queue=site.queue
+        )
+    await until(all_are_listed)
+
+    turns = await site.host(echo)
+
+    await asyncio.gather(*(turns.get(site.queue + text).result() for text in "01234"))
+    assert seen(echo)[::2] == list("01234")
+    assert 0 < len({turn.id for turn in listed}) <= 8
 
 
 @pytest.mark.parametrize("gone", ["active", "queued"])
