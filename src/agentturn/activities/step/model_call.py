@@ -6,6 +6,7 @@ from agentturn.activities.step import actions
 from agentturn.activities.step.available_tools import Offer, offer
 from agentturn.activities.step.check_calls import check_calls
 from agentturn.activities.step.context import Step, StepAction, model_name
+from agentturn.activities.step.read_result import with_read_result
 from agentturn.activities.window.rejected_views import find_accepted_view, may_be_the_view
 from agentturn.activities.window.view import View
 from agentturn.agents.agent import Agent
@@ -25,7 +26,7 @@ async def model_action(step: Step, agent: Agent) -> StepAction:
     view = View(step.transcript, agent.window, model_name(agent), step.question.id)
     if cutting := view.cut_if_full(is_first_step=step.params.step == 1):
         return StepAction(cut=await view.summarised(cutting, step.ask))
-    offered = await offer(step, agent)
+    offered = with_read_result(await offer(step, agent), step, agent, view)
     ask = partial(_ask, step, agent, offered)
     try:
         return await _interpret(step, agent, offered, await ask(view.messages()))

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic_core import to_json
 
 from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.step import read_result
 from agentturn.activities.step.available_tools import find_tool
 from agentturn.agents.context import TurnContext
 from agentturn.agents.tools.interruptions import FormAnswer
@@ -244,6 +245,8 @@ def _resumed(tx: Transaction, answers: list[StoredRequest]) -> tuple[JsonObject,
 
 async def tool_of(hosted: HostedTurn, call: RecordedCall, ctx: TurnContext) -> Tool:
     name, reply = call.asked.name, call.reply
+    if reply.sources.get(name) == read_result.SOURCE:
+        return read_result.read_result_tool(hosted, reply.after)
     tool = await find_tool(hosted.agent, name, ctx, reply.sources.get(name))
     origin = reply.origins.get(name)
     # The first release recorded no origins, but it refused a server on which two tools shared a
