@@ -18,7 +18,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 QUICK := tests/agents tests/contract tests/models tests/workflows/test_basics.py \
 	tests/workflows/test_approvals.py tests/compatibility/test_interfaces.py
 
-.PHONY: demo test quick pytest snapshots lint chaos races undo-sweep deferred-sweep ag-ui replay-edits bench bench-peers constraints
+.PHONY: demo test quick pytest snapshots lint chaos races undo-sweep deferred-sweep replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -35,6 +35,7 @@ quick: .venv/.dev
 # The tests often wait, so two cores take four processes. Each needs about 1.7 GB with its servers.
 pytest: .venv/.dev
 	$(BIN)/python -m tests.support.browser
+	$(BIN)/python -m tests.support.npm
 	$(BIN)/python -m tests.support.pgbouncer
 	$(PYTEST) -n 4
 
@@ -64,11 +65,6 @@ undo-sweep: .venv/.dev
 # Keeps 2,000 deferred calls open on one worker, and then completes them.
 deferred-sweep: .venv/.dev
 	DEFERRED_TURNS=100 $(BIN)/pytest -s --timeout 1800 tests/activities/tools/deferred/test_many.py
-
-# Runs a front-end tool with AG-UI's own client. It needs Node.js.
-ag-ui: .venv/.dev
-	npm install --silent --prefix .venv/ag-ui @ag-ui/client@1.0.5
-	NODE_PATH=$(CURDIR)/.venv/ag-ui/node_modules $(BIN)/pytest tests/activities/tools/deferred/test_console.py
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev

@@ -1,25 +1,20 @@
 """A front end's tools. A call ends the run, and a tool message in the next run answers it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import takewhile
 
 from ag_ui import core as ag
 
-from agentturn.console.agui.interrupts import RESUME_ID
-from agentturn.console.services.context import Console
+from agentturn.console.front_ends.begin import Answer, bad_input
+from agentturn.console.front_ends.places import Place
 from agentturn.console.services.decide import Choice
 from agentturn.contract.base import JsonObject
-from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.records import RequestRecord
 
 
-async def declared(console: Console, agent: str, given: ag.RunAgentInput) -> list[JsonObject]:
-    """The run's tools, if the agent takes them."""
-    known = await console.turns.agents() if given.tools else []
-    if not any(record.name == agent and record.client_tools for record in known):
-        return []
+def declared(given: ag.RunAgentInput) -> list[JsonObject]:
     return [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters or {}}
         for tool in given.tools or ()
@@ -36,44 +31,45 @@ def calls(
     """
     replies = (message for message in seen if isinstance(message, ag.AssistantMessage))
     known = {call.id.partition("@")[0] for reply in replies for call in reply.tool_calls or ()}
-    new = {f"{r.request_id}@{cursor}": r for r in requests if r.request_id not in known}
+    new = {str(Place(r.request_id, cursor)): r for r in requests if r.request_id not in known}
     found: list[ag.BaseEvent] = []
     for call_id, request in new.items():
-        found += [
-            ag.ToolCallStartEvent(
-                tool_call_id=call_id, tool_call_name=request.tool or "", parent_message_id=parent
-            ),
-            ag.ToolCallArgsEvent(tool_call_id=call_id, delta=json.dumps(request.arguments or {})),
-            ag.ToolCallEndEvent(tool_call_id=call_id),
-        ]
+        arguments = json.dumps(request.arguments or {})
+        function = ag.FunctionCall(name=request.tool or "", arguments=arguments)
+        found += call_events(call_id, function, parent)
     return found, list(new)
 
 
-def results(
-    messages: Sequence[ag.Message],
-) -> dict[tuple[str, int], Callable[[RequestRecord], Choice]]:
-    """From the tool messages at the end, by the request's id and the cursor."""
+def call_events(call_id: str, function: ag.FunctionCall, parent: str) -> list[ag.BaseEvent]:
+    return [
+        ag.ToolCallStartEvent(
+            tool_call_id=call_id, tool_call_name=function.name, parent_message_id=parent
+        ),
+        ag.ToolCallArgsEvent(tool_call_id=call_id, delta=function.arguments),
+        ag.ToolCallEndEvent(tool_call_id=call_id),
+    ]
+
+
+def results(messages: Sequence[ag.Message]) -> dict[Place, Answer]:
+    """From the tool messages at the end."""
     last = takewhile(lambda message: isinstance(message, ag.ToolMessage), reversed(messages))
     return {
-        (found[1], int(found[2])): partial(_choice, message)
+        place: partial(_choice, message)
         for message in last
-        if isinstance(message, ag.ToolMessage)
-        and (found := RESUME_ID.fullmatch(message.tool_call_id))
+        if isinstance(message, ag.ToolMessage) and (place := Place.parse(message.tool_call_id))
     }
 
 
 def _choice(message: ag.ToolMessage, request: RequestRecord) -> Choice:
     if request.kind != "client_tool":
-        raise AgentTurnError(
-            "Answer an interrupt with `resume`, not with a tool message.", code="invalid_input"
-        )
+        raise bad_input("Answer an interrupt with `resume`, not with a tool message.")
     parts = (
         [ag.TextPart(text=message.content)] if isinstance(message.content, str) else message.content
     )
     texts = [part.text for part in parts if isinstance(part, ag.TextPart)]
     if len(texts) < len(parts):
         reason = "A tool message's content must be text. Give a file by its URL."
-        raise AgentTurnError(reason, code="invalid_input")
+        raise bad_input(reason)
     if message.error:
         return Choice(action="reject", reason="\n".join(filter(None, [message.error, *texts])))
     return Choice(action="submit", values={"result": "\n".join(texts)})

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ag_ui import core as ag
 
+from agentturn.console.front_ends.begin import bad_input, checked_content
 from agentturn.contract.base import JsonObject
-from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.messages import Media, Text
+from agentturn.contract.messages import Content
 
 
 def content_of(message: ag.UserMessage) -> str | list[JsonObject]:
@@ -15,17 +15,11 @@ def content_of(message: ag.UserMessage) -> str | list[JsonObject]:
     return [_part(part) for part in message.content]
 
 
-def joined(messages: Sequence[ag.UserMessage]) -> str | list[JsonObject]:
+def joined(messages: Sequence[ag.UserMessage]) -> Content:
     """Several messages as one input."""
     if len(messages) == 1:
-        return content_of(messages[0])
-    return [part for message in messages for part in _parts(message)]
-
-
-def ends_with(recorded: Sequence[Text | Media], message: ag.UserMessage) -> bool:
-    parts = _parts(message)
-    last = [part.model_dump(exclude_none=True) for part in recorded[-len(parts) :]]
-    return last == [{k: v for k, v in part.items() if v is not None} for part in parts]
+        return checked_content(content_of(messages[0]))
+    return checked_content([part for message in messages for part in _parts(message)])
 
 
 def _parts(message: ag.UserMessage) -> list[JsonObject]:
@@ -37,8 +31,7 @@ def _part(part: ag.ContentPart) -> JsonObject:
     if isinstance(part, ag.TextPart):
         return {"type": "text", "text": part.text}
     if isinstance(part.source, ag.FileSource):
-        reason = "Send a file as data or by URL, not by a provider's id."
-        raise AgentTurnError(reason, code="invalid_input")
+        raise bad_input("Send a file as data or by URL, not by a provider's id.")
     return {
         "type": part.type if part.type in ("image", "audio") else "file",
         "media_type": part.source.mime_type,

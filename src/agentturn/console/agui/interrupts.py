@@ -1,29 +1,27 @@
 """Requests as interrupts, and the answers to them as decisions."""
 
-import re
-
 from ag_ui import core as ag
-from pydantic import ValidationError
 
 from agentturn.console.auth import customers
 from agentturn.console.auth.user import User
+from agentturn.console.front_ends.begin import bad_input
+from agentturn.console.front_ends.places import Place
+from agentturn.console.front_ends.run import Run
 from agentturn.console.services.decide import Choice
-from agentturn.contract.base import JsonObject, explain
-from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import OUTCOME_SCHEMA, REMOVED, UNDONE_SCHEMA, actions_of
 
-RESUME_ID = re.compile(r"([!-~]{1,255})@([0-9]{1,18})")
 _APPROVED: JsonObject = {"approved": {"type": "boolean"}, "reason": {"type": "string"}}
 
 
-def interrupt(user: User, request: RequestRecord, cursor: int, calls: set[str]) -> ag.Interrupt:
-    """Its id carries the cursor that the next run goes on from, so the server keeps nothing."""
+def interrupt(run: Run, request: RequestRecord, cursor: int) -> ag.Interrupt:
+    user = run.console.user
     return ag.Interrupt(
-        id=f"{request.request_id}@{cursor}",
+        id=str(Place(request.request_id, cursor)),
         reason="tool_call" if request.kind == "approval" else "input_required",
         message=request.message,
-        tool_call_id=request.call_id if request.call_id in calls else None,
+        tool_call_id=request.call_id if run.shows_call(request.call_id) else None,
         response_schema=_schema(user, request),
         expires_at=request.expires_at.isoformat() if request.expires_at else None,
         metadata={"request": customers.shown(user, request)},
@@ -46,11 +44,10 @@ def _schema(user: User, request: RequestRecord) -> JsonObject | None:
     return request.schema_
 
 
-def parse_interrupt_id(entry: ag.ResumeEntry) -> tuple[str, int]:
-    """The request's id and the cursor."""
-    if found := RESUME_ID.fullmatch(entry.interrupt_id):
-        return found[1], int(found[2])
-    raise AgentTurnError("interruptId must be the id of an interrupt.", code="invalid_input")
+def place_of(entry: ag.ResumeEntry) -> Place:
+    if place := Place.parse(entry.interrupt_id):
+        return place
+    raise bad_input("interruptId must be the id of an interrupt.")
 
 
 def choice_of(entry: ag.ResumeEntry, request: RequestRecord) -> Choice:
@@ -59,15 +56,10 @@ def choice_of(entry: ag.ResumeEntry, request: RequestRecord) -> Choice:
     payload = entry.payload
     if request.kind == "question" and isinstance(payload, str):
         payload = {"text": payload}
-    try:
-        if request.kind in ("form", "question"):
-            return Choice(action="submit", values=payload)
-        return _approval_choice(
-            payload if isinstance(payload, dict) else {"approved": payload}, request
-        )
-    except ValidationError as error:
-        reason = f"The payload is malformed: {explain(error)}"
-        raise AgentTurnError(reason, code="invalid_input") from None
+    if request.kind in ("form", "question"):
+        return Choice(action="submit", values=payload)
+    given = payload if isinstance(payload, dict) else {"approved": payload}
+    return _approval_choice(given, request)
 
 
 def _approval_choice(payload: JsonObject, request: RequestRecord) -> Choice:
@@ -82,10 +74,9 @@ def _approval_choice(payload: JsonObject, request: RequestRecord) -> Choice:
         "reason",
         "remember",
     }:
-        raise AgentTurnError(
+        raise bad_input(
             "The payload takes `approved`, which is true or false, and may have `editedArgs`, "
-            "`reason` and `remember`.",
-            code="invalid_input",
+            "`reason` and `remember`."
         )
     if not approved:
         return Choice(action="reject", reason=reason)

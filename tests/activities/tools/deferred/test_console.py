@@ -1,8 +1,6 @@
 """Who may give a later result through the console, and AG-UI's front-end tools."""
 
-import asyncio
 import json
-import os
 import uuid
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from tests.activities.tools.deferred.jobs import PICK, calls, gates, undone
 from tests.activities.tools.deferred.test_deferred import begin, output
 from tests.console.conftest import _office
 from tests.console.test_scopes import Mall, streamed
+from tests.support.npm import run_script
 from tests.support.site import events_of, pending, snapshot_where
 
 TOKENS = {
@@ -153,15 +152,13 @@ async def test_a_front_ends_call_ends_the_run_and_its_tool_message_resumes(mall)
     assert said(await run("plain", {"role": "user", "content": "Tools?"})) == "No tools."
 
 
-@pytest.mark.skipif("ag-ui" not in os.environ.get("NODE_PATH", ""), reason="Run `make ag-ui`.")
 @pytest.mark.parametrize("token", ["ana", "maria"])
-async def test_with_ag_uis_own_client(mall, token):
-    process = await asyncio.create_subprocess_exec(
-        *("node", Path(__file__).with_name("front_end.cjs")),
-        *(str(mall.http.base_url.join("/api/agui/jobs")), token, TWO_PICKS, json.dumps(PICK)),
-        stdout=asyncio.subprocess.PIPE,
+async def test_with_ag_uis_own_client(mall, token, tmp_path):
+    source = Path(__file__).with_name("front_end.mjs").read_text()
+    url = str(mall.http.base_url.join("/api/agui/jobs"))
+    seen = json.loads(
+        await run_script(source, tmp_path, url=url, token=token, content=TWO_PICKS, tool=PICK)
     )
-    seen = json.loads((await process.communicate())[0])
     assert seen["ran"] == json.loads(TWO_PICKS)
     assert [m["role"] for m in seen["messages"]] == [
         "user",
