@@ -159,7 +159,6 @@ class Calendar:
             self._serve,
             interface="asgi3",
             log_config=None,
-            access_log=False,
             timeout_graceful_shutdown=1,
         )
         self._server = uvicorn.Server(config)

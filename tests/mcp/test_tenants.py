@@ -34,6 +34,7 @@ async def test_two_tenants_at_once_each_send_their_own_and_store_none(site, cale
     def echo(request):
         return request.messages[-1].text if len(request.messages) > 1 else call("whoami")
 
+    caplog.set_level(logging.WARNING, "uvicorn.access")  # the test's server logs its URLs
     caplog.set_level(logging.INFO)
     source = HttpServer(
         "calendar",
