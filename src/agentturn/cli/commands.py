@@ -481,6 +481,26 @@ def usage(
 
 
 @app.command(rich_help_panel=UPKEEP)
+def store(
+    key: Annotated[
+        str | None, Argument(metavar="[KEY]", help="Without one, the values are listed.")
+    ] = None,
+    put: Annotated[
+        str | None, Option(metavar="JSON", help="Set the key to this, or to - for standard input.")
+    ] = None,
+    delete: Annotated[bool, Option("--delete", help="Remove the key.")] = False,
+    search: Annotated[str, Option(help="List only the keys and scopes with these words.")] = "",
+    limit: o.Limit = 50,
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """List, read, set or delete the notes and other values that outlast turns."""
+    from agentturn.cli.store import store
+
+    _run(store(key, put, delete, search, limit, as_json), as_json)
+
+
+@app.command(rich_help_panel=UPKEEP)
 def prune(
     older_than: Annotated[str, Option(metavar="AGE", help="Such as 90d, 12h or 30m.")],
     audit_older_than: Annotated[

@@ -56,6 +56,7 @@ function confirm(title, what, onErased) {
         "the usage. Open turns are terminated, and nothing that they did is undone. " +
         "It cannot be taken back.",
     ),
+    !what.conversation_id && h("p", "Their notes and other stored values go too."),
     h("label.field", h("span", "Type ", h("code", name), " to confirm"), input),
     alert,
   ];

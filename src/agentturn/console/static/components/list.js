@@ -46,7 +46,7 @@ export function agentFilter(page, query) {
  * `query.pages` holds the cursors that led to this page. A list that has a `scroller` of its own
  * stays out of the address.
  */
-export function listing({ signal, query }, { page, noun, list, draw, scroller }) {
+export function listing({ signal, query }, { page, noun, path, list, draw, scroller }) {
   const [banner, unsearched] = [h("div"), h("div")];
   const cursors = () => (query.pages ? query.pages.split(",") : []);
   const place = keepPlace(signal, page, query, list, scroller);
@@ -74,7 +74,7 @@ export function listing({ signal, query }, { page, noun, list, draw, scroller })
     isWanted = false;
     const [asked, began] = [address(page, query), Date.now()];
     const more = { pages: "", cursor: cursors().at(-1), count: true, scope: chosenScope() };
-    const found = await get(`${noun}s`, { ...query, ...more });
+    const found = await get(path ?? `${noun}s`, { ...query, ...more });
     if (signal.aborted || asked !== address(page, query)) return;
     const [isFirst, isNew] = [!drawn, asked !== drawn];
     if (isNew) [keep, drawn] = [elementCache(), asked];
