@@ -251,6 +251,10 @@ def _agent_record(agent: AnyAgent) -> AgentRecord:
         description=agent.description,
         tools=list(getattr(agent, "_tools", ())),
         client_tools=getattr(agent, "client_tools", False),
+        skills=list(agent.profile.skills),
+        input_modes=list(agent.profile.input_modes),
+        output_modes=list(agent.profile.output_modes),
+        has_output_type=agent._output_shape is not None,
     )
 
 

@@ -9,7 +9,8 @@ from tests.compatibility.releases import RELEASES, extract
 from tests.support.site import ROOT
 
 MODULES = (
-    "connection console events mcp models notify otel replay teams terminal testing toolsets worker"
+    "a2a connection console events mcp models notify otel replay teams terminal testing toolsets "
+    "worker"
 )
 MADE_BY_THE_RUNTIME = {
     "DeliveryContext",

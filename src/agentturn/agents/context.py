@@ -12,7 +12,7 @@ from agentturn.agents.tools.interruptions import FormAnswer
 from agentturn.contract.base import JsonObject
 from agentturn.contract.client_tools import ClientTool
 from agentturn.contract.internal import ids
-from agentturn.contract.messages import Message
+from agentturn.contract.messages import Media, Message
 from agentturn.contract.turn import Usage
 
 Values = TypeVar("Values")
@@ -54,6 +54,7 @@ class TurnContext:
     """Stored with `state`, under `PROGRESS_KEY`, but out of reach of users' code."""
     _client_tools: Sequence[ClientTool] = field(default=(), repr=False)
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
+    _read_file: Callable[[Media], Awaitable[bytes]] | None = field(default=None, repr=False)
 
     async def history(self) -> list[Message]:
         """The messages so far, back to where the window was last cut."""

@@ -48,6 +48,7 @@ def _read_overview(tx: Transaction, tree: list[TurnRecord]) -> TurnOverview:
         tree=tree,
         usage=progress.spent(tx, record),
         started_by=record.started_by,
+        conversation_id=record.conversation_id,
         parent_id=record.parent_id,
         client_tools=[tool.name for tool in turn.setup.client_tools],
     )
@@ -78,6 +79,7 @@ async def _from_temporal(temporal: Client, turn: TurnHandle) -> TurnOverview:
         turn_id=turn.id,
         status="paused" if workflow.state == "paused" else "ready",
         started_by=start.started_by,
+        conversation_id=start.conversation_id,
         parent_id=described.parent_id,
     )
     if workflow.is_open:

@@ -47,6 +47,8 @@ class TurnOverview(BaseModel):
     """What it had streamed of a reply that its ending cut off."""
     started_by: str | None = None
     """The name that it was started in."""
+    conversation_id: str | None = None
+    """The conversation, if the turn is part of one."""
     parent_id: str | None = None
     """The turn that started it. Until it has opened, this may also be a workflow of your own."""
     client_tools: list[str] = Field(default_factory=list)

@@ -21,6 +21,7 @@ from agentturn.console.auth.rate_limits import (
 from agentturn.console.errors import explain_errors
 from agentturn.console.openapi.document import add_reference
 from agentturn.console.routes import (
+    a2a,
     agents,
     audit,
     commands,
@@ -106,6 +107,7 @@ def create_app(
         messages,
         erase,
         agui,
+        a2a,
         health,
         session,
     ):

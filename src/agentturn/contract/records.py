@@ -274,6 +274,14 @@ class AgentRecord(Received):
     """The names of its tools."""
     client_tools: bool = False
     """Whether it takes tools that its caller runs."""
+    skills: list[str] = Field(default_factory=list)
+    """What it can do, as its profile says."""
+    input_modes: list[str] = Field(default_factory=lambda: ["text"])
+    """The kinds of input that it accepts, as its profile says."""
+    output_modes: list[str] = Field(default_factory=lambda: ["text"])
+    """The kinds of output that it produces, as its profile says."""
+    has_output_type: bool = False
+    """Whether its answer must match a type or a JSON Schema."""
 
 
 class Erased(Received):

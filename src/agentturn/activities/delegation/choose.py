@@ -1,6 +1,7 @@
 """Who chooses a step's action: a team's protocol, a function, a running plan or the model."""
 
 from agentturn.activities.delegation.plan import plan_action
+from agentturn.activities.delegation.remote import remote_action
 from agentturn.activities.delegation.team import team_action
 from agentturn.activities.step import actions
 from agentturn.activities.step.context import Step, StepAction
@@ -8,6 +9,7 @@ from agentturn.activities.step.model_call import model_action
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import invoke
+from agentturn.agents.remote import Remote
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.db.errors import JournalDown
 from agentturn.redaction import describe
@@ -19,6 +21,8 @@ async def choose_action(step: Step) -> StepAction:
     if isinstance(agent, Team):
         return await team_action(step, agent)
     assert isinstance(agent, Agent)
+    if isinstance(agent, Remote):
+        return await remote_action(step, agent)
     if agent.function:
         return await _call_function(step, agent)
     if agent.planning and (action := await plan_action(step, agent, agent.planning)):

@@ -15,6 +15,7 @@ from agentturn.activities.step.context import Step, StepAction
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.network_retries import with_retries
+from agentturn.agents.remote import Remote
 from agentturn.agents.schema.shape import Invalid, Shape
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -131,7 +132,8 @@ def _delegate(run: StepRun, assignment: Assignment, item: trace.Assigned) -> Del
     """The member's turn. Notes in `item` how its output is to be read."""
     member, context = run.member(item.member), run.or_recent(assignment.context)
     item.extras = dict(assignment.extras) or None
-    if isinstance(member, Agent) and member.function:
+    is_local_agent = isinstance(member, Agent) and not isinstance(member, Remote)
+    if isinstance(member, Agent) and is_local_agent and member.function:
         facts = {"request": run.request} | run.briefing.facts(context)
         task = item.task or run.request.strip() or "(no text)"
         return Delegate(member.name, task, member.version, run.keyed | {"team": facts})
@@ -139,7 +141,7 @@ def _delegate(run: StepRun, assignment: Assignment, item: trace.Assigned) -> Del
     if member.output is None and not (isinstance(member, Agent) and member.require_done):
         if assignment.output not in (None, str):
             schema = Shape(assignment.output, "An assignment's output").schema
-        if item.extras and isinstance(member, Agent):
+        if item.extras and is_local_agent:
             schema, item.wrapped, item.extras = _wrapped(schema, item.extras), True, None
     content = run.briefing.content(item.task, context, modes_of(member))
     return Delegate(member.name, content, member.version, run.keyed, schema)

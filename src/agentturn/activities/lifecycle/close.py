@@ -2,6 +2,7 @@
 
 from temporalio import activity
 
+from agentturn.activities.lifecycle.stop_remote import stop_remote_work
 from agentturn.activities.runtime.chat_memory import save_last_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
@@ -13,6 +14,7 @@ from agentturn.log import log
 
 async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
     turn = await runtime.turn(params.turn_ref)
+    params = await stop_remote_work(runtime, turn, params)
     closed = await runtime.journal.write(closing.close, turn, params, current_run())
     while closed.undoing:
         below = closed.undoing.waits_for

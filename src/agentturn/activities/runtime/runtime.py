@@ -25,11 +25,11 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import PROGRESS_KEY, UNDER_WAY_SIGNAL
 from agentturn.contract.internal.payloads import Tuning
-from agentturn.contract.messages import Message
+from agentturn.contract.messages import Media, Message
 from agentturn.contract.turn import Usage
 from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.journal import Journal
-from agentturn.journal.turns import transcripts, turns
+from agentturn.journal.turns import files, transcripts, turns
 from agentturn.journal.turns.transcripts import TranscriptCache
 from agentturn.journal.turns.turns import StoredTurn
 from agentturn.models.prices import Prices
@@ -197,6 +197,10 @@ class HostedTurn:
                 entry.message for entry in found if entry.message and not entry.hidden_from_model
             ]
 
+        async def read_file(file: Media) -> bytes:
+            stored = await runtime.journal.read(files.read, turn.scope, file.file_id or "")
+            return files.content_of(file, stored)
+
         return TurnContext(
             turn_id=turn.id,
             root_id=turn.root_id,
@@ -215,6 +219,7 @@ class HostedTurn:
             _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
             _client_tools=turn.setup.client_tools,
             _history=history,
+            _read_file=read_file,
         )
 
 

@@ -8,13 +8,21 @@ from agentturn.activities.step.context import Step, StepAction
 from agentturn.agents.schema.shape import Invalid
 from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import Ending
+from agentturn.contract.internal.payloads import Backoff, Ending
 from agentturn.contract.limits import SHOWN_BYTES
 from agentturn.contract.messages import AssistantMessage, Content
 from agentturn.journal.turns.entries import referenced
 
 ANSWER_AGAIN = "Answer again, with matching JSON and nothing else."
 _OUTPUT = "The turn's output"
+
+
+class NotReady(Exception):
+    """The step has nothing to record yet. It runs again after the pause, as often as it takes."""
+
+    def __init__(self, backoff: Backoff) -> None:
+        super().__init__(backoff.reason)
+        self.backoff = backoff
 
 
 def answer(step: Step, output: Any, message: AssistantMessage | None = None) -> StepAction:

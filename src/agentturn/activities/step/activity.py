@@ -93,7 +93,6 @@ class _Attempt:
         finally:
             unsent = await stream.close()
         if isinstance(decided, Backoff):
-            log.warning("model call failed", error=decided.reason, retry_in=decided.seconds)
             await self._journal.write(self._give_up, step, decided)
             return StepOutcome(backoff=decided, usage=step.spent)
         request = packed_request(step, decided)
@@ -203,13 +202,17 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
         return action
     except JournalDown:
         raise
+    except actions.NotReady as waiting:
+        return waiting.backoff
     except OverBudget as error:
         ending = error.ending
     except ModelError as error:
         retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries
         reason = preview(redact(str(error)), 1000)
         if error.retryable and retries < retry.retries:
-            return Backoff(seconds=delay(retry, retries, error.retry_after), reason=reason)
+            seconds = delay(retry, retries, error.retry_after)
+            log.warning("model call failed", error=reason, retry_in=seconds)
+            return Backoff(seconds=seconds, reason=reason)
         tried = f" It was tried {retries + 1} times." if retries else ""
         ending = Ending(code=error.code, reason=reason + tried)
     except (AgentTurnError, StopTurn) as error:

@@ -6,7 +6,6 @@ is closed to customers unless it is marked `@for_customers`.
 
 import hashlib
 from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import unquote
@@ -29,7 +28,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MAX_PAGE
 
 
-class _SignedIn(APIRoute):
+class SignedInRoute(APIRoute):
     """Authenticates before the body is read, which a dependency would not."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -112,7 +111,7 @@ def api_router(tag: str) -> APIRouter:
     return APIRouter(
         prefix="/api",
         tags=[tag],
-        route_class=_SignedIn,
+        route_class=SignedInRoute,
         dependencies=[
             Depends(HTTPBearer(auto_error=False)),  # for the OpenAPI document
             Depends(_console),
@@ -141,6 +140,5 @@ Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 
 async def _counted_stream(console: Here) -> AsyncIterator[None]:
-    user = console.user
-    with console.streams.held_by((user.scope, user.name)) if user.scope else nullcontext():
+    with console.open_stream():
         yield

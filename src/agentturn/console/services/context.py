@@ -1,7 +1,7 @@
 """What a route works with: the shared service, and one user's confined view of it."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import AbstractContextManager, aclosing, nullcontext
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
@@ -41,6 +41,11 @@ class Console(Service):
     def stream(self, items: AsyncGenerator[_Item, None]) -> aclosing[AsyncGenerator[_Item, None]]:
         """Use it in `async with`. Its items raise `access_lost` once the user has lost access."""
         return aclosing(while_allowed(items, self.access.until_lost(self.request, self.user)))
+
+    def open_stream(self) -> AbstractContextManager[None]:
+        """Counts a stream for the length of a block, and refuses one too many."""
+        user = self.user
+        return self.streams.held_by((user.scope, user.name)) if user.scope else nullcontext()
 
     def count_start(self, turn_id: str) -> None:
         if self.user.scope:

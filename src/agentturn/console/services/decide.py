@@ -70,9 +70,12 @@ def _fields(console: Console, choice: Choice, key: str | None) -> JsonObject:
     sent = choice.model_dump(exclude_defaults=True)
     customers.check_fields(console.user, sent, customers.CHOICE_FIELDS)
     by = choice.by if choice.by and console.access.mode == "open" else console.user.name
-    # With the name and the choice in the id, a reused key cannot pass for another's decision.
-    command_id = key and digest(by, key, choice.model_dump())
-    return choice.model_dump() | {"by": by, "command_id": command_id}
+    return choice.model_dump() | {"by": by, "command_id": key and command_id_of(by, key, choice)}
+
+
+def command_id_of(by: str, key: str, choice: Choice) -> str:
+    """With the name and the choice in the id, a reused key cannot pass for another's decision."""
+    return digest(by, key, choice.model_dump())
 
 
 def may_decide(console: Console, request: RequestRecord) -> bool:
