@@ -12,12 +12,19 @@ RESULTS = {
     "tools/list": {"tools": [{"name": "book", "inputSchema": {"type": "object"}}]},
 }
 ROOM = {"type": "object", "properties": {"room": {"type": "string"}}}
+GAVE_UP = {"content": [{"type": "text", "text": "Gave up."}]}
 
+asking = None
 for line in sys.stdin:
     message = json.loads(line)
     if (method := message.get("method")) is None:
         answer = {"result": {"content": [{"type": "text", "text": json.dumps(message)}]}}
+    elif method == "tools/call" and message["params"]["arguments"]["day"] == "never":
+        # As a server whose own time-out for the question before this call has passed.
+        print(json.dumps({"jsonrpc": "2.0", "id": asking, "result": GAVE_UP}), flush=True)
+        answer = {"result": GAVE_UP}
     elif method == "tools/call":
+        asking = message["id"]
         params = {"message": "Which room?", "requestedSchema": ROOM}
         answer = {"method": "elicitation/create", "params": params}
     elif method in RESULTS:

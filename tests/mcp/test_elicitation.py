@@ -128,7 +128,7 @@ async def test_cancelling_a_turn_lets_go_of_its_held_call(site, calendar):
     assert (await handle.result()).status == "cancelled"
 
 
-async def test_over_stdio_a_question_that_could_be_either_calls_is_refused(site):
+async def test_over_stdio_no_question_is_guessed_and_a_server_may_stop_waiting(site):
     script = Path(__file__).with_name("mcp_asking.py")
     turns = await site.host(planner(StdioServer("old", [sys.executable, script])))
     first = await turns.start("planner", "book Monday")
@@ -137,3 +137,9 @@ async def test_over_stdio_a_question_that_could_be_either_calls_is_refused(site)
     assert "cannot be matched to one call" in second.output
     await answer(first, room="blue")
     assert '"room": "blue"' in (await first.result()).output
+
+    late = await turns.start("planner", "book Monday")
+    await pending(late)
+    await turns.run("planner", "book never")  # the server ends the call whose form is open
+    await answer(late, room="blue")
+    assert (await late.result()).output == "Gave up."

@@ -142,5 +142,7 @@ def _result(question: types.ElicitRequestFormParams, answer: FormAnswer) -> type
     if answer.values is None:
         return types.ElicitResult(action="decline" if answer.status == "rejected" else "cancel")
     fields = question.requested_schema.get("properties", {}).items()
-    defaults = {name: rules["default"] for name, rules in fields if "default" in rules}
+    defaults = {
+        name: rules["default"] for name, rules in fields if rules.get("default") is not None
+    }
     return types.ElicitResult(action="accept", content=defaults | answer.values)

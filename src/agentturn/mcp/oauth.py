@@ -4,6 +4,7 @@ A turn may wait for days, and a link to an authorization server lasts for minute
 stores what a sign-in needs. The console starts it when the person clicks, and finishes it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -17,16 +18,20 @@ from mcp.client.oauth import (
     RegisteredClient,
     ServerSettings,
 )
-from pydantic import BaseModel, HttpUrl
+from pydantic import BaseModel
 
 from agentturn.agents.context import TurnContext
 from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.requests import Request
+from agentturn.log import log
 from agentturn.mcp.vault import KEY_VARIABLE, Store, Vault, account_id
 from agentturn.redaction import keep_secret, redact
 
 _DETAILS = "details"
+_CONSOLE_URL = re.compile(
+    r"(https://[^/?#\s]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^?#\s]*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,12 @@ class OAuth:
     """The address of your Client ID Metadata Document, for a server that accepts one."""
 
     def __post_init__(self) -> None:
-        try:
-            object.__setattr__(self, "console_url", str(HttpUrl(self.console_url)).rstrip("/"))
-        except ValueError:
-            raise DefinitionError("OAuth needs the console's http:// or https:// URL.") from None
+        if not _CONSOLE_URL.fullmatch(str(self.console_url)):
+            raise DefinitionError(
+                "OAuth needs the console's https:// URL, with no query. Only localhost and "
+                "127.0.0.1 may have http://."
+            )
+        object.__setattr__(self, "console_url", str(self.console_url).rstrip("/"))
         if isinstance(self.scopes, str):
             object.__setattr__(self, "scopes", self.scopes.split())
         if self.client is not None:
@@ -115,39 +122,43 @@ class SignIn:
     def __init__(self, store: Store, request: Request) -> None:
         arguments = request.arguments or {}
         self._account, self._scopes = arguments["account"], arguments["scopes"]
-        self._request_id = request.request_id
-        self._vault = Vault(store, self._account)
+        self._store, self._request_id = store, request.request_id
 
     async def start(self) -> AuthorizationRequest:
-        details = await self._details()
-        app = details.oauth._app(details.url, self._vault)
         with _explained():
+            app, details = await self._app()
             return await app.auth(details.url, user_id=self._account).start_authorization(
                 details.challenge, session_id=self._request_id, additional_scopes=self._scopes
             )
 
     async def finish(self, callback_url: str) -> None:
         """Exchanges the callback's code for tokens, and stores them."""
-        details = await self._details()
         with _explained():
-            result = await details.oauth._app(details.url, self._vault).finish_authorization(
+            app, _ = await self._app()
+            result = await app.finish_authorization(
                 callback_url, user_id=self._account, session_id=self._request_id
             )
             if result.repeated:
                 raise AuthorizationFailedError("This callback has been used already")
 
-    async def _details(self) -> _Details:
-        if (stored := await self._vault.get(_DETAILS)) is None:
+    async def _app(self) -> tuple[OAuthApp, _Details]:
+        vault = Vault(self._store, self._account)
+        if (stored := await vault.get(_DETAILS)) is None:
             reason = f"The sign-in cannot be read. Give the console the workers' {KEY_VARIABLE}."
             raise AgentTurnError(reason, code="invalid_settings")
-        return _Details.model_validate_json(stored)
+        details = _Details.model_validate_json(stored)
+        return details.oauth._app(details.url, vault), details
 
 
 @contextmanager
 def _explained() -> Iterator[None]:
+    """Logs a failure too, since a customer is not told of one that is not theirs to mend."""
     try:
         yield
-    except OAuthError as error:
+    except (OAuthError, AgentTurnError) as error:
+        log.warning("sign-in failed", error=redact(str(error)))
+        if isinstance(error, AgentTurnError):
+            raise
         code = "sign_in_failed" if isinstance(error, AuthorizationFailedError) else "oauth_error"
         reason = f"The sign-in did not work. {redact(str(error)).rstrip('.')}."
         raise AgentTurnError(reason, code=code) from None

@@ -143,7 +143,7 @@ class ToolRun:
         self._timer.cancel()
         self._hosted.runtime.hold(self._task)
         closed = await self._held.ask(self.call, FormRequired(form, message))
-        if closed is None:
+        if closed is None or self._task.done():  # the other system may have stopped waiting
             self._task.cancel()
             raise asyncio.CancelledError
         self.call = self.call.with_request(closed)
