@@ -5,7 +5,7 @@ from pathlib import Path
 
 from agentturn.cli.output import print_json
 from agentturn.cli.scope import connect
-from agentturn.client.files import read_path
+from agentturn.contract.file_limit import read_path
 from agentturn.contract.media_types import media_type_of
 from agentturn.contract.messages import Media
 from agentturn.contract.start import Input

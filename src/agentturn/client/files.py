@@ -17,7 +17,7 @@ from agentturn.client.scoped_journal import ScopedJournal
 from agentturn.contract import file_ids
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.limits import MAX_FILE_BYTES, MB
+from agentturn.contract.file_limit import check_file_size, read_path
 from agentturn.contract.media_types import is_media_type, is_text_type, kind_of, media_type_of
 from agentturn.contract.messages import Content, Media, UserMessage
 from agentturn.contract.text_files import check_text_files
@@ -52,7 +52,7 @@ def _checked(
         data = bytes(file)
     else:
         raise bad_input(f"A file is bytes or a pathlib.Path, not a {type(file).__name__}.")
-    _check_size(len(data), name)
+    check_file_size(len(data), name)
     if not (media_type or name):
         raise bad_input("Give the file's media_type, such as application/pdf, or its name.")
     media_type = media_type or media_type_of(name or "", data)
@@ -63,25 +63,6 @@ def _checked(
         check_text_files([Media.from_bytes(data, media_type, name)])
     url = file_ids.SCHEME + file_ids.id_of(scope, data)
     return Media(type=kind_of(media_type), media_type=media_type, url=url, name=name), data
-
-
-def read_path(path: Path) -> bytes:
-    try:
-        _check_size(path.stat().st_size, path.name)
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)  # a pipe has no size
-    except OSError as error:
-        raise bad_input(f"The file {path} cannot be read: {error.strerror}.") from None
-    _check_size(len(data), path.name)
-    return data
-
-
-def _check_size(size: int, name: str | None) -> None:
-    if size > MAX_FILE_BYTES:
-        raise bad_input(
-            f"The file {preview(name or '(unnamed)')} is larger than {MAX_FILE_BYTES // MB} MB. "
-            "Make it smaller, or give it by URL."
-        )
 
 
 async def _store(
@@ -119,7 +100,7 @@ class Attachments:
         for content in _contents(body):
             for part in _inline(content):
                 data = b64decode(part.pop("data"))
-                _check_size(len(data), part.get("name"))
+                check_file_size(len(data), part.get("name"))
                 self._to_store[file_id := file_ids.id_of(self.scope, data)] = data
                 part["url"] = file_ids.SCHEME + file_id
             files.check_total(UserMessage(content=content).content)
