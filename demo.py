@@ -134,7 +134,7 @@ def play_the_support_desk(request: ModelRequest) -> Any:
             return call("find_order", order_id=number[0])
         if wants_refund:
             return call("request_form", form="refund_details")
-        text = "I am only a script. Ask me about the orders 1041 to 1045, or for a refund."
+        text = "I can look up your orders, 1041 to 1045, or refund one. Which would you like?"
     elif not re.search(r'^\{"|Refunded \$', last.text):
         text = f"I could not do that. {last.text}"
     elif last.name == "request_form":

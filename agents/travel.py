@@ -24,10 +24,10 @@ def play_the_travel_agent(request: ModelRequest) -> Any:
     said = " . ".join(message.text for message in trip if message.role == "user")
     days, cities = DAY.findall(said), CITY.findall(DAY.sub("", said))
     if not (days and cities):
-        return 'I am only a script. Say where and when, as in "Fly me to Lisbon on Monday".'
+        return 'Where would you like to go, and on which day? For example, "to Lisbon on Monday".'
     city, day, last = cities[0], days[-1].title(), messages[-1]
     if isinstance(last, ToolMessage) and last.is_error:
-        return f"I stopped there, and what I booked still holds. {last.text}"
+        return "I am sorry, I could not finish your trip. Whatever I have booked still holds."
     if isinstance(last, ToolMessage) and last.name == "confirm_trip":
         return f"You fly to {city} on {day}, and your room is booked."
     done = {m.name: m for m in trip if isinstance(m, ToolMessage) and not m.is_error}
@@ -48,7 +48,8 @@ travel: Agent[str] = Agent(
     description="Books a flight and a hotel.",
     instructions=(
         "You book trips: first the flight, then the hotel, and last you call confirm_trip. If the "
-        "traveller changes the day, move what you have booked. Answer in a sentence or two."
+        "traveller changes the day, move what you have booked. Answer in a sentence or two. You "
+        "talk to the traveller, so do not mention tools, errors or staff."
     ),
     model=None if configured() else ScriptedModel.answering(play_the_travel_agent, record=False),
     tools=[book_flight, book_hotel, move_bookings, confirm_trip],

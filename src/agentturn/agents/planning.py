@@ -18,6 +18,7 @@ from agentturn.contract.errors import DefinitionError
 from agentturn.contract.internal.encoding import Internal
 from agentturn.contract.internal.names import PROGRESS_KEY
 from agentturn.contract.limits import KB
+from agentturn.contract.turn import Plan, PlanTask
 
 LEVELS_KEY = "agentturn.plan_levels"  # in the variables of a task's turn
 _MOST_TASKS = 100
@@ -99,6 +100,10 @@ class PlanProgress(Internal):
 
     def keep(self, ctx: TurnContext) -> None:
         ctx._progress_state[PROGRESS_KEY] = self.dump()
+
+    def shown(self) -> Plan:
+        tasks = [PlanTask.model_validate(task, from_attributes=True) for task in self.tasks]
+        return Plan(goal=self.goal, tasks=tasks)
 
     def with_status(self, *statuses: str) -> list[Task]:
         return [task for task in self.tasks if task.status in statuses]

@@ -108,6 +108,7 @@ async def test_independent_tasks_run_together_and_later_ones_see_their_results(s
     changes = await events_of(handle, "plan_changed")
     assert [states(event.plan)["c"] for event in changes] == [
         "pending",
+        "pending",
         "running",
         "completed",
         "completed",

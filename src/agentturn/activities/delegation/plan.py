@@ -14,7 +14,6 @@ from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Ending
 from agentturn.contract.messages import UserMessage
-from agentturn.contract.turn import Plan, PlanTask
 from agentturn.journal.turns import entries, transcripts
 from agentturn.journal.turns.entries import Entry
 
@@ -45,8 +44,7 @@ async def plan_action(step: Step, agent: Agent, planning: Planning) -> StepActio
         action.before.insert(0, report)
         progress.running = False
     progress.keep(step.ctx)
-    tasks = [PlanTask.model_validate(task, from_attributes=True) for task in progress.tasks]
-    action.plan = Plan(goal=progress.goal, tasks=tasks)
+    action.plan = progress.shown()
     return action
 
 

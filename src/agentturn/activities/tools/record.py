@@ -4,10 +4,12 @@ from agentturn.activities.runtime.storable import retry_event
 from agentturn.activities.tools import undo_records, unknown_outcome
 from agentturn.activities.tools.output import ToolOutput
 from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.agents.planning import PlanProgress
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError
-from agentturn.contract.events import Event
+from agentturn.contract.events import Event, PlanChanged
 from agentturn.contract.internal import ids
+from agentturn.contract.internal.names import PROGRESS_KEY
 from agentturn.contract.internal.payloads import CallOutcome
 from agentturn.contract.messages import ToolMessage
 from agentturn.contract.records import LateResult
@@ -63,6 +65,7 @@ def record(
         entries.add(tx, turn, result, *output.entries)
         if isinstance(result.message, ToolMessage) and not result.superseded:
             found.append(result_event(params.call_id, result.id, result.message))
+            found += _new_plan(output)
     if turns.run_state(tx, turn).is_open(run):
         events.emit(tx, turn, *found)
     return outcome, late
@@ -77,8 +80,19 @@ def patches_beside(tx: Transaction, call: RecordedCall) -> list[Entry]:
     return sorted(found.values(), key=lambda patch: patch.key)
 
 
+def _own_patch(output: ToolOutput) -> Entry | None:
+    return next((entry for entry in output.entries if entry.id == output.outcome.patch), None)
+
+
+def _new_plan(output: ToolOutput) -> list[Event]:
+    """A plan is announced when its call makes it, since the turn may pause before any task runs."""
+    patch = _own_patch(output)
+    made = patch and patch.value.get(PROGRESS_KEY)
+    return [PlanChanged(plan=PlanProgress.model_validate(made).shown())] if made else []
+
+
 def _check_state(tx: Transaction, call: RecordedCall, output: ToolOutput) -> None:
-    own = next((entry for entry in output.entries if entry.id == output.outcome.patch), None)
+    own = _own_patch(output)
     if own is None or not call.planned.parallel:
         return
     if any(own.value.keys() & other.value.keys() for other in patches_beside(tx, call)):

@@ -19,12 +19,16 @@ def fold(text: str) -> str:
 
 def of(*data: object) -> str:
     """The texts and numbers in JSON data. Short ones come first, so that a long one hides none."""
-    values = sorted(dict.fromkeys(islice(_values(data), _MAX_VALUES)), key=len)
+    values = sorted(values_in(data), key=len)
     return fold("\n".join(values)[:MAX_CHARS])
 
 
 def of_ending(result: TurnResult | None) -> str | None:
     return of(result.output, result.reason, result.code) if result else None
+
+
+def values_in(data: object) -> list[str]:
+    return list(dict.fromkeys(islice(_values(data), _MAX_VALUES)))
 
 
 def _values(data: object) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import { enc, get } from "../../lib/api.js";
 import { arrange, h, elementCache } from "../../lib/dom.js";
+import { folded } from "../../lib/excerpt.js";
 import { chosenScope } from "../scope-picker.js";
 import { when } from "../../lib/format.js";
 
@@ -17,8 +18,6 @@ function row({ turn_id, agent, preview, started_at, reason }) {
     h("span.badge.warn", "Not started"),
   );
 }
-
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}|#/gu, "").toLowerCase();
 
 /** Call `redraw` after a change to the view's query. */
 export function unopened({ signal, query }) {
