@@ -18,13 +18,13 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 QUICK := tests/agents tests/contract tests/models tests/workflows/test_basics.py \
 	tests/workflows/test_approvals.py tests/compatibility/test_interfaces.py
 
-.PHONY: demo test quick pytest snapshots lint chaos races undo-sweep deferred-sweep replay-edits bench bench-peers constraints
+.PHONY: demo test quick pytest snapshots lint docs chaos races undo-sweep deferred-sweep replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
 
 test:
-	@$(MAKE) --no-print-directory --jobs 2 lint pytest
+	@$(MAKE) --no-print-directory --jobs 2 lint docs pytest
 
 # For the edit loop: ruff, the tests of definitions and models, and the main paths of a turn.
 quick: .venv/.dev
@@ -50,6 +50,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(BIN)/pyright
 	$(BIN)/lint-imports
+
+# Builds the manual and its reference in site/, and fails on a broken link.
+docs: .venv/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -10,7 +10,8 @@ from agentturn.testing import ScriptedModel, serve
 from tests.support.processes import start_process
 from tests.support.site import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = sorted((ROOT / "docs").glob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *MANUAL]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 RUNNER = """
 import ast, asyncio, sys
@@ -53,4 +54,11 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     index = PAGES[0].read_text().partition("## Manual")[2]
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in index] == []
+    assert [page.name for page in MANUAL if f"(docs/{page.name})" not in index] == []
+
+
+def test_the_guarantees_name_tests_that_exist():
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "guarantees.md").read_text())
+    code = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
+    assert named
+    assert [name for name in named if f"def {name}(" not in code] == []

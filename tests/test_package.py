@@ -1,4 +1,4 @@
-"""The package, installed from a git URL into an environment of its own."""
+"""The package, installed into an environment of its own. With INSTALL_FROM=wheel, from a wheel."""
 
 import os
 import re
@@ -6,12 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx2
 import pytest
+from playwright.async_api import async_playwright
 
 from agentturn.testing import ScriptedModel, serve
 from tests.cli.running import Shell
+from tests.support.browser import chromium_path
+from tests.support.ports import reserved_port
 from tests.support.site import ROOT
+from tests.support.tutorial import Reader
 
 pytestmark = pytest.mark.timeout(600)  # many processes, each of which is slow to start
 
@@ -33,43 +36,44 @@ def git_url(directory):
     return f"git+{directory.as_uri()}"
 
 
+def wheel_url(directory):
+    subprocess.run([*UV, "build", "--wheel", "--out-dir", directory, ROOT], check=True)
+    return next(directory.glob("*.whl")).as_uri()
+
+
 def files_in(package):
     files = (path for path in package.rglob("*") if path.is_file())
     return {p.relative_to(package).as_posix() for p in files if "__pycache__" not in p.parts}
 
 
-async def test_an_install_from_git_runs_the_readmes_agent_and_the_console(site, plain_temporal):
-    home = site.directory
+async def test_an_install_runs_the_readmes_agent_and_the_tutorial(tmp_path, plain_temporal):
+    (home := tmp_path / "desk").mkdir()
     (home / "app.py").write_text(readme_agent())
-    env = {name: value for name, value in site.env.items() if not name.startswith("PYTHON")}
-    async with Shell(home, env) as shell:
+    ours = ("PYTHON", "PYTEST", "AGENTTURN", "TEMPORAL")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    env["TEMPORAL_ADDRESS"] = f"127.0.0.1:{reserved_port()}"  # until the tutorial starts a server
+    async with Shell(home, env) as shell, async_playwright() as playwright:
 
         async def uv(*words):
             done = await shell.run(*words, program=UV)
             assert done.code == 0, done.err
 
-        await uv("venv", "--python", sys.executable, "env")
+        await uv("venv", "--python", sys.executable, ".venv")
         pinned = ("--constraints", os.path.relpath(ROOT / "constraints.txt", home))
-        wanted = f"agentturn[local,console] @ {git_url(home / 'repository')}"
-        await uv("pip", "install", "--python", "env", *pinned, wanted)
+        url_of = wheel_url if os.environ.get("INSTALL_FROM") == "wheel" else git_url
+        wanted = f"agentturn[local,console] @ {url_of(tmp_path / 'source')}"
+        await uv("pip", "install", "--python", ".venv", *pinned, wanted, "pytest")
 
-        [installed] = home.glob("env/lib/*/site-packages/agentturn")
+        [installed] = home.glob(".venv/lib/*/site-packages/agentturn")
         shipped = files_in(installed)
         assert shipped == files_in(ROOT / "src" / "agentturn")
         assert {"py.typed", "__init__.pyi"} <= shipped
 
-        program = (home / "env/bin/agentturn",)
+        programs = home / ".venv" / "bin"
         with serve(ScriptedModel("Done.")) as provider:
-            words = ("run", "app.py", "Hello", "--directory", home)
-            ran = await shell.run(*words, program=program, **provider.env)
+            program = (programs / "agentturn",)
+            ran = await shell.run("run", "app.py", "Hello", program=program, **provider.env)
         assert (ran.code, ran.out) == (0, "Done.\n"), ran.err
 
-        console = await shell.start("console", "--port", "0", program=program)
-        url = (await console.expect(r"Console +(\S+)\n"))[1]
-        async with httpx2.AsyncClient(base_url=url, trust_env=False, timeout=30) as http:
-            assets = re.findall(r'(?:src|href)="([^"#:]+\.(?:js|css))"', (await http.get("/")).text)
-            assert {(await http.get(asset)).status_code for asset in assets} == {200}
-            [turn] = (await http.get("/api/turns")).json()["items"]
-        assert turn["status"] == "completed"
-        console.process.terminate()
-        assert await console.ended() == 0
+        async with await playwright.chromium.launch(executable_path=chromium_path()) as browser:
+            await Reader(shell, programs, await browser.new_page()).follow()
