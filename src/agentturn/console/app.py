@@ -28,6 +28,7 @@ from agentturn.console.routes import (
     conversations,
     erase,
     events,
+    files,
     forks,
     health,
     inspection,
@@ -62,7 +63,7 @@ def create_app(
             401. Without one, `AGENTTURN_CONSOLE_TOKENS` decides. With neither, only loopback
             is served.
         temporal_ui_url: The address of Temporal's Web UI, for the link on each turn's page.
-        limits: On failed sign-ins, starts and open streams. By default the environment's.
+        limits: On failed sign-ins, starts, uploads and open streams. By default the environment's.
     """
     temporal_ui_url = temporal_ui_url and temporal_ui_url.strip()
     if fault := quote_fault("The Web UI's address (AGENTTURN_TEMPORAL_UI_URL)", temporal_ui_url):
@@ -87,6 +88,7 @@ def create_app(
         access,
         temporal_ui_url,
         PerMinute(limits.starts_per_minute, "starts"),
+        PerMinute(limits.upload_mb_per_minute, "MB of uploads"),
         OpenStreams(limits.open_streams),
     )
     app.state.health = health.Checks(turns)
@@ -105,6 +107,7 @@ def create_app(
         scopes,
         agents,
         messages,
+        files,
         erase,
         agui,
         a2a,

@@ -7,7 +7,7 @@ is closed to customers unless it is marked `@for_customers`.
 import hashlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 from urllib.parse import unquote
 
 from fastapi import APIRouter, Depends, Query, Request, Response
@@ -27,6 +27,15 @@ from agentturn.console.services.context import Console, Service
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.limits import MAX_PAGE
 
+_NOT_JSON: set[Callable[..., Any]] = set()
+_Route = TypeVar("_Route", bound=Callable[..., Any])
+
+
+def reads_its_own_body(route: _Route) -> _Route:
+    """For a route whose body is not JSON, and is neither read nor checked ahead of it."""
+    _NOT_JSON.add(route)
+    return route
+
 
 class SignedInRoute(APIRoute):
     """Authenticates before the body is read, which a dependency would not."""
@@ -45,7 +54,7 @@ class SignedInRoute(APIRoute):
             _check_expected(request, user)
             if not (user.staff or self.endpoint in customers.ROUTES):
                 raise AgentTurnError("Only staff may use this route.", code="staff_only")
-            if body := await request.body():
+            if self.endpoint not in _NOT_JSON and (body := await request.body()):
                 content_type = request.headers.get("content-type", "")
                 await run_in_threadpool(_check_body, user, body, content_type)
             try:

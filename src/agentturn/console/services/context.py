@@ -1,6 +1,6 @@
 """What a route works with: the shared service, and one user's confined view of it."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Hashable
 from contextlib import AbstractContextManager, aclosing, nullcontext
 from dataclasses import dataclass, replace
 from typing import Self, TypeVar
@@ -24,6 +24,7 @@ class Service:
     access: Access
     temporal_ui_url: str | None
     starts: PerMinute
+    uploads: PerMinute
     streams: OpenStreams
 
 
@@ -46,6 +47,10 @@ class Console(Service):
         """Counts a stream for the length of a block, and refuses one too many."""
         user = self.user
         return self.streams.held_by((user.scope, user.name)) if user.scope else nullcontext()
+
+    def count_upload(self, megabyte: Hashable) -> None:
+        if self.user.scope:
+            self.uploads.count((self.user.scope, self.user.name), megabyte)
 
     def count_start(self, turn_id: str) -> None:
         if self.user.scope:

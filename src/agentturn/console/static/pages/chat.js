@@ -2,12 +2,14 @@
 
 import { enc, get, newKey, poll, send, session } from "../lib/api.js";
 import { coolDown, noteButtons } from "../lib/click-guard.js";
+import { Attachments } from "../components/chat/attachments.js";
 import { chatAddress, conversations } from "../components/chat/conversation-list.js";
 import { button, guardedButton, fill, h, notice, select, toast } from "../lib/dom.js";
 import { keepText } from "../lib/drafts.js";
 import { eraseButton } from "../components/erase-dialog.js";
 import { chosenScope } from "../components/scope-picker.js";
 import { Thread } from "../components/chat/thread.js";
+import { contentOf } from "../components/values.js";
 
 export function chat({ signal, id: given, query }) {
   const id = given || `chat-${newKey()}`;
@@ -29,10 +31,15 @@ export function chat({ signal, id: given, query }) {
     "div.steering",
     { hidden: true },
     h("span.muted", "Send queues it. Or:"),
-    button("Add to this turn", () => deliver((text) => steer(text, false)), ".small"),
-    button("Interrupt with it", () => deliver((text) => steer(text, true)), ".small"),
+    button("Add to this turn", () => deliver((content) => steer(content, false)), ".small"),
+    button("Interrupt with it", () => deliver((content) => steer(content, true)), ".small"),
   );
-  const offerSteering = () => (steering.hidden = stop.hidden || !input.value.trim());
+  const files = new Attachments(scope, (error) => {
+    error ? report(error) : fill(alert);
+    offerSteering();
+  });
+  const isBlank = () => !input.value.trim() && files.isEmpty;
+  const offerSteering = () => (steering.hidden = stop.hidden || isBlank());
   input.addEventListener("input", offerSteering);
   let agents = [];
   let agent, active;
@@ -88,27 +95,28 @@ export function chat({ signal, id: given, query }) {
   });
   stickToEnd(signal, thread.element);
 
-  async function start(text) {
-    const body = { agent, input: text, conversation_id: id, streaming: true, on_busy: "queue" };
+  async function start(content) {
+    const body = { agent, input: content, conversation_id: id, streaming: true, on_busy: "queue" };
     const { turn_id } = await send("POST", `turns?scope=${enc(scope)}`, body, key);
     if (!signal.aborted) history.replaceState(null, "", here);
     welcome.hidden = true;
-    thread.expect(turn_id, text);
+    thread.expect(turn_id, contentOf({ content }));
   }
 
-  async function steer(text, interrupt) {
-    const body = { input: text, interrupt };
+  async function steer(content, interrupt) {
+    const body = { input: content, interrupt };
     const { outcome } = await send("POST", `turns/${enc(active.turn_id)}/send`, body, key);
     if (outcome === "queued") toast("Saved. The agent gets it when a worker is back.");
   }
 
-  /** The text stays in the box until `work` has succeeded. */
+  /** The text and the files stay in the box until `work` has succeeded. */
   async function deliver(work) {
     const text = input.value;
-    if (!text.trim() || submit.disabled) return;
+    if (isBlank() || submit.disabled) return;
     submit.disabled = true;
     try {
-      await work(text);
+      const written = text.trim() ? [{ type: "text", text }] : [];
+      await files.sendWith((parts) => work(parts.length ? [...written, ...parts] : text));
       if (input.value === text) input.value = "";
       saveDraft(here);
       key = newKey();
@@ -145,9 +153,10 @@ export function chat({ signal, id: given, query }) {
   welcome.hidden = Boolean(given);
   const toggle = button("History", browse, ".history");
   const fresh = h("a.button", { href: `#/chat?new=${newKey()}` }, "New chat");
-  const composer = h("form.composer", { onsubmit }, input, stop, submit);
-  const parts = [thread.banner, welcome, thread.element, alert, composer, steering];
+  const composer = h("form.composer", { onsubmit }, files.control, input, stop, submit);
+  const parts = [thread.banner, welcome, thread.element, alert, files.element, composer, steering];
   const talk = h("section.talk", session.staff && about, parts);
+  files.takeFrom(talk);
   const page = h("div.chat", h("header", h("h1", "Chat"), picker, toggle, fresh), list, talk);
   return page;
 }
