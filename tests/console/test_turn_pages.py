@@ -394,9 +394,10 @@ async def test_each_example_of_the_reference_is_accepted(office):
     paths = (await office.nobody.get("/openapi.json")).json()["paths"]
     request = await office.parked(refund_of("example"), "clerk")
     for path, methods in paths.items():
-        if body := methods.get("post", {}).get("requestBody"):
+        content = methods.get("post", {}).get("requestBody", {}).get("content", {})
+        if body := content.get("application/json"):
             path = path.format(**request)
-            example = body["content"]["application/json"]["example"]
+            example = body["example"]
             answer = await office.maria.post(path, json=example)
             # The token is a placeholder, and the turn ends once it is approved or cancelled.
             assert answer.is_success or answer.json()["code"] in ("token_required", "turn_ended")
