@@ -1,4 +1,4 @@
-"""The main targets in one run of about ten minutes, as Markdown tables."""
+"""The main targets in one run of about a quarter of an hour, as Markdown tables."""
 
 import argparse
 import asyncio
@@ -8,18 +8,26 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chat, neighbours, slow_turns, stopping
+from bench import chat, commits, neighbours, slow_turns, stopping, workers
 from bench.arena import PIPES, Arena, arena, interpreter
 from bench.contenders import CONTENDERS
-from bench.report import MEASURES, TARGETS, _table, _verdict, figure
+from bench.report import tables
 from bench.workloads import WORKLOADS, Pace
 
-# Each comparison's two sides run one after the other, since a machine's speed drifts.
+# A machine's speed drifts, so the two sides of a target run one after the other, in each round.
 INSTANT = {
-    "floor": ["short", "burst"],
-    "agentturn": ["short", "burst"],
-    "openai": ["short", "burst"],
-    "agentturn-local": ["short", "burst", "long"],
+    "floor": ["short"],
+    "agentturn": ["short", "long"],
+    "agentturn-local": ["short", "long"],
+    "langgraph": ["long", "short"],
+    "dbos": ["short", "long"],
+    "pydantic": ["short", "long"],
+    "openai": ["short", "long"],
+}
+AGAIN = {
+    "floor": ["short"],
+    "agentturn": ["short"],
+    "agentturn-local": ["long"],
     "langgraph": ["long"],
 }
 
@@ -28,13 +36,19 @@ async def chats(place: Arena, small: bool) -> str:
     crowds = [chat.Crowd(50), chat.Crowd(100)]
     if small:
         crowds = [chat.Crowd(5, turns=2, arrival=1, prompt=Pace(0.1, 200, 200).prompt)]
-    runs = [run for name in chat.MODULES for run in await chat.measure(place, name, crowds)]
+    runs = []
+    for name in chat.MODULES:
+        runs += await chat.measure(place, name, crowds[:1] if name == chat.POSTGRES else crowds)
     return chat.tables(runs)
 
 
+async def many_workers(place: Arena, small: bool) -> str:
+    return await workers.measure(place, chat.Crowd(2, 1, 1) if small else chat.Crowd(10, turns=2))
+
+
 async def instant(place: Arena, small: bool) -> str:
-    runs, rows = [], []
-    for name, workloads in INSTANT.items():
+    runs = []
+    for name, workloads in [*INSTANT.items(), *([] if small else [*AGAIN.items()] * 2)]:
         async with place.enter(name) as measure:
             for key in workloads:
                 work = WORKLOADS[key]
@@ -43,14 +57,11 @@ async def instant(place: Arena, small: bool) -> str:
                 if "error" in (run := await measure(work)):
                     raise RuntimeError(f"{name} failed at {key}: {run}")
                 runs.append({"contender": name, "workload": key, **run})
-                values = [figure(run[of] * factor) for of, (_, factor) in MEASURES.items()]
-                rows.append([work.title, CONTENDERS[name].title, *values])
-    figures = _table(
-        ["Work", "Contender", *(title for title, _ in MEASURES.values())], sorted(rows)
-    )
-    verdicts = [row for target in TARGETS if (row := _verdict(runs, target))[-1] != "not measured"]
-    targets = _table(["Work", "Compared with", "Ratio", "Target", "Verdict"], verdicts)
-    return f"{figures}\n\n{targets}"
+    return tables(runs)
+
+
+async def synced(place: Arena, small: bool) -> str:
+    return await commits.measure()
 
 
 async def actions(place: Arena, small: bool) -> str:
@@ -76,6 +87,8 @@ async def waiting(place: Arena, small: bool) -> str:
 PARTS = {
     "chats": ("Chats at a real model's pace", chats),
     "instant": ("A model that answers at once", instant),
+    "workers": ("Several workers on PostgreSQL", many_workers),
+    "commits": ("Synced commits", synced),
     "actions": ("Billable actions, cancels and killed workers", actions),
     "neighbours": ("Neighbours", beside_others),
     "waiting": ("Slow turns on one worker", waiting),
@@ -92,12 +105,12 @@ async def run(options: argparse.Namespace) -> bool:
         began = time.monotonic()
         try:
             async with arena(options.time_limit) as place:
-                tables = await measure(place, options.small)
+                found = await measure(place, options.small)
         except Exception:
             traceback.print_exc()
             continue
         sizes = ", at trial sizes" if options.small else ""
-        sections.append(f"### {title}{sizes}\n\n{tables}\n")
+        sections.append(f"### {title}{sizes}\n\n{found}\n")
         options.output.write_text("\n".join(sections))
         print(sections[-1], flush=True)
         print(f"That took {time.monotonic() - began:.0f} s.\n", file=sys.stderr)

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, dataclass
 
@@ -13,6 +13,7 @@ import psutil
 
 from agentturn.embedded.server import TemporalServer
 from bench.arena import PIPES, Arena, Measures, _end, interpreter
+from bench.deployment import table
 from bench.paced_model import paced_model
 from bench.report import _table, figure
 from bench.workloads import Pace
@@ -47,31 +48,34 @@ async def worker(
 ) -> AsyncIterator[tuple[Process, str, dict[str, str]]]:
     """A contender's process on a new store, with the address and variables for its viewers."""
     queue = f"chat-{uuid.uuid4().hex[:8]}"
-    (store := place.directory / queue).mkdir()
     async with AsyncExitStack() as stack:
-        url = f"sqlite:///{store}/journal.db"
+        url = f"sqlite:///{place.directory / queue}/journal.db"
         if name == POSTGRES:
             postgres = await stack.enter_async_context(postgres_server(fsync=True))
             url = await postgres.create_database()
-        # Nothing else is inherited, so no key or tracing setting can send a peer to another host.
-        env = {
-            "OPENAI_BASE_URL": model_url,
-            "OPENAI_API_KEY": "unused",
-            "PATH": os.defpath,
-            "PYTHONPATH": str(place.directory),
-            "TEMPORAL_ADDRESS": place.client.service_client.config.target_host,
-            "AGENTTURN_TASK_QUEUE": queue,
-            "AGENTTURN_DATABASE_URL": url,
-            "AGENTTURN_LOG_LEVEL": "error",
-        }
+        env = environment(place, queue, model_url, url)
         process = await stack.enter_async_context(spawned(place, name, env))
         yield process, await _line(process), env
+
+
+def environment(place: Arena, queue: str, model_url: str, database_url: str) -> dict[str, str]:
+    # Nothing else is inherited, so no key or tracing setting can send a peer to another host.
+    return {
+        "OPENAI_BASE_URL": model_url,
+        "OPENAI_API_KEY": "unused",
+        "PATH": os.defpath,
+        "PYTHONPATH": str(place.directory),
+        "TEMPORAL_ADDRESS": place.client.service_client.config.target_host,
+        "AGENTTURN_TASK_QUEUE": queue,
+        "AGENTTURN_DATABASE_URL": database_url,
+        "AGENTTURN_LOG_LEVEL": "error",
+    }
 
 
 @asynccontextmanager
 async def spawned(place: Arena, name: str, env: dict[str, str]) -> AsyncIterator[Process]:
     command = [interpreter(MODULES[name]), "-m", f"bench.chatters.{MODULES[name]}"]
-    store = place.directory / env["AGENTTURN_TASK_QUEUE"]
+    (store := place.directory / env["AGENTTURN_TASK_QUEUE"]).mkdir(exist_ok=True)
     process = await asyncio.create_subprocess_exec(*command, cwd=store, env=env, **PIPES)
     try:
         yield process
@@ -89,56 +93,72 @@ def cpu_seconds(*processes: Process | TemporalServer) -> float:
     return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
 
 
+@asynccontextmanager
+async def viewers(
+    place: Arena, address: str, env: dict[str, str]
+) -> AsyncIterator[Callable[[Crowd], Awaitable[Measures]]]:
+    """The process of the people who chat. Yields a function that has a crowd talk."""
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-m", "bench.viewers", address, cwd=place.directory, env=env, **PIPES
+    )
+
+    async def talk(crowd: Crowd) -> Measures:
+        before = cpu_seconds(process)
+        process.stdin.write(json.dumps(asdict(crowd)).encode() + b"\n")
+        measures = json.loads(await asyncio.wait_for(_line(process), place.time_limit))
+        return measures | {"cpu": (cpu_seconds(process) - before) / (crowd.chats * crowd.turns)}
+
+    try:
+        yield talk
+    finally:
+        await _end(process)
+
+
 async def measure(place: Arena, name: str, crowds: Sequence[Crowd]) -> list[Measures]:
     found = []
-    async with paced_model() as model, worker(place, name, model.url) as (host, address, env):
-        viewers = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", "bench.viewers", address, cwd=place.directory, env=env, **PIPES
-        )
-        try:
-            for crowd in (WARM_UP, *crowds):
-                before = cpu_seconds(host), cpu_seconds(viewers)
-                server_before = cpu_seconds(place.server)
-                viewers.stdin.write(json.dumps(asdict(crowd)).encode() + b"\n")
-                measures = json.loads(await asyncio.wait_for(_line(viewers), place.time_limit))
-                turns = crowd.chats * crowd.turns
-                measures["worker_cpu"] = (cpu_seconds(host) - before[0]) / turns
-                measures["cpu"] = (cpu_seconds(host, viewers) - sum(before)) / turns
-                measures["server_cpu"] = (cpu_seconds(place.server) - server_before) / turns
-                found.append({"contender": name, "chats": crowd.chats, **measures})
-        finally:
-            await _end(viewers)
-    return found[1:]
+    async with (
+        paced_model() as model,
+        worker(place, name, model.url) as (host, address, env),
+        viewers(place, address, env) as talk,
+    ):
+        await talk(WARM_UP)
+        for crowd in crowds:
+            before, turns = (
+                (cpu_seconds(host), cpu_seconds(place.server)),
+                crowd.chats * crowd.turns,
+            )
+            measures = {"contender": name, "chats": crowd.chats, **await talk(crowd)}
+            measures["worker_cpu"] = (cpu_seconds(host) - before[0]) / turns
+            measures["server_cpu"] = (cpu_seconds(place.server) - before[1]) / turns
+            measures["cpu"] += measures["worker_cpu"]
+            found.append(measures)
+    return found
 
 
 def tables(runs: Sequence[Measures]) -> str:
     by = {(run["chats"], run["contender"]): run for run in runs}
-    sizes = sorted({chats for chats, _ in by})
+    few, many = min(chats for chats, _ in by), max(chats for chats, _ in by)
 
-    def over_bare(chats: int, name: str, measure: str) -> float:
-        return by[chats, name][measure] / by[chats, BARE][measure]
+    def over(rival: str, chats: int, measure: str, name: str = SQLITE) -> float:
+        return by[chats, name][measure] / by[chats, rival][measure]
 
-    def delay(chats: int, name: str) -> float:
-        return by[chats, name]["delay"] * 1000
-
-    headings = ["Chats", "Contender", "A turn, s", "Over bare", "CPU a turn, ms", "Over bare"]
+    headings = ["Chats", "Contender", "A turn, s", "Over bare", "CPU a turn, ms"]
     headings += ["Of it the worker's, ms", "Temporal's, ms", "Token delay, 95th percentile, ms"]
     rows = []
     for (chats, name), run in sorted(by.items(), key=lambda item: item[0][0]):
-        values = [run["seconds"], over_bare(chats, name, "seconds"), run["cpu"] * 1000]
-        values += [over_bare(chats, name, "cpu"), run["worker_cpu"] * 1000]
-        values += [run["server_cpu"] * 1000, delay(chats, name)]
+        values = [run["seconds"], over(BARE, chats, "seconds", name)]
+        values += [run[measure] * 1000 for measure in ("cpu", "worker_cpu", "server_cpu", "delay")]
         rows.append([str(chats), name, *map(figure, values)])
 
-    few, many, names = sizes[0], sizes[-1], (LANGGRAPH, SQLITE, POSTGRES)
+    delay = (by[few, SQLITE]["delay"] - by[few, FLOOR]["delay"]) * 1000
     targets = [
-        (f"{few} chats: time over bare", [over_bare(few, n, "seconds") for n in names], 1.15),
-        (f"{few} chats: CPU over bare", [over_bare(few, n, "cpu") for n in names], 2.5),
-        (f"{few} chats: token delay, ms", [delay(few, n) for n in names], None),
-        (f"{many} chats: time over bare", [over_bare(many, n, "seconds") for n in names], None),
+        (f"{few} chats: time over the floor", over(FLOOR, few, "seconds"), 1.05),
+        (f"{few} chats: time over LangGraph", over(LANGGRAPH, few, "seconds"), 1),
+        (f"{few} chats: CPU over the floor", over(FLOOR, few, "cpu"), 1.2),
+        (f"{few} chats: token delay above the floor's, ms", delay, 75),
+        (f"{few} chats on PostgreSQL: time over bare", over(BARE, few, "seconds", POSTGRES), 1.25),
+        (f"{many} chats: time over bare", over(BARE, many, "seconds"), 1.5),
+        (f"{many} chats: time over LangGraph", over(LANGGRAPH, many, "seconds"), 1),
+        (f"{many} chats: token delay over LangGraph", over(LANGGRAPH, many, "delay"), 1),
     ]
-    verdicts = []
-    for title, (peer, *ours), most in targets:
-        cells = [f"{figure(v)}, {'met' if v <= (most or peer) else 'missed'}" for v in ours]
-        verdicts.append([title, figure(peer), *cells, "at most " + str(most or "LangGraph's")])
-    return f"{_table(headings, rows)}\n\n{_table(['Measure', *names, 'Target'], verdicts)}"
+    return f"{_table(headings, rows)}\n\n{table(targets)}"

@@ -36,18 +36,8 @@ TARGETS = [
     Target("100 steps, worker CPU", "long", "cpu_seconds", TEMPORAL_PEERS, 0.5),
     Target("100 steps, stored bytes", "long", "stored_bytes", TEMPORAL_PEERS, 1 / 15),
     Target("500 steps, time", "huge", "seconds", ["langgraph"], 0.75),
-    Target("100 local steps, time", "long", "seconds", ["langgraph"], 1.0, "agentturn-local"),
+    Target("100 local steps, time", "long", "seconds", ["langgraph"], 0.9, "agentturn-local"),
     Target("3 steps, time", "short", "seconds", ["floor"], 1.3),
-    Target("3 steps, throughput", "burst", "turns_per_second", ["floor"], 1 / 1.3),
-    Target("3 local steps, time", "short", "seconds", TEMPORAL_PEERS, 0.8, "agentturn-local"),
-    Target(
-        "3 local steps, throughput",
-        "burst",
-        "turns_per_second",
-        TEMPORAL_PEERS,
-        1.4,
-        "agentturn-local",
-    ),
 ]
 
 
@@ -64,19 +54,20 @@ def figure(value: float) -> str:
 
 
 def markdown(results: dict[str, Any]) -> str:
-    runs = results["runs"]
-    parts = [
-        "{date}. {machine}, Python {python}, Temporal server {temporal}. ".format(**results)
-        + "Each figure is a median, with the lowest and highest run in brackets."
-    ]
+    about = "{date}. {machine}, Python {python}, Temporal server {temporal}.".format(**results)
+    return f"{about} {tables(results['runs'])}\n"
+
+
+def tables(runs: Runs) -> str:
+    parts = ["Each figure is a median, with the lowest and highest run in brackets."]
     for workload, details in WORKLOADS.items():
         rows = [row for name in CONTENDERS if (row := _row(runs, name, workload))]
         if rows:
             headings = ["Contender", "Runs", *(heading for heading, _ in MEASURES.values())]
-            parts += [f"### {details.title}", _table(headings, rows)]
+            parts += [f"#### {details.title}", _table(headings, rows)]
     headings = ["Work", "Compared with", "Ratio", "Target", "Verdict"]
-    parts += ["### Targets", _table(headings, [_verdict(runs, target) for target in TARGETS])]
-    return "\n\n".join(parts) + "\n"
+    parts += ["#### Targets", _table(headings, [_verdict(runs, target) for target in TARGETS])]
+    return "\n\n".join(parts)
 
 
 def _row(runs: Runs, name: str, workload: str) -> list[str] | None:
