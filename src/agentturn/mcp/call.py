@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from mcp import types
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
@@ -58,6 +59,7 @@ class ServerCall:
 
     async def _send(self, current: Round) -> Reply:
         client = await self._connection.client()
+        meta: Any = {"agentturn/idempotency-key": self._ctx.idempotency_key}
         with recording_statuses() as self._statuses:
             return await client.session.call_tool(
                 self._name,
@@ -65,7 +67,7 @@ class ServerCall:
                 progress_callback=self._report,
                 input_responses={**current.answers} or None,
                 request_state=current.state,
-                meta={"agentturn/idempotency-key": self._ctx.idempotency_key},  # type: ignore[arg-type]
+                meta=meta,
                 allow_input_required=True,
             )
 

@@ -40,7 +40,7 @@ def check_role(console: Console, request: Request) -> None:
     if request.kind == "deferred" and not wanted:
         reason = "Only `turns.complete` may give this result. For the console, set Deferred(role=)."
         raise AgentTurnError(reason, code="role_required")
-    if request.kind == "client_tool" and not runs_tool(console, request):
+    if request.kind in ("client_tool", "sign_in") and not runs_tool(console, request):
         reason = "Only whoever started the turn may answer for its tools."
         raise AgentTurnError(reason, code="not_starter")
     if wanted and roles is not None and not any(role in roles for role in wanted):
