@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
+from agentturn.agents.follow_ups import Scheduler, checked_due
 from agentturn.agents.schema.shape import Invalid
 from agentturn.agents.tools.forms import Form, FormRequired
 from agentturn.agents.tools.interruptions import FormAnswer
@@ -46,6 +47,8 @@ class TurnContext:
     """What the turn had spent when this step or call began."""
     state: JsonObject
     """JSON data shared by the turn's tools and middleware. It survives restarts."""
+    is_follow_up: bool = False
+    """Whether a follow-up started the turn, so that no person may be waiting for its answer."""
     is_replay: bool = False
     """True in `check` and `replay`, where no call will run. Skip alerts and other effects then."""
     scratch: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -72,6 +75,7 @@ class ToolContext(TurnContext):
     _forms: Mapping[str, JsonObject] = field(repr=False)
     _cancelled: threading.Event = field(repr=False)
     _progress: Callable[[str, Any], None] = field(repr=False)
+    _scheduler: Scheduler = field(default_factory=Scheduler, repr=False)
     _resumed: tuple[JsonObject, FormAnswer] | None = field(default=None, repr=False)
     """After `PausedForForm`, its progress and the answer."""
     _hold_for_form: Callable[[Form[Any], str], Awaitable[FormAnswer]] | None = field(
@@ -92,6 +96,20 @@ class ToolContext(TurnContext):
     def progress(self, message: str, data: Any = None) -> None:
         """Tell the turn's viewers how the call is going. The model is not told."""
         self._progress(message, data)
+
+    async def follow_up(
+        self, text: str, *, after: timedelta | None = None, at: datetime | None = None
+    ) -> str:
+        """Have the model get `text` later in this conversation. Returns the reminder's `turn_id`.
+
+        However often the call is tried, each of its follow-ups is scheduled once.
+
+        Args:
+            text: What the model is told. The user does not see it.
+            after: How long from now.
+            at: Or when, with a time zone. A time that has passed means now.
+        """
+        return await self._scheduler.remind(text, checked_due(text, after, at))
 
     def form(self, form: Form[Values], message: str | None = None) -> Values:
         """The values that a person filled in.

@@ -5,9 +5,11 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import fields as fields_of
+from datetime import datetime, timedelta
 from typing import Any
 
 from agentturn.agents.context import ToolContext
+from agentturn.agents.follow_ups import Scheduler
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import ToolProgress
@@ -22,6 +24,17 @@ class RecordingContext(ToolContext):
 
     reports: list[ToolProgress]
     """Each call of `progress`, as the event that viewers would get."""
+    follow_ups: list[tuple[str, timedelta | datetime]]
+    """Each call of `follow_up`: its text, and its `after` or `at`."""
+
+
+class _Noting(Scheduler):
+    def __init__(self) -> None:
+        self.noted: list[tuple[str, timedelta | datetime]] = []
+
+    async def remind(self, text: str, due: timedelta | datetime) -> str:
+        self.noted.append((text, due))
+        return f"reminder-{len(self.noted)}"
 
 
 def context(
@@ -73,9 +86,12 @@ def context(
     def progress(message: str, data: Any) -> None:
         reports.append(progress_event(values["idempotency_key"], message, data))
 
+    scheduler = _Noting()
     return RecordingContext(
         **values,
         reports=reports,
+        follow_ups=scheduler.noted,
+        _scheduler=scheduler,
         _history=messages,
         _forms=forms or {},
         _cancelled=ending,

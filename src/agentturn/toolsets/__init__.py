@@ -3,4 +3,8 @@
 Each is one module that imports only public names, so it also shows how to write your own.
 """
 
-__all__: list[str] = []
+from agentturn.toolsets.reminders import Reminders
+
+__all__: list[str] = [
+    "Reminders",
+]

@@ -35,10 +35,12 @@ def runtime_beginning(
     kept, title = origin.setup, RUNTIME_PREVIEWS[row.kind]
     for changes in kept.overrides or ():
         policy = policy.overridden(changes)
+    if row.spec.tool:  # an approver's card shows it
+        title = preview(f"{title} of {row.spec.tool}, after: {kept.preview}")
     question = Entry(id=ids.opening(first_run, "input"))
     setup = Setup(
         kind=row.kind,
-        preview=f"{title}: {row.spec.tool}" if row.spec.tool else title,
+        preview=title,
         inputs=[question.id],
         policy=policy,
         overrides=kept.overrides,

@@ -7,26 +7,35 @@ from agentturn.activities.runtime.chat_memory import save_last_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Closed, CloseInput
+from agentturn.journal.follow_ups import workflows
 from agentturn.journal.turns import closing
 from agentturn.journal.turns.abandoned import end_if_abandoned
+from agentturn.journal.turns.turns import StoredTurn
 from agentturn.log import log
 
 
 async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
     turn = await runtime.turn(params.turn_ref)
     params = await stop_remote_work(runtime, turn, params)
-    closed = await runtime.journal.write(closing.close, turn, params, current_run())
+    closed = await _close(runtime, turn, params)
     while closed.undoing:
         below = closed.undoing.waits_for
         if not (below and await end_if_abandoned(runtime.journal, activity.client(), below)):
             return closed
-        closed = await runtime.journal.write(closing.close, turn, params, current_run())
-    if turn.conversation_id and (closed.result.status != "completed" or closed.result.undos):
+        closed = await _close(runtime, turn, params)
+    if turn.conversation_key and (closed.result.status != "completed" or closed.result.undos):
         try:
             await save_last_messages(await runtime.hosted(params.turn_ref))
         except AgentTurnError as error:  # it can be cancelled with its version or its memory gone
             log.warning("the turn's last messages reach no ChatMemory", error=str(error))
-    if params.head and not turn.conversation_id:
+    if params.head and not turn.conversation_key:
         runtime.transcripts.forget(params.head[0])
     log.info("turn ended", status=closed.result.status, code=closed.result.code)
+    return closed
+
+
+async def _close(runtime: Runtime, turn: StoredTurn, params: CloseInput) -> Closed:
+    closed = await runtime.journal.write(closing.close, turn, params, current_run())
+    if closed.has_follow_ups:
+        await workflows.after_closing(runtime.journal, activity.client(), turn)
     return closed

@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 from agentturn.activities.runtime.attempts import current_attempt, is_called_off
 from agentturn.activities.runtime.heartbeats import TOOL_TASK
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
-from agentturn.activities.tools import claim, held_call, unknown_outcome
+from agentturn.activities.tools import background, claim, held_call, unknown_outcome
 from agentturn.activities.tools.check import Checked, check_before_start, fresh_call
 from agentturn.activities.tools.output import ToolOutput
 from agentturn.activities.tools.record import StateConflict, patches_beside, record
@@ -57,6 +57,8 @@ class _Attempt:
         call = fresh_call(params, reply) or await journal.read(RecordedCall.read, params, reply)
         if outcome := await held_call.outcome_of(self._hosted, call):
             return outcome
+        if call.planned.background:
+            return await background.hand_over(self._hosted, call)
         checked = await check_before_start(self._hosted, call)
         if call.is_guarded and await is_called_off(turn, run):
             reason = "The turn is ending, so the call did not start."

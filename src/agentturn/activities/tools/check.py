@@ -64,8 +64,9 @@ async def check_before_start(hosted: HostedTurn, call: RecordedCall) -> Checked:
     If a source of tools is down, an approved call raises and is retried, so that its approval is
     not lost. Any other call is refused.
     """
+    has_waited = bool(hosted.turn.setup.background_of) or _has_waited(call)
     try:
-        return await check_again(hosted, call) if _has_waited(call) else Checked()
+        return await check_again(hosted, call) if has_waited else Checked()
     except SignInRequired as needed:
         place = call.next_place(hosted.turn.id)
         return Checked(form=sign_ins.for_call(hosted.turn, place, call.asked.name, needed))

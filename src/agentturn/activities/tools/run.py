@@ -11,6 +11,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from agentturn.activities.follow_ups.schedule import CallScheduler
 from agentturn.activities.runtime.attempts import current_attempt, is_called_off
 from agentturn.activities.runtime.crash_count import KilledWorker
 from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_lazy
@@ -88,6 +89,7 @@ class ToolRun:
         """`tool` is left out if nothing has looked it up yet."""
         self._tool, self.may_repeat = tool, call.may_repeat
         self.is_uninterruptible = call.is_guarded and not call.may_repeat
+        self._scheduler = CallScheduler(self._hosted, self._params, call.asked)
         self.call, ctx = call, self._context(call, copy.deepcopy(state))
         limit = self._limit = asyncio.timeout(None)
         self._task = asyncio.current_task()
@@ -185,6 +187,7 @@ class ToolRun:
             _forms=call.forms,
             _cancelled=self.cancelled,
             _progress=progress,
+            _scheduler=self._scheduler,
             _resumed=call.resumed,
             _hold_for_form=self._hold_for_form,
         )
@@ -202,6 +205,7 @@ class ToolRun:
             if layers and not call.is_guarded:
                 await self._check_changes(call, tool, arguments, ctx)
             self._has_run = True
+            self._scheduler.begin_again()
             async with AsyncExitStack() as stack:
                 injector = Injector(
                     ctx, self._hosted.runtime.overrides, stack, read_only=tool.read_only

@@ -61,6 +61,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     local: bool
     final: bool
+    background: bool
     ephemeral: int | None
     timeout: timedelta
     retry: Retry | None
@@ -90,6 +91,8 @@ class Tool(Generic[Function]):
     """Runs as a local activity. For read-only tools that take milliseconds."""
     final: bool = False
     """Its result is the turn's answer."""
+    background: bool = False
+    """The turn goes on without its result, which comes to the conversation as a follow-up."""
     ephemeral: int | None = None
     """The model sees only this many of its latest results."""
     timeout: timedelta = timedelta(minutes=10)
@@ -135,6 +138,8 @@ class Tool(Generic[Function]):
             "retry must be a Retry, such as Retry(retries=3)": not isinstance(
                 self.retry, Retry | None
             ),
+            "a background tool cannot be final, since its result comes later": self.background
+            and self.final,
             "ephemeral must be at least 1": self.ephemeral is not None and self.ephemeral < 1,
         }
         for fault, found in faults.items():
