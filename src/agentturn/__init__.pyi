@@ -14,6 +14,7 @@ from .agents.hooks import Hooks as Hooks
 from .agents.hooks import LoopGuard as LoopGuard
 from .agents.memory import ChatMemory as ChatMemory
 from .agents.middleware import Middleware as Middleware
+from .agents.person import Person as Person
 from .agents.planning import Planning as Planning
 from .agents.store import Store as Store
 from .agents.summary import Summary as Summary

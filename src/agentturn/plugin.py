@@ -113,6 +113,7 @@ class AgentTurnPlugin(SimplePlugin):
         if telemetry:
             import_module("agentturn.otel")  # says what to install, if anything is missing
         registry, price_list = Registry(agents, loader), Prices(prices)
+        registry.check_handoffs()
         url = database_url or Settings().database_url
 
         def build(

@@ -122,7 +122,7 @@ def record_decision(
     )
     judged = judge(known.state, decision, facts)
     if judged.answer:
-        if judged.answer.status == "submitted" and not (known.record.tool or known.record.url):
+        if judged.answer.status == "submitted" and _is_of_a_pause(known):
             judged.answer.message = _add_message(tx, turn, decision, run)
         if judged.made and check and check.written is not None:
             known = replace(known, state=known.state.model_copy(update={"written": check.written}))
@@ -160,6 +160,10 @@ def _known(tx: Transaction, request_id: str) -> StoredRequest:
     if known := requests.find(tx, request_id):
         return known
     raise JournalBehind(f"it lacks the request {request_id}")
+
+
+def _is_of_a_pause(known: StoredRequest) -> bool:
+    return known.record.kind == "question" and not known.record.tool
 
 
 def _add_message(tx: Transaction, turn: StoredTurn, decision: Decision, run: str) -> str:

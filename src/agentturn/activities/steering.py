@@ -4,6 +4,7 @@ from agentturn.activities.runtime.agents import AnyAgent
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.agents.agent import Agent
+from agentturn.agents.person import Person
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Retracted
 from agentturn.contract.internal import ids
@@ -18,7 +19,7 @@ from agentturn.journal.turns.turns import StoredTurn
 
 
 def is_steerable(agent: AnyAgent) -> bool:
-    return isinstance(agent, Agent) and not agent.function
+    return isinstance(agent, Person) or (isinstance(agent, Agent) and not agent.function)
 
 
 async def receive(runtime: Runtime, params: ReceiveInput) -> Receipt:
@@ -56,7 +57,10 @@ def _receive(tx: Transaction, turn: StoredTurn, params: ReceiveInput, run: str) 
 
 
 async def join(runtime: Runtime, params: ReceiveInput) -> Receipt:
-    return await runtime.journal.write(_join, await runtime.turn(params.turn_ref), params.room)
+    turn, room = await runtime.turn(params.turn_ref), params.room
+    if turn.setup.first_agent and not is_steerable((await runtime.hosted(params.turn_ref)).agent):
+        room = 0  # the starts name an agent that has handed off to a team or a function
+    return await runtime.journal.write(_join, turn, room)
 
 
 def _join(tx: Transaction, turn: StoredTurn, room: int) -> Receipt:

@@ -8,6 +8,7 @@ from typing import Any
 from agentturn.agents.approval import Approval
 from agentturn.agents.context import Call, TurnContext
 from agentturn.agents.definition import AgentTool, Definition
+from agentturn.agents.handoffs import TransferTool, transfer_tool
 from agentturn.agents.invoke import MaybeAwaitable
 from agentturn.agents.planning import Planning, plan_tools
 from agentturn.agents.tools.builtin import ASK_USER, done_tool, form_tool
@@ -28,6 +29,8 @@ class Agent(Definition[Output]):
     """What the model may call: tools, groups of them, and sources such as MCP servers."""
     approval: Approval = False
     """A policy for all its tools. Where a tool has one too, the stricter ruling holds."""
+    handoffs: Sequence[Definition[Any] | str] = ()
+    """The agents that it may hand the conversation to. A name in place of one allows a cycle."""
     forms: Sequence[Form[Any]] = ()
     """Forms that the model may ask a person to fill in."""
     ask_user: bool = False
@@ -53,6 +56,11 @@ class Agent(Definition[Output]):
             "tools", Tool | ToolGroup | ToolSource, "a tool. Mark a function with @tool"
         )
         self._freeze_list("forms", Form, "a Form")
+        if isinstance(self.handoffs, str):
+            raise DefinitionError(f"The handoffs of {self.name!r} must be a list.")
+        self._freeze_list("handoffs", Definition | str, "an agent, or the name of one")
+        if self.function and self.handoffs:
+            raise DefinitionError(f"{self.name!r} is a function, so it cannot hand off.")
         if not isinstance(self.planning, Planning | None):
             raise DefinitionError(f"The planning of {self.name!r} must be a Planning, or None.")
         if self.function and (self.model or self.tools or self.client_tools or self.planning):
@@ -62,10 +70,15 @@ class Agent(Definition[Output]):
         _ = self._tools
 
     @cached_property
+    def _transfers(self) -> list[TransferTool]:
+        return [transfer_tool(self, target) for target in self.handoffs]
+
+    @cached_property
     def _groups(self) -> list[ToolGroup]:
         """All its tools, in groups. The first, with the ungrouped ones, always shows."""
         plain = [item for item in self.tools if not isinstance(item, ToolGroup)]
         groups = [item for item in self.tools if isinstance(item, ToolGroup)]
+        plain += self._transfers
         if self.forms:
             plain.append(form_tool(self.forms))
         if self.ask_user:
@@ -89,7 +102,8 @@ class Agent(Definition[Output]):
 
     def _helpers(self) -> Iterable[Definition[Any]]:
         called = [tool.agent for tool in self._tools.values() if isinstance(tool, AgentTool)]
-        return [*called, *(self.planning.agents if self.planning else ())]
+        handed_to = [tool.target for tool in self._transfers if tool.target]
+        return [*called, *handed_to, *(self.planning.agents if self.planning else ())]
 
 
 def by_name(tools: Iterable[Tool], agent: str) -> dict[str, Tool]:

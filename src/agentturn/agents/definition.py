@@ -129,7 +129,7 @@ class Definition(Generic[Output]):
         return Shape(self.output, f"The output of {self.name!r}")
 
     def _helpers(self) -> Iterable["Definition[Any]"]:
-        """The agents that this one may run as children, which a worker hosts along with it."""
+        """The agents that this one may run or hand off to, which a worker hosts along with it."""
         return ()
 
     def _freeze_list(self, name: str, kinds: Any, wanted: str) -> None:

@@ -69,6 +69,8 @@ class CaseStep(Sent):
     """Where the turn stood when a step began, and what came of the step."""
 
     number: PositiveInt
+    agent: str | None = None
+    """The agent that took it, if the turn had been handed off."""
     state: JsonObject | None = None
     """`ctx.state`, if it has changed since the step before."""
     used_before: Usage = Usage()

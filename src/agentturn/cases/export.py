@@ -56,6 +56,7 @@ class _Export:
             self._requests[ids.call_of(known.record.request_id)].append(known)
         self._state: JsonObject = {}
         self._steps = self._repairs = 0
+        self._handed_to: str | None = None
 
     def case(self, status: str) -> CaseTurn:
         tx, turn, setup = self._tx, self._turn, self._turn.setup
@@ -104,6 +105,8 @@ class _Export:
         tx, outcome = self._tx, progress.outcome_of(link)
         number, repairs = self._steps + 1, self._repairs
         self._steps += outcome.counts
+        agent = self._handed_to
+        self._handed_to = outcome.next_agent.agent if outcome.next_agent else agent
         if outcome.counts or outcome.repair:
             self._repairs = repairs + 1 if outcome.repair else 0
         is_from_a_restore = any(call.counted for call in outcome.calls)
@@ -115,6 +118,7 @@ class _Export:
             ending.output = entries.resolved(tx, ending.output)
         return CaseStep(
             number=number,
+            agent=agent,
             state=None if self._state == earlier else self._state,
             used_before=link.spent or Usage(),
             usage=outcome.usage,

@@ -18,8 +18,8 @@ _DATA = {
 _KEPT = {
     "action", "agent", "announced", "call_id", "client_tools", "code", "depends_on", "extras",
     "files", "final", "guessed_for", "id", "input_id", "kind", "member", "model", "name",
-    "output_schema", "parent_id", "policy", "question", "request_id", "result", "role", "root_id",
-    "ruling", "start", "status", "turn_id", "version", "whole_from", "withheld",
+    "output_schema", "parent_id", "person", "policy", "question", "request_id", "result", "role",
+    "root_id", "ruling", "start", "status", "turn_id", "version", "whole_from", "withheld",
 }  # fmt: skip
 _FIELD_NAME = re.compile(r"[A-Za-z_]\w*")
 

@@ -358,6 +358,7 @@ class TurnClient:
     async def conversations(
         self,
         *,
+        conversation_id: str | None = None,
         search: str = "",
         for_customer: bool = False,
         count: bool = False,
@@ -365,8 +366,9 @@ class TurnClient:
         limit: int = 50,
     ) -> Found[ConversationRecord]:
         """The most recently used first. A search finds those that have a turn that matches."""
+        wanted = {"key": None if conversation_id is None else self._conversation(conversation_id)}
         return await lists.find(
-            self._journal, CONVERSATIONS, {}, search, count, cursor, limit, for_customer
+            self._journal, CONVERSATIONS, wanted, search, count, cursor, limit, for_customer
         )
 
     async def has_conversation(self, conversation_id: str) -> bool:
@@ -452,7 +454,7 @@ class TurnClient:
         return await workers.are_keeping_up(self.temporal, self.task_queue)
 
     async def scopes(self, prefix: str = "") -> list[str]:
-        """The first 50 scopes that have turns or stored values and start with `prefix`, in order."""
+        """The first 50 scopes with turns or stored values that start with `prefix`, in order."""
         return await self._journal.read(scopes, prefix)
 
     def _conversation(self, conversation_id: str) -> ids.ConversationKey:

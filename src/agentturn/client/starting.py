@@ -76,8 +76,6 @@ class Starter:
         """The fork is checked against the journal first, so that bad input starts nothing."""
         source = await self.journal.read(turns.get, checked_turn_id(source_id))
         options.setdefault("scope", source.scope)
-        if not agent:
-            options.setdefault("version", source.version)
         name, shape = _pin(agent or source.agent, options)
         fork_id = self._id("fork")
         body = start_body(name, content, options, fork={"turn_id": source.id, "step": step})
@@ -85,6 +83,9 @@ class Starter:
         point = await self.journal.read(forks.checked_point, fork_id, start)
         # A running source may take more steps meanwhile, so the input names the step.
         body["fork"] = {"turn_id": source.id, "step": point.step}
+        if not agent:
+            body["agent"], version = point.next_agent
+            body["version"] = options.get("version") or version
         handle = await self._start_once(fork_id, body, shape)
         await self._until_copied(fork_id)
         return handle
@@ -178,5 +179,6 @@ def _differs_from_record(tx: Transaction, turn_id: str, body: JsonObject) -> boo
         return turn.setup.forked_from is None
     if not ((first := entries.find(tx, turn.question)) and first.message):
         return False
-    asked = body["agent"], body.get("conversation_id"), UserMessage(content=body["input"]).parts
-    return asked != (turn.agent, turn.conversation_id, first.message.parts)
+    asked = body.get("conversation_id"), UserMessage(content=body["input"]).parts
+    is_same_agent = body["agent"] in (turn.agent, turn.first_agent)
+    return not is_same_agent or asked != (turn.conversation_id, first.message.parts)

@@ -19,6 +19,8 @@ _ABOUT = (
 
 def audit_records(request: RequestRecord) -> list[AuditRecord]:
     about = {name: getattr(request, name) for name in _ABOUT}
+    if request.kind == "reply":  # the audit outlasts pruning, and the conversation must not
+        about["arguments"] = None
     escalated_at = request.escalates_at if request.escalated else None
     found = [
         AuditRecord(

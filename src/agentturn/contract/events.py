@@ -26,7 +26,7 @@ class _Event(Received):
     root_id: str = ""
     """The top turn of the family. For a turn with no parent, its own id."""
     agent: str = ""
-    """The name of the turn's agent."""
+    """The name of the agent that had the turn then."""
     version: str = ""
     """The agent's version."""
 
@@ -160,6 +160,8 @@ class ModelCompleted(_Event):
     """The model reported no usage, so the tokens and the cost are estimates."""
     media: int = Field(default=0, exclude_if=not_)
     """How many images or sounds the reply has. No delta carries them: read the message."""
+    person: str | None = Field(default=None, exclude_if=not_)
+    """The name of the `Person`, if a person wrote the reply and no model did."""
 
 
 class ToolCalled(_Event):
@@ -377,6 +379,19 @@ class PlanChanged(_Event):
     """The plan, with each task's status."""
 
 
+class HandedOff(_Event):
+    """`agent` has handed the turn, or the conversation, to another agent."""
+
+    type: Literal["handed_off"] = "handed_off"
+    """Tells the kinds of event apart."""
+    to: str
+    """The name of the agent that has it now."""
+    to_person: bool = False
+    """Whether that agent is a `Person`."""
+    reason: str | None = None
+    """Why, if the model or the person said."""
+
+
 class UnknownEvent(_Event):
     """An event of a type that a newer release added."""
 
@@ -415,6 +430,7 @@ Event = (
     | MessageReceived
     | MessageAdded
     | PlanChanged
+    | HandedOff
     | UnknownEvent
 )
 _TYPES: dict[str, type[Event]] = {

@@ -178,7 +178,7 @@ class UserMessage(_Message):
 
 
 class AssistantMessage(_Message):
-    """A model's reply."""
+    """A model's reply, or a person's in its place."""
 
     role: Literal["assistant"] = "assistant"
     """Tells the kinds of message apart."""
@@ -190,6 +190,10 @@ class AssistantMessage(_Message):
     """What the provider wants back when the reply is sent to it again."""
     citations: list[Citation] = Field(default_factory=list, exclude_if=lambda found: not found)
     """The sources that the provider gives for it."""
+    person: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The name of the `Person`, if a person wrote it and no model did."""
+    by: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """Who wrote it then. The console does not show customers this name."""
 
 
 class ToolMessage(_Message):

@@ -10,6 +10,10 @@ from agentturn.contract.endings import Ended
 
 YEARS_100 = 100 * 365 * 86400
 UNDO_ON: tuple[Ended, ...] = tuple(status for status in get_args(Ended) if status != "completed")
+OF_EACH_AGENT = (
+    "model_retry", "model_timeout_seconds", "tool_retry", "on_tool_error", "max_repairs",
+)  # fmt: skip
+"""The fields that a handoff takes from the next agent. All others hold for the whole turn."""
 
 if TYPE_CHECKING:
     Endings = Collection[Ended]
@@ -63,6 +67,8 @@ class Policy(Sent):
     """Levels of child turns below this one."""
     max_children: int = Field(default=64, ge=1, le=128)
     """Child turns that one step may start."""
+    max_handoffs: int = Field(default=10, ge=0, le=100, exclude_if=lambda limit: limit == 10)
+    """Handoffs within this turn. It stops agents that pass a turn back and forth."""
 
     model_retry: Retry = Retry()
     """How a model call is tried again after a temporary failure."""

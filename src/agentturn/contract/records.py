@@ -35,9 +35,11 @@ class TurnRecord(Received):
     parent_id: str | None
     """The turn that started this one, if it is a child."""
     agent: str
-    """The name of the turn's agent."""
+    """The name of the agent that the turn began with."""
     version: str
     """The agent's version."""
+    handed_to: str | None = Field(default=None, exclude_if=unset)
+    """The agent that has the turn now, or that ended it, if it was handed off."""
     conversation_id: str | None
     """The conversation, if the turn is part of one."""
     scope: str = ""
@@ -100,7 +102,7 @@ class RequestRecord(Request):
     scope: str = ""
     """Whose it is, such as `acme/customer-7`. Empty if it has no scope."""
     agent: str
-    """The name of the turn's agent."""
+    """The name of the agent that asked."""
     preview: str
     """The start of its root turn's input."""
     status: OneOf[RequestStatus]
@@ -153,7 +155,7 @@ class AuditRecord(Received):
     scope: str
     """Whose it is, such as `acme/customer-7`. Empty if it has no scope."""
     agent: str
-    """The name of the turn's agent."""
+    """The name of the agent that asked."""
     kind: str
     """The request's kind."""
     tool: str | None
@@ -229,7 +231,9 @@ class ConversationRecord(Received):
     scope: str = ""
     """Whose it is, such as `acme/customer-7`. Empty if it has no scope."""
     agent: str
-    """Of the latest turn."""
+    """The agent that has the conversation: the latest turn's, or the one that it was handed to."""
+    first_agent: str = ""
+    """The agent to name in the next start. After a handoff, that start goes to `agent`."""
     preview: str
     """The start of the latest turn's input."""
     title: str = ""

@@ -25,6 +25,7 @@ ACTIONS: dict[str, tuple[Action, ...]] = {
     "approval": ("approve", "reject"),
     "form": ("submit", "reject"),
     "question": ("submit", "reject"),
+    "reply": ("submit", "reject"),
     "deferred": ("submit", "reject"),
     "client_tool": ("submit", "reject"),
     "sign_in": ("submit", "reject"),
@@ -37,6 +38,15 @@ QUESTION_SCHEMA: JsonObject = {
     "type": "object",
     "properties": {"text": {"type": "string", "title": "Answer", "pattern": r"\S"}},
     "required": ["text"],
+}
+REPLY_SCHEMA: JsonObject = {
+    "type": "object",
+    "properties": {
+        "text": {"type": "string", "title": "Reply", "pattern": r"\S"},
+        "hand_back": {"type": "boolean", "title": "Hand the conversation back", "default": False},
+    },
+    "required": ["text"],
+    "additionalProperties": False,
 }
 OUTCOME_SCHEMA: JsonObject = {
     "type": "object",
@@ -81,6 +91,7 @@ class Request(Received):
             "approval",
             "form",
             "question",
+            "reply",
             "unknown_outcome",
             "undo_failed",
             "deferred",
@@ -98,7 +109,7 @@ class Request(Received):
     tool: str | None = None
     """The tool whose call it is about, if any."""
     arguments: JsonObject | None = None
-    """That call's arguments."""
+    """That call's arguments. For a `reply`, the conversation's latest messages."""
     schema_: JsonObject | None = Field(default=None, alias="schema")
     """What `submit`'s values, or an approval's edited arguments, must match."""
     expires_at: datetime | None = None

@@ -15,6 +15,7 @@ from agentturn.activities.tools.recorded_call import RecordedCall
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.middleware import Middleware
+from agentturn.agents.person import Person
 from agentturn.agents.schema.json_data import differences
 from agentturn.agents.templates import render
 from agentturn.agents.tools.forms import Form, forms_named
@@ -158,7 +159,7 @@ async def _check_call(
         await _agent(hosted.runtime, child.agent, child.version)
         return
     kind = request.record.kind if request else None
-    if kind in RUN_ELSEWHERE:
+    if kind in RUN_ELSEWHERE or isinstance(hosted.agent, Person):
         return
     if request and kind == "approval":
         call = call.with_request(request.as_opened)
@@ -232,8 +233,12 @@ async def _check_next_step(hosted: HostedTurn, waiting: OpenTurn) -> None:
     agent, turn, journal = hosted.agent, hosted.turn, hosted.runtime.journal
     if isinstance(agent, Team) and not any(member.output_key for member in agent.members):
         render(agent.instructions, turn.setup.variables)
+    if isinstance(agent, Person) and turn.setup.handed_from:
+        await _agent(hosted.runtime, turn.setup.handed_from, None)
     if not isinstance(agent, Agent) or agent.function:
         return
+    for transfer in agent._transfers:
+        await _agent(hosted.runtime, transfer.to, transfer.target and transfer.target.version)
     params = StepInput(turn_ref="", step_id="", head=waiting.head, step=waiting.step + 1)
     step = Step(
         hosted=hosted,

@@ -49,7 +49,7 @@ def read(tx: Transaction, batch: list[int]) -> list[OpenTurn]:
     asked = select(tables.requests).where(tables.requests.c.turn.in_(batch))
     rows = tx.execute(asked.order_by(tables.requests.c.key)).all()
     still_open = tables.turns.c.key.in_(batch), tables.turns.c.ended_at.is_(None)
-    found = {turn.key: OpenTurn(turn) for turn in turns.where(tx, *still_open)}
+    found = {turn.key: OpenTurn(turn.current) for turn in turns.where(tx, *still_open)}
     requests = defaultdict(list)
     for known in store.parse(tx, rows):
         requests[ids.call_of(known.record.request_id)].append(known)
@@ -57,7 +57,7 @@ def read(tx: Transaction, batch: list[int]) -> list[OpenTurn]:
         if row.turn in found:
             _add_last_step(tx, found[row.turn], entries.parse(tx, row), requests)
     for root, undo in undos.open_under(tx, list(found)):
-        if found[root].turn.setup.policy.undo_on and (owner := turns.at(tx, undo.turn)):
+        if found[root].turn.setup.policy.undo_on and (owner := undos.owner_of(tx, undo)):
             found[root].undos.append((undo, owner))
     return list(found.values())
 

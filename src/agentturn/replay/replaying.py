@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from agentturn.activities.runtime.agents import AnyAgent, Loader
 from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.step.handoff import handed
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.middleware import Middleware
 from agentturn.cases.case import Case, CaseTurn
@@ -53,7 +54,12 @@ class _TurnReplay:
             stored = scratch.stored_turn(self.turn, agent.version, agent.policy)
             hosted = HostedTurn(hosting.on(journal), stored, agent)
             for moment in await journal.write(scratch.load, stored, self.case, self.turn):
-                if not (moment.record.step and moment.record.step.is_unusable):
+                assert moment.record.step
+                if (name := moment.record.step.agent) and name != hosted.agent.name:
+                    agent = await _agent(hosting, name)
+                    stored = handed(hosted.turn, moment.record.id, agent)
+                    hosted = HostedTurn(hosted.runtime, stored, agent)
+                if not moment.record.step.is_unusable:
                     await self._step(StepReplay(hosted, moment, budget), budget, judge)
         except Exception as error:
             self.fault = _said(error)

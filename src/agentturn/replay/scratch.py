@@ -75,6 +75,7 @@ def stored_turn(turn: CaseTurn, version: str, policy: Policy) -> StoredTurn:
             preview="",
             inputs=[turn.input_id],
             policy=policy,
+            overrides=turn.policy,
             variables=turn.variables,
             metadata=turn.metadata,
             output_schema=turn.output_schema,

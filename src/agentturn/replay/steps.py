@@ -14,6 +14,7 @@ from agentturn.activities.step.record import assemble
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.tools.check import check_again
 from agentturn.activities.tools.recorded_call import RecordedCall
+from agentturn.agents.person import Person
 from agentturn.cases import rulings
 from agentturn.cases.case import CaseCall, CaseStep
 from agentturn.contract.base import JsonObject, Reference
@@ -119,10 +120,10 @@ class StepReplay:
         return RecordedStep(**parts, record=self._moment.record)
 
     async def _choose(self, step: Step) -> StepAction:
-        """A function agent may have effects, as a tool may, so it never runs."""
+        """A function agent may have effects, as a tool may, so it never runs. Nobody is asked."""
         agent = step.hosted.agent
         try:
-            if not getattr(agent, "function", None):
+            if not (isinstance(agent, Person) or getattr(agent, "function", None)):
                 return await choose_action(step)
         except NotRecorded:
             pass

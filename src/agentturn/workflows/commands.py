@@ -33,7 +33,7 @@ from agentturn.workflows.state import EDITS, MAIN, UNDOING
 from agentturn.workflows.turn import MinuteCount, RunningTurn
 
 _REMEMBERED, _ESCALATION, _EARLY_RESULT, _READ = "recall", "escalation", "kept", "read"
-_GIVE_RESULTS = ("unknown_outcome", "deferred")
+_GIVE_RESULTS = ("unknown_outcome", "deferred", "reply")
 _ENDING = refused("turn_ended", "The turn is ending, and its requests are closed.")
 
 

@@ -59,6 +59,7 @@ async def open_turn(turn: RunningTurn) -> None:
     state.turn_ref, state.head = opened.turn_ref, opened.head
     state.start = state.start if opened.ending else None  # for the record of its refusal
     state.version, state.model, state.patches = opened.version, opened.model, opened.patches
+    state.agent = opened.agent or state.agent
     state.policy, state.tuning = opened.policy, opened.tuning
     if state.recovery and opened.head:
         state.recovery, state.calls = None, opened.calls

@@ -8,7 +8,7 @@ from functools import partial
 
 from agentturn.contract.internal.names import STEP
 from agentturn.contract.internal.payloads import Background, Ending, StepInput
-from agentturn.workflows import budget
+from agentturn.workflows import budget, status
 from agentturn.workflows.calls import start_calls
 from agentturn.workflows.commands import Commands
 from agentturn.workflows.dispatch import ActivityCall
@@ -97,6 +97,10 @@ async def take_step(turn: RunningTurn, steering: Steering) -> None:
         return
     state.head, state.calls, state.patches = outcome.head, outcome.calls, outcome.patches
     state.plan = outcome.plan or state.plan
+    if taker := outcome.next_agent:
+        state.turn_ref, state.agent, state.version = taker.turn_ref, taker.agent, taker.version
+        state.model, state.policy = taker.model, taker.policy
+        status.index(turn, state.recorded_status[0] or "running")
     state.retries, state.final = state.retries if outcome.read else 0, None
     if outcome.counts:
         state.steps += 1

@@ -170,6 +170,8 @@ class State(Internal):
 
     def drops(self, call: CallState) -> bool:
         """Whether an interrupt closes this call. One that is running is not started or closed."""
+        if call.pending and call.pending.request.kind == "reply":  # it must show every message
+            return self.mailbox.unread > 0 and call.pending.request.request_id in self.published
         if not self.mailbox.interrupts:
             return False
         if call.pending:

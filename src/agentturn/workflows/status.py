@@ -19,6 +19,7 @@ from agentturn.workflows.turn import RunningTurn
 _SNAPSHOT_BYTES = 768 * KB
 _EXAMPLE_VALUES = {
     "question": {"text": "..."},
+    "reply": {"text": "...", "hand_back": False},
     "deferred": {"result": "..."},
     "client_tool": {"result": "..."},
 }

@@ -1,5 +1,6 @@
-"""Who chooses a step's action: a team's protocol, a function, a running plan or the model."""
+"""Who chooses a step's action: a team's protocol, a person, a function, a plan or the model."""
 
+from agentturn.activities.delegation.person import person_action
 from agentturn.activities.delegation.plan import plan_action
 from agentturn.activities.delegation.remote import remote_action
 from agentturn.activities.delegation.team import team_action
@@ -9,6 +10,7 @@ from agentturn.activities.step.model_call import model_action
 from agentturn.agents.agent import Agent
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import invoke
+from agentturn.agents.person import Person
 from agentturn.agents.remote import Remote
 from agentturn.contract.errors import AgentTurnError
 from agentturn.journal.db.errors import JournalDown
@@ -20,6 +22,8 @@ async def choose_action(step: Step) -> StepAction:
     agent = step.hosted.agent
     if isinstance(agent, Team):
         return await team_action(step, agent)
+    if isinstance(agent, Person):
+        return await person_action(step, agent)
     assert isinstance(agent, Agent)
     if isinstance(agent, Remote):
         return await remote_action(step, agent)

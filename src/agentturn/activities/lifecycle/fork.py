@@ -42,6 +42,9 @@ def fork_beginning(
         open_sources=kept.open_sources | ({} if kept.result else {point.source.key: point.step}),
         earlier_starters=approvers.starters(tx, point.source),
     )
+    if agent.name == point.next_agent[0]:  # it goes on from the source's handoffs
+        setup.first_agent = point.turn.setup.first_agent
+        setup.handed_from = point.turn.setup.handed_from
     return copies, setup
 
 

@@ -8,6 +8,7 @@ from temporalio import activity
 
 from agentturn.activities.follow_ups.open import finish_opening, runtime_beginning
 from agentturn.activities.lifecycle.backlog import Backlog
+from agentturn.activities.lifecycle.follow_handoff import follow_handoff
 from agentturn.activities.lifecycle.fork import fork_beginning
 from agentturn.activities.lifecycle.memory_overlap import Remembered, compare
 from agentturn.activities.lifecycle.recover import recover
@@ -21,7 +22,6 @@ from agentturn.activities.runtime.chat_memory import (
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime
 from agentturn.activities.steering import is_steerable
 from agentturn.agents.agent import Agent
-from agentturn.agents.middleware import DELIVERED, overrides
 from agentturn.agents.tools import client_tools
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
@@ -41,7 +41,6 @@ from agentturn.journal.turns.abandoned import end_if_abandoned
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import Audience, Setup, StoredTurn
 from agentturn.log import log
-from agentturn.models.base import Model
 
 
 class _Busy(Exception):
@@ -96,19 +95,21 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
             return Opened(ending=Ending(code="conversation_busy", reason=reason))
         if not (behind and await end_if_abandoned(runtime.journal, activity.client(), behind)):
             break
-    turn, model = hosted.turn, hosted.agent.model
     waiting = f"Queued behind the turn {behind}." if behind else None
     if not waiting:
         try:
+            hosted = hosted if head else await follow_handoff(hosted)
             head = head or await _enter_with_memory(hosted)
             await save_messages(hosted, await _first_messages(hosted, head))
-            log.info("turn opened", agent=turn.agent, version=turn.version)
+            log.info("turn opened", agent=hosted.turn.agent, version=hosted.turn.version)
         except MemoryDown as error:
             head, waiting = None, preview(str(error), 1000)
+    turn = hosted.turn
     opened = Opened(
         turn_ref=runtime.turn_ref(turn),
+        agent=turn.agent if turn.setup.first_agent else "",
         version=turn.version,
-        model=preview(model.name if isinstance(model, Model) else model or turn.agent, 60),
+        model=hosted.model_label,
         policy=turn.setup.policy,
         tuning=runtime.tuning,
         head=[head] if head else [],
@@ -118,13 +119,13 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
     )
     opened = await finish_opening(hosted, opened, is_restored=bool(params.recovery))
     if params.recovery and head:
-        return await recover(hosted, params.recovery, opened, _audience(runtime, hosted.agent))
+        return await recover(hosted, params.recovery, opened, runtime.audience(hosted.agent))
     return opened
 
 
 async def _first_messages(hosted: HostedTurn, head: str | None) -> list[str]:
     """A fork's conversation is new, so its ChatMemory gets the whole copy."""
-    if head and hosted.turn.setup.forked_from and hosted.agent.memory is not None:
+    if head and hosted.turn.setup.forked_from and await hosted.memory() is not None:
         return (await hosted.runtime.journal.read(entries.get, head)).after
     return [hosted.turn.question]
 
@@ -133,7 +134,7 @@ async def _may_join(hosted: HostedTurn, active_id: str) -> bool:
     if not (hosted.turn.setup.steers and is_steerable(hosted.agent)):
         return False
     active = await hosted.runtime.journal.read(turns.find, active_id)
-    return bool(active and sent_messages.may_join(hosted.turn, active))
+    return bool(active and sent_messages.may_join(hosted.turn, active.current))
 
 
 async def _record_queued(runtime: Runtime, turn_id: str, params: OpenInput) -> None:
@@ -161,11 +162,11 @@ async def _admit(
         agent = await runtime.registry.get(start.agent, start.version, pinned=is_pinned)
         _check_client_tools(start, agent)
     parent = await runtime.turn(params.lineage.parent) if params.lineage else None
-    audience = parent.setup.audience if parent else _audience(runtime, agent)
+    audience = parent.setup.audience if parent else runtime.audience(agent)
 
     def admit(tx: Transaction) -> tuple[StoredTurn, str | None, str | None]:
         if params.start is None and queued:
-            return queued, *_enter(tx, queued, agent, None)
+            return queued, *_enter(tx, queued, agent)
         conversations.lock(tx, _conversation_key(start))
         tx.lock(f"turn {parent.root_id if parent else turn_id}")
         if (turn := turns.find(tx, turn_id)) and turn.setup.refused:
@@ -174,16 +175,12 @@ async def _admit(
         turn = turn or _create(tx, turn_id, params, start, agent, parent, audience)
         if turn.first_run != params.first_run:
             raise _Taken
-        return (turn, *_enter(tx, turn, agent, None)) if enter else (turn, None, None)
+        return (turn, *_enter(tx, turn, agent)) if enter else (turn, None, None)
 
     turn, head, behind = await journal.write(admit)
+    if turn.agent != agent.name:  # an earlier attempt has followed the conversation's handoff
+        agent = await runtime.registry.get(turn.agent, turn.version, pinned=True)
     return HostedTurn(runtime, turn, agent), head, behind
-
-
-def _audience(runtime: Runtime, agent: AnyAgent) -> Audience | None:
-    layers = [*runtime.middleware, *agent.middleware]
-    methods = [name for name in DELIVERED if any(overrides(layer, name) for layer in layers)]
-    return Audience(methods=methods, task_queue=activity.info().task_queue) if methods else None
 
 
 def _check_client_tools(start: TurnInput, agent: AnyAgent) -> None:
@@ -199,12 +196,13 @@ def _check_client_tools(start: TurnInput, agent: AnyAgent) -> None:
 
 
 async def _enter_with_memory(hosted: HostedTurn) -> str | None:
-    turn, agent = hosted.turn, hosted.agent
-    assert agent.memory is not None and turn.conversation_key
-    await save_for_terminated(hosted)
-    messages = await load_messages(agent.memory, turn.conversation_key)
-    remembered = await hosted.runtime.journal.read(compare, turn, messages)
-    head, _ = await hosted.runtime.journal.write(_enter, turn, agent, remembered)
+    turn, journal, remembered = hosted.turn, hosted.runtime.journal, None
+    assert turn.conversation_key
+    if (memory := await hosted.memory()) is not None and not turn.setup.own_history:
+        await save_for_terminated(hosted)
+        messages = await load_messages(memory, turn.conversation_key)
+        remembered = await journal.read(compare, turn, messages)
+    head, _ = await journal.write(_enter, turn, hosted.agent, remembered, is_prepared=True)
     return head
 
 
@@ -318,12 +316,18 @@ def _as_child(
 
 
 def _enter(
-    tx: Transaction, turn: StoredTurn, agent: AnyAgent, remembered: Remembered | None
+    tx: Transaction,
+    turn: StoredTurn,
+    agent: AnyAgent,
+    remembered: Remembered | None = None,
+    *,
+    is_prepared: bool = False,
 ) -> tuple[str | None, str | None]:
     """Give the turn its first link, if it is first in its conversation's queue.
 
     Returns that link's id, and the id of the turn that it must wait for. Both are `None` if the
-    agent has a ChatMemory: load that outside the transaction, and call again with its messages.
+    conversation was handed off, or the agent has a ChatMemory. Then find the agent and load the
+    messages outside the transaction, and call again with `is_prepared`.
     """
     conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
@@ -338,11 +342,14 @@ def _enter(
     if conversation := turn.conversation_key:
         if (first := conversations.first_in_queue(tx, conversation)) not in (None, turn.id):
             return None, first
+        row = conversations.find(tx, conversation)
+        has_memory = agent.memory is not None and not turn.setup.own_history
+        is_handed_off = turn.setup.first_agent or (row and conversations.is_handed_off(row, turn))
+        if (has_memory or is_handed_off) and not is_prepared:
+            return None, None
         if not turn.setup.own_history:
-            earlier = [head] if (head := conversations.head(tx, conversation)) else []
-            if agent.memory is not None:
-                if remembered is None:
-                    return None, None
+            earlier = [row.head] if row and row.head else []
+            if remembered is not None:
                 entries.add(
                     tx, turn, *(new := conversations.imported(turn.first_run, remembered.new))
                 )

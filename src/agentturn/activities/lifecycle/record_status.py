@@ -11,7 +11,7 @@ from agentturn.journal import requests
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
 from agentturn.journal.requests import answers, store
-from agentturn.journal.turns import entries, turns
+from agentturn.journal.turns import conversations, entries, handoffs, turns
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import StoredTurn
 from agentturn.log import log
@@ -27,11 +27,13 @@ async def record_status(runtime: Runtime, params: RecordInput) -> Internal:
 
 
 def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> None:
+    conversations.lock(tx, turn.conversation_key if params.after_reset else None)
     turn.lock(tx)
     stored = turns.run_state(tx, turn)
     if stored.closed_run == run or stored.status in (STEERED, turns.DELETED):
         return
     if params.after_reset:
+        handoffs.note_after_reset(tx, turn)
         store.close_others(tx, turn, {pending.request.request_id for pending in params.opened})
     for pending in params.opened:
         requests.open_request(tx, turn, pending, run)

@@ -27,6 +27,11 @@ async def recover(
     await stop_descendants(client, found)
     turn = replace(turn, setup=turn.setup.model_copy(update={"audience": audience}))
     runtime.turn_ref(turn)  # a record that was made from history has no audience
+    if (current := turn.current).handoff:
+        hosted = await runtime.hosted(runtime.ref_of(current))
+        taker = {"agent": current.agent, "version": current.version, "model": hosted.model_label}
+        about = {"turn_ref": runtime.ref_of(current), "policy": current.setup.policy}
+        opened = opened.model_copy(update=taker | about)
     has_model = is_steerable(hosted.agent)
     return await runtime.journal.write(
         _reopen, turn, found, recovery, opened, current_run(), has_model
@@ -52,10 +57,10 @@ def _reopen(
         ending = None  # the model answers again
     if not ending and (why := _cannot_go_on(tx, turn, found, has_model)):
         ending = Ending(code="restored", reason=f"It cannot go on after a restore, because {why}.")
-    written = record.write_step(tx, turn, found, recovery.step_id, recovery.usage, ending)
+    written = record.write_step(tx, turn.current, found, recovery.step_id, recovery.usage, ending)
     row = turns.content(tx, turn.setup, None) | {"ended_at": None, "closed_run": None}
     turns.change(tx, turn, status="running", requested=None, streaming_attempt=None, **row)
-    events.emit(tx, turn, StatusChanged(status="running"))
+    events.emit(tx, turn.current, StatusChanged(status="running"))
     step = {name: getattr(written.outcome, name) for name in ("head", "calls", "patches")}
     return opened.model_copy(update=step | {"read": written.read, "ending": ending})
 

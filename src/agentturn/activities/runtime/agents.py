@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 from agentturn.agents.definition import Definition
+from agentturn.agents.handoffs import check_output
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.internal.names import UNKNOWN_AGENT
@@ -32,6 +33,18 @@ class Registry:
     def __iter__(self) -> Iterator[AnyAgent]:
         return (agent for versions in self._versions.values() for agent in versions.values())
 
+    def check_handoffs(self) -> None:
+        """A mistyped name would otherwise show only when a model hands off."""
+        for agent in self:
+            for name in (to for to in getattr(agent, "handoffs", ()) if isinstance(to, str)):
+                if versions := self._versions.get(name):
+                    check_output(agent, versions[next(reversed(versions))])
+                elif not self._loader:
+                    raise DefinitionError(
+                        f"{agent.name!r} hands off to {name!r}, which is not hosted with it. "
+                        f"Host it too. The known agents: {', '.join(sorted(self._versions))}."
+                    )
+
     async def get(self, name: str, version: str | None, *, pinned: bool = False) -> AnyAgent:
         versions = self._versions.get(name, {})
         if agent := versions.get(version or next(reversed(versions), "")):
@@ -40,8 +53,9 @@ class Registry:
             return _checked(agent, name, version)
         if versions or pinned:
             here = f" This worker has: {', '.join(versions)}." if versions else ""
+            which = f"version {version} of " if version else ""
             raise AgentTurnError(
-                f"Waiting for a worker that hosts version {version} of the agent {name!r}.{here}",
+                f"Waiting for a worker that hosts {which}the agent {name!r}.{here}",
                 code="version_missing",
             )
         known = ", ".join(sorted(self._versions)) or "none"

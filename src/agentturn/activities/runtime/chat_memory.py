@@ -36,7 +36,7 @@ async def load_messages(memory: ChatMemory, conversation: str) -> list[Message]:
 
 async def save_messages(hosted: HostedTurn, ids: Sequence[str]) -> None:
     """Save those of these entries that a chat page would show."""
-    memory, conversation = hosted.agent.memory, hosted.turn.conversation_key
+    memory, conversation = await hosted.memory(), hosted.turn.conversation_key
     if memory is None or not (conversation and ids):
         return
     found = await hosted.runtime.journal.read(entries.many, ids)
@@ -49,7 +49,7 @@ async def save_messages(hosted: HostedTurn, ids: Sequence[str]) -> None:
 async def save_last_messages(hosted: HostedTurn) -> None:
     """What closing a turn early has added, and the reply that it may have interrupted."""
     journal = hosted.runtime.journal
-    if hosted.agent.memory is not None and (
+    if await hosted.memory() is not None and (
         head := await journal.read(turns.final_head, hosted.turn)
     ):
         await save_messages(hosted, [*(await journal.read(entries.get, head)).after, head])
@@ -64,7 +64,8 @@ def _left_unsaved(tx: Transaction, turn: StoredTurn) -> list[str]:
     head = turn.conversation_key and conversations.head(tx, turn.conversation_key)
     if head and (last := entries.find(tx, head)) and (before := turns.at(tx, last.turn)):
         was_terminated = turns.run_state(tx, before).status == "terminated"
-        return [*last.after, head] if was_terminated and before.agent == turn.agent else []
+        if was_terminated and before.first_agent == turn.first_agent:
+            return [*last.after, head]
     return []
 
 

@@ -17,13 +17,14 @@ from agentturn.activities.runtime.agents import AnyAgent, Registry
 from agentturn.activities.runtime.attempts import Attempts
 from agentturn.activities.runtime.crash_count import Isolation, Runs
 from agentturn.agents.context import TurnContext
-from agentturn.agents.middleware import Middleware
+from agentturn.agents.memory import ChatMemory
+from agentturn.agents.middleware import DELIVERED, Middleware, overrides
 from agentturn.agents.schema.shape import Shape
 from agentturn.agents.tools.depends import Provider
-from agentturn.contract.base import JsonObject
+from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.names import PROGRESS_KEY, UNDER_WAY_SIGNAL
+from agentturn.contract.internal.names import PROGRESS_KEY, UNDER_WAY_SIGNAL, UNKNOWN_AGENT
 from agentturn.contract.internal.payloads import Tuning
 from agentturn.contract.messages import Media, Message
 from agentturn.contract.turn import Usage
@@ -31,7 +32,8 @@ from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.journal import Journal
 from agentturn.journal.turns import files, transcripts, turns
 from agentturn.journal.turns.transcripts import TranscriptCache
-from agentturn.journal.turns.turns import StoredTurn
+from agentturn.journal.turns.turns import AT_OPENING, Audience, StoredTurn
+from agentturn.models.base import Model
 from agentturn.models.prices import Prices
 
 T = TypeVar("T")
@@ -104,11 +106,24 @@ class Runtime:
     _held: set[asyncio.Task[Any]] = field(default_factory=set)
 
     def turn_ref(self, turn: StoredTurn) -> str:
+        """Also keeps the turn at hand. Give it as it began."""
         self._turns[turn.key] = turn
         self._turns.move_to_end(turn.key)
         if len(self._turns) > _CACHED_TURNS:
             self._turns.popitem(last=False)
-        return ids.turn_ref(self.journal.id, turn.key, turn.first_run)
+        return self.ref_of(turn)
+
+    def ref_of(self, turn: StoredTurn) -> str:
+        handoff = turn.handoff or (AT_OPENING if turn.setup.first_agent else None)
+        return ids.turn_ref(self.journal.id, turn.key, turn.first_run, handoff)
+
+    def audience(self, agent: AnyAgent, handoff: str | None = None) -> Audience | None:
+        """Which notices the middleware of a root turn's agent wants."""
+        layers = [*self.middleware, *agent.middleware]
+        methods = [name for name in DELIVERED if any(overrides(layer, name) for layer in layers)]
+        if not methods:
+            return None
+        return Audience(methods=methods, task_queue=activity.info().task_queue, handoff=handoff)
 
     def check_journal(self, journal_id: str) -> None:
         if journal_id != self.journal.id:
@@ -119,15 +134,19 @@ class Runtime:
             )
 
     async def turn(self, ref: str) -> StoredTurn:
-        journal_id, key, run = ids.split_turn_ref(ref)
+        """The turn, with the agent that the workflow says has it."""
+        (journal_id, key, run), handoff = ids.split_turn_ref(ref), ids.handoff_in(ref)
         self.check_journal(journal_id)
         # A journal that was restored from a backup gives its newer keys to other turns.
         turn = self._turns.get(key)
-        if not (turn and turn.first_run.endswith(run)):
+        if not (turn and turn.first_run.endswith(run) and turn.knows(handoff)):
             turn = await self.journal.read(turns.at, key)
         if not (turn and turn.first_run.endswith(run)):
             raise JournalBehind("it no longer has this turn")
+        if not turn.knows(handoff):
+            raise JournalBehind("it lacks a handoff of this turn")
         self.turn_ref(turn)
+        turn = turn.after(handoff)
         structlog.contextvars.bind_contextvars(agent=turn.agent)
         return turn
 
@@ -171,6 +190,24 @@ class HostedTurn:
         layers = [*self.runtime.middleware, *self.agent.middleware]
         return sorted(layers, key=lambda layer: layer.priority)
 
+    @property
+    def model_label(self) -> str:
+        """What the Web UI calls its steps."""
+        model = self.agent.model
+        return preview(model.name if isinstance(model, Model) else model or self.agent.name, 60)
+
+    async def memory(self) -> ChatMemory | None:
+        """A conversation keeps its first agent's ChatMemory, whoever it is handed to."""
+        turn = self.turn
+        if turn.first_agent == turn.agent or not turn.conversation_key:
+            return self.agent.memory
+        try:
+            return (await self.runtime.registry.get(turn.first_agent, None)).memory
+        except AgentTurnError as error:
+            if error.code != UNKNOWN_AGENT:
+                raise
+            return self.agent.memory
+
     @cached_property
     def output_shape(self) -> Shape | None:
         wanted = self.turn.setup.output_schema
@@ -190,6 +227,7 @@ class HostedTurn:
         self, head: Sequence[str], step: int, usage: Usage, state: JsonObject
     ) -> TurnContext:
         turn, runtime = self.turn, self.runtime
+        has_client_tools = not turn.setup.first_agent or getattr(self.agent, "client_tools", False)
 
         async def history() -> list[Message]:
             found = await runtime.journal.read(transcripts.load, head, runtime.transcripts)
@@ -217,7 +255,7 @@ class HostedTurn:
             state={name: value for name, value in state.items() if name != PROGRESS_KEY},
             is_replay=runtime.is_replay,
             _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
-            _client_tools=turn.setup.client_tools,
+            _client_tools=turn.setup.client_tools if has_client_tools else (),
             _history=history,
             _read_file=read_file,
         )

@@ -11,6 +11,7 @@ from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_ru
 from agentturn.activities.runtime.storable import checked_state, delay, retry_event
 from agentturn.activities.step import actions, sign_ins
 from agentturn.activities.step.context import OverBudget, Step, StepAction, model_name
+from agentturn.activities.step.handoff import due_transfer, find_next_agent, hand_to
 from agentturn.activities.step.record import assemble, events_of, packed_request
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.step.undo_note import with_undo_note
@@ -29,7 +30,14 @@ from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
 from agentturn.journal.journal import JournalDown
 from agentturn.journal.reports import usage
-from agentturn.journal.turns import entries, shared_parts, transcripts, turns
+from agentturn.journal.turns import (
+    conversations,
+    entries,
+    handoffs,
+    shared_parts,
+    transcripts,
+    turns,
+)
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.model_requests import PackedRequest
 from agentturn.log import log
@@ -95,6 +103,8 @@ class _Attempt:
         if isinstance(decided, Backoff):
             await self._journal.write(self._give_up, step, decided)
             return StepOutcome(backoff=decided, usage=step.spent)
+        if decided.hand_to:
+            await find_next_agent(step, decided, decided.hand_to)
         request = packed_request(step, decided)
         outcome, link, earlier = await wait_out_outage(
             lambda: self._journal.write(self._record, step, decided, state, unsent, request),
@@ -119,13 +129,14 @@ class _Attempt:
         found: list[Event] = [event.Retracted()] if earlier and turn.setup.streaming else []
         cut = _cut_just_made(transcript, params)
         announced = transcript[-len(params.head)].announced
+        agent = self._hosted.agent
+        only_records = params.final or due_transfer(agent, transcript)
         if not (earlier or params.retries or cut or announced == "step_started"):
             if params.step > 1 and not announced:
                 found.append(event.StepCompleted(step=params.step - 1))
-            found += [] if params.final else [event.StepStarted(step=params.step)]
-        agent = self._hosted.agent
+            found += [] if only_records else [event.StepStarted(step=params.step)]
         is_announced = cut and not (params.retries or _completed_a_call(cut))
-        if isinstance(agent, Agent) and not (agent.function or params.final or is_announced):
+        if isinstance(agent, Agent) and not (agent.function or only_records or is_announced):
             found.append(event.ModelStarted(model=model_name(agent)))
         turns.change(tx, turn, streaming_attempt=self._name)
         events.emit(tx, turn, *found)
@@ -160,6 +171,8 @@ class _Attempt:
         request: PackedRequest | None,
     ) -> tuple[StepOutcome, Entry | None, list[Entry]]:
         turn = self._turn
+        if action.handed or action.returns_to:
+            conversations.lock(tx, turn.conversation_key)
         turn.lock(tx)
         if recorded := self._recorded(tx):
             return recorded, None, []
@@ -170,6 +183,10 @@ class _Attempt:
             shared_parts.add(tx, turn, request.parts)
         entries.add(tx, turn, *action.before, link, *others)
         usage.add(tx, turn, step.by_model, tx.now)
+        if action.handed:
+            handoffs.note(tx, action.handed)
+        elif action.returns_to:
+            conversations.hand_to(tx, turn, action.returns_to)
         turns.change(tx, turn, streaming_attempt=None)
         intact = earlier == self._name and not step.stream.has_gaps
         events.emit(tx, turn, *events_of(step, action, unsent if intact else None))
@@ -229,15 +246,18 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
 
 async def _with_hooks(step: Step, choose: Choose) -> StepAction:
     params, middleware = step.params, step.hosted.middleware
+    step.transfer = due_transfer(step.hosted.agent, step.transcript)
     if not _cut_just_made(step.transcript, params):
         had_answered = step.transcript[-len(params.head)].announced == "step_completed"
         for layer in reversed(middleware) if params.step > 1 and not had_answered else ():
             await with_retries(partial(layer.after_step, replace(step.ctx, step=params.step - 1)))
-        for layer in () if params.final else middleware:
+        for layer in () if step.only_records else middleware:
             await with_retries(partial(layer.before_step, step.ctx))
     if params.final:
         return actions.answer(step, next(e for e in step.transcript if e.id == params.final).value)
+    if step.transfer:
+        return hand_to(step, step.transfer)
     action = await choose(step)
-    for layer in reversed(middleware) if action.ending else ():
+    for layer in reversed(middleware) if action.ending or action.hand_to else ():
         await with_retries(partial(layer.after_step, step.ctx))
     return action

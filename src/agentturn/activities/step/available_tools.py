@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from agentturn.activities.step import sign_ins
@@ -11,6 +11,7 @@ from agentturn.agents.agent import Agent, by_name
 from agentturn.agents.context import TurnContext
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.definition import AgentTool, Definition
+from agentturn.agents.handoffs import TransferTool
 from agentturn.agents.templates import render
 from agentturn.agents.tools import client_tools
 from agentturn.agents.tools.cancel_pending import CANCEL_PENDING
@@ -66,7 +67,7 @@ async def offer(step: Step, agent: Agent) -> Offer:
     if agent.require_done and step.hosted.output_shape and not agent._output_shape:
         wanted = json.dumps(step.hosted.output_shape.schema)
         texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
-    shown = {tool.name: _described(tool, ctx) for tool in tools}
+    shown = {tool.name: await _described(tool, step) for tool in tools}
     context = [UserMessage(content=text, hidden=True) for text in data if text]
     return Offer("\n\n".join(filter(None, texts)), shown, sources, context)
 
@@ -160,8 +161,15 @@ def _source_errors() -> Iterator[None]:
     raise ModelError(fault, code="tool_source_error", retryable=True)  # retried like a provider
 
 
-def _described(tool: Tool, ctx: TurnContext) -> Tool:
+async def _described(tool: Tool, step: Step) -> Tool:
     """An agent's description is a template, also when the agent is a tool."""
+    ctx = step.ctx
+    if isinstance(tool, TransferTool):
+        target = tool.target
+        with suppress(AgentTurnError):  # if this worker lacks the agent, the handoff says so
+            target = target or await step.hosted.runtime.registry.get(tool.to, None)
+        about = render(target.description, ctx.variables) if target else ""
+        return replace(tool, description=f"{tool.description} {about}".strip())
     if not isinstance(tool, AgentTool):
         return tool
     text = render(tool.description, ctx.variables)

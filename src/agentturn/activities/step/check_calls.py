@@ -11,6 +11,7 @@ from agentturn.activities.step.context import Step, StepAction
 from agentturn.agents import context
 from agentturn.agents.agent import Agent
 from agentturn.agents.approval import Ask, Deny, rule
+from agentturn.agents.handoffs import TransferTool
 from agentturn.agents.schema.shape import Invalid
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.base import JsonObject, nested_deeper, preview
@@ -53,6 +54,8 @@ async def check_calls(
         place = new.Place(step.ctx.turn_id, call_id, 0)
         try:
             tool = _tool_for(asked, tools)
+            if isinstance(tool, TransferTool):
+                _check_transfer(action, [tools.get(call.name) for call in calls], tools)
             completed, pending = await _check_call(step, agent, tool, asked, place)
         except _Refusal as refusal:
             _refuse(step, action, index, asked, refusal)
@@ -88,6 +91,17 @@ def _tool_for(asked: ToolCall, tools: Mapping[str, Tool]) -> Tool:
     there = ", ".join(tools) or "none"
     text = f"There is no tool named {preview(asked.name)!r}. The tools: {there}."
     raise _Refusal(text, "unknown_tool")
+
+
+def _check_transfer(
+    action: StepAction, beside: list[Tool | None], tools: Mapping[str, Tool]
+) -> None:
+    """A handoff comes after the reply's other calls, so none of them may decide what comes next."""
+    if any(isinstance(tools.get(c.tool), TransferTool) and not c.result for c in action.calls):
+        raise _Refusal("This transfer was not made, because the reply has an earlier one.")
+    for tool in filter(None, beside):
+        if tool.final or (tool._free and tool.name in ("create_plan", "revise_plan")):
+            raise _Refusal(f"A transfer cannot be made in the same reply as {tool.name}.")
 
 
 async def _check_call(

@@ -20,11 +20,12 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Delta, Event
 from agentturn.contract.internal.budget import spending_exceeded
-from agentturn.contract.internal.payloads import CallState, Ending, StepInput
+from agentturn.contract.internal.payloads import CallState, Ending, NextAgent, StepInput
 from agentturn.contract.limits import MAX_REPLY_BYTES
 from agentturn.contract.messages import AssistantMessage
 from agentturn.contract.turn import Plan, Usage
 from agentturn.journal.turns.entries import Cut, Entry
+from agentturn.journal.turns.turns import StoredTurn
 from agentturn.models.base import Model, ModelError, ModelReply, ModelRequest
 from agentturn.models.resolve import load_model, switch_model
 from agentturn.models.wire.size_limits import reply_too_large_error
@@ -39,6 +40,17 @@ class OverBudget(StopTurn):
     def __init__(self, ending: Ending) -> None:
         super().__init__(ending.reason or "")
         self.ending = ending
+
+
+@dataclass(frozen=True)
+class HandTo:
+    """The agent that is to have the turn next."""
+
+    agent: str
+    version: str | None = None
+    reason: str | None = None
+    is_announced: bool = False
+    """Its `handed_off` event has been sent already."""
 
 
 @dataclass(kw_only=True)
@@ -66,6 +78,12 @@ class StepAction:
     plan: Plan | None = None
     repair: bool = False
     """The reply was unusable, and goes back to the model."""
+    hand_to: HandTo | None = None
+    next_agent: NextAgent | None = None
+    """This and `handed` are set once the agent of `hand_to` has been found."""
+    handed: StoredTurn | None = None
+    returns_to: str | None = None
+    """With a person's reply, the agent that gets the conversation back."""
     ending: Ending | None = None
 
 
@@ -89,7 +107,14 @@ class Step:
     streamed: list[str] = field(default_factory=list)
     """The text that viewers have been sent."""
     has_streamed: bool = False
+    transfer: HandTo | None = None
+    """Set if the last reply has made a transfer, so that all this attempt does is hand off."""
     _streamed_bytes: int = 0
+
+    @property
+    def only_records(self) -> bool:
+        """Whether it records what a call has decided, and so is not a step of its own."""
+        return bool(self.params.final or self.transfer)
 
     @property
     def spent(self) -> Usage:

@@ -46,9 +46,11 @@ def assemble(
         calls=[_handing_over(call) if call.background else call for call in action.calls],
         patches=patches,
         usage=step.spent,
-        counts=not (action.cut or params.final),
+        counts=not (action.cut or step.only_records),
         repair=action.repair,
         plan=action.plan,
+        next_agent=action.next_agent,
+        returns_to=action.returns_to,
         ending=action.ending,
     )
     link = Entry(
@@ -58,6 +60,7 @@ def assemble(
         message=action.message,
         hidden_from_model=action.hidden_from_model,
         cut=action.cut,
+        announced="step_completed" if action.hand_to else None,
         origins=action.origins,
         sources=action.sources,
         completed=action.completed,
@@ -111,6 +114,7 @@ def events_of(step: Step, action: StepAction, unsent: list[Event] | None) -> lis
                 message_id=step_id if action.message else None,
                 model=step.answered_by,
                 media=len(shown.media) if shown else 0,
+                person=shown.person if shown else None,
                 **tokens,
             )
         )
@@ -123,6 +127,6 @@ def events_of(step: Step, action: StepAction, unsent: list[Event] | None) -> lis
         )
     if action.plan:
         found.append(events.PlanChanged(plan=action.plan))
-    if action.ending and not step.params.final:
+    if (action.ending or action.hand_to) and not step.only_records:
         found.append(events.StepCompleted(step=step.params.step))
     return found

@@ -68,6 +68,8 @@ def _from_last_answer(
     tx: Transaction, turn: StoredTurn, call: RecordedCall, entry_id: str
 ) -> tuple[Entry, CallOutcome]:
     last = call.answers[-1]
+    if last.record.kind == "reply":  # the person's next step reads the request itself
+        return call.result(entry_id, f"The request was {last.record.status}.", is_error=False)
     text, is_error = _result_text(last)
     if last.record.kind == "approval" and claims.started(tx, call.params.call_id):
         # An earlier attempt started and may have taken effect, so its undo record is kept.

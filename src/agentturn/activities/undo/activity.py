@@ -73,7 +73,7 @@ def _begin(
     events.emit(
         tx, turn, UndoStarted(call_id=undo.call_id, tool=undo.tool, **dict(params.progress))
     )
-    return undo, turns.at(tx, undo.turn) or turn, entries.merged(tx, undo.call.patches)
+    return undo, undos.owner_of(tx, undo) or turn, entries.merged(tx, undo.call.patches)
 
 
 def _record(

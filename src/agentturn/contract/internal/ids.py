@@ -198,14 +198,19 @@ def delivered_part(delivery_id: str, layer: str, name: str) -> str:
     return f"{delivery_id}.{_digest(f'{layer} {name}')[:12]}"
 
 
-def turn_ref(journal_id: str, key: int, first_run: str) -> str:
-    return f"{journal_id}:{key}:{first_run[-6:]}"
+def turn_ref(journal_id: str, key: int, first_run: str, handoff: str | None = None) -> str:
+    return f"{journal_id}:{key}:{first_run[-6:]}" + (f":{handoff}" if handoff else "")
 
 
 def split_turn_ref(ref: str) -> tuple[str, int, str]:
     """The journal's id, the turn's key in it, and the end of its first run's id."""
-    journal_id, key, run = ref.split(":")
+    journal_id, key, run, *_ = ref.split(":")
     return journal_id, int(key), run
+
+
+def handoff_in(ref: str) -> str | None:
+    """The step that handed the turn to the agent that has it, if one did."""
+    return next(iter(ref.split(":")[3:]), None)
 
 
 def digest_of(data: object) -> str:

@@ -168,6 +168,8 @@ class CallState(Internal):
 class Opened(Internal):
     turn_ref: str = ""
     """Where the journal has the turn. Every later activity is given it."""
+    agent: str = ""
+    """Set if a handoff has given the turn to another agent than its start named."""
     version: str = ""
     model: str = ""
     policy: Policy = Policy()
@@ -205,6 +207,17 @@ class StepInput(ActivityInput):
     """When reading messages: how many the transcript has already."""
 
 
+class NextAgent(Internal):
+    """What the workflow takes over when a step hands the turn to another agent."""
+
+    turn_ref: str
+    """It names the handoff, so every later activity runs as that agent."""
+    agent: str
+    version: str
+    model: str
+    policy: Policy = Policy()
+
+
 class StepOutcome(Internal):
     preview: str = ""
     head: list[str] = Field(default_factory=list)
@@ -217,6 +230,9 @@ class StepOutcome(Internal):
     read: int = 0
     """Set if messages were read in place of a step: how many the transcript has now."""
     plan: Plan | None = None
+    next_agent: NextAgent | None = None
+    returns_to: str | None = None
+    """The agent that a person has handed the conversation back to, with this reply."""
     backoff: Backoff | None = None
     sign_in: PendingRequest | None = None
     """Nothing was recorded, and the step is to be taken again once this request has closed."""

@@ -92,6 +92,9 @@ conversations = Table(
     Column("latest_turn", Key, nullable=False, index=True),
     Column("head", Text),
     Column("updated_at", Double, nullable=False),
+    Column("handed_to", Text),  # the agent that has it, unless that is the one that starts name
+    Column("first_agent", Text),  # then, the one that starts name
+    Column("handed_from", Text),  # and the one that a person hands it back to
     info={"turn": "latest_turn"},
 )
 
@@ -158,7 +161,7 @@ usage = Table(
     Column("day", Integer, primary_key=True, autoincrement=False),  # since 1970, in UTC
     Column("model", Text, primary_key=True),
     _scope(),
-    Column("agent", Text, nullable=False),
+    Column("agent", Text, primary_key=True),
     Column("model_calls", BigInteger, nullable=False),
     Column("unpriced_calls", BigInteger, nullable=False),
     Column("estimated_calls", BigInteger, nullable=False, server_default="0"),

@@ -23,6 +23,8 @@ class Notice(Internal):
     request: RequestRecord | None = None
     change: RequestChange | None = None
     result: TurnResult | None = None
+    handoff: str | None = None
+    """The root's handoff to the agent whose middleware is told."""
 
     @property
     def method(self) -> str:
@@ -36,6 +38,7 @@ def wanted(turn: StoredTurn, method: str) -> bool:
 def add(tx: Transaction, turn: StoredTurn, notice: Notice) -> None:
     """Call it just after emitting the change's event, whose cursor names the delivery."""
     _, cursor, _ = tx.emitted[-1]
+    notice.handoff = turn.setup.audience.handoff if turn.setup.audience else None
     delivery_id = ids.delivery(turn.first_run, cursor, tx.now)
     row = {"id": delivery_id, "turn": turn.root_key, "started": False}
     tx.execute(insert(deliveries), row | tx.encode(notice.dump()))
@@ -45,7 +48,8 @@ def find(tx: Transaction, delivery_id: str) -> tuple[StoredTurn, Notice] | None:
     """The root turn, and what its middleware is to be told."""
     row = tx.execute(select(deliveries).where(deliveries.c.id == delivery_id)).first()
     if row and (root := turns.at(tx, row.turn)):
-        return root, Notice.model_validate(tx.decode(row))
+        notice = Notice.model_validate(tx.decode(row))
+        return root.after(notice.handoff), notice
     return None
 
 

@@ -58,13 +58,18 @@ def append(tx: Transaction, numbered: list[Numbered]) -> None:
     """The caller holds the turns' locks, and has seen that these cursors come next."""
     rows = [
         {"root": turn.root_key, "cursor": cursor, "turn": turn.key, "at": tx.now}
-        | tx.encode(event_body(event))
+        | tx.encode(event_body(event) | _later_agent(turn))
         for turn, cursor, event in numbered
     ]
     tx.apply(_INSERT, *rows)
     if tx.postgres and rows:
         tx.driver.notify(CHANNEL, {str(row["root"]) for row in rows})
     tx.emitted += numbered
+
+
+def _later_agent(turn: StoredTurn) -> dict[str, str]:
+    """The turn's row names only the agent that it began with."""
+    return {"agent": turn.agent, "version": turn.version} if turn.handoff else {}
 
 
 def in_envelopes(numbered: list[Numbered], at: float) -> list[Event]:
@@ -114,8 +119,8 @@ def _read_together(tx: Transaction, readers: Sequence[Reader]) -> list[list[Even
 
 def _event(tx: Transaction, turn: StoredTurn, row: AnyRow) -> Event:
     return parse_event(
-        tx.decode(row)
+        {"agent": row.agent, "version": row.version}
+        | tx.decode(row)
         | {"cursor": row.cursor, "at": moment(row.at), "root_id": turn.root_id}
         | {"turn_id": row.id, "parent_id": row.parent_id}
-        | {"agent": row.agent, "version": row.version}
     )

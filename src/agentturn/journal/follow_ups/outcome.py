@@ -79,7 +79,7 @@ def _quoted(text: str) -> str:
 
 
 def _agent_of(tx: Transaction, row: StoredFollowUp) -> str:
-    """The agent that has the conversation now."""
+    """The conversation's first agent. A start that names it goes to whoever has it by then."""
     found = conversations.find(tx, row.conversation)
     latest = turns.at(tx, found.latest_turn) if found else None
-    return latest.agent if latest else row.spec.agent
+    return latest.first_agent if latest else row.spec.agent

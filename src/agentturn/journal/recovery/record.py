@@ -98,7 +98,7 @@ def create(tx: Transaction, found: Survey) -> StoredTurn:
         conversation_key=key,
         scope=facts.scope,
         started_by=facts.started_by,
-        agent=facts.agent,
+        agent=opened.agent or facts.agent,
         version=opened.version,
         first_run=first_run,
         started_at=first.began_at,

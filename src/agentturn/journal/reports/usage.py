@@ -1,4 +1,4 @@
-"""What model calls have used: one row for each turn, UTC day and model, and the report on them."""
+"""What model calls have used: a row for each turn, UTC day, model and agent, and their report."""
 
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
@@ -29,7 +29,7 @@ _TOTALS = (*_COUNTS, "picos")
 _MOST = dict.fromkeys(_COUNTS, 10**12) | {"picos": 2**63 - 1}
 _SPLIT = 10**6
 
-_THIS = [usage.c[name] == bindparam(f"its_{name}") for name in ("turn", "day", "model")]
+_THIS = [usage.c[name] == bindparam(f"its_{name}") for name in ("turn", "day", "model", "agent")]
 _FIND = Prepared(select(usage).where(*_THIS))
 _UPDATE = Prepared(update(usage).where(*_THIS).values({n: bindparam(f"new_{n}") for n in _TOTALS}))
 _INSERT = inserting(usage, "turn", "day", "model", "scope", "agent", *_TOTALS)
@@ -38,7 +38,7 @@ _INSERT = inserting(usage, "turn", "day", "model", "scope", "agent", *_TOTALS)
 def add(tx: Transaction, turn: StoredTurn, by_model: Mapping[str, Usage], at: float) -> None:
     """Call it in the transaction that records the calls, so that each counts once."""
     for model, used in by_model.items():
-        key = {"turn": turn.key, "day": int(at // DAY_SECONDS), "model": model}
+        key = {"turn": turn.key, "day": int(at // DAY_SECONDS), "model": model, "agent": turn.agent}
         this = {f"its_{name}": value for name, value in key.items()}
         row = tx.first(_FIND, **this)
         more = {name: getattr(used, name) for name in _COUNTS} | {"picos": in_picos(used.cost)}
@@ -46,7 +46,7 @@ def add(tx: Transaction, turn: StoredTurn, by_model: Mapping[str, Usage], at: fl
         if row:
             tx.apply(_UPDATE, this | {f"new_{name}": value for name, value in totals.items()})
         else:
-            tx.apply(_INSERT, key | totals | {"scope": turn.scope, "agent": turn.agent})
+            tx.apply(_INSERT, key | totals | {"scope": turn.scope})
     if picos := sum(max(in_picos(used.cost), 0) for used in by_model.values()):
         spending.add(tx, turn.scope, picos, at)
 

@@ -29,6 +29,8 @@ from agentturn.journal.requests import new
 from agentturn.journal.requests.approvers import Approval, Needed, is_among, still_needed
 from agentturn.journal.requests.same_as_shown import is_as_shown
 
+_REPLY_WITHDRAWN = "The user has written again, which opened a new request, or the turn has ended"
+
 
 class RequestState(Internal):
     """All that is recorded of a request that bears on an answer to it."""
@@ -139,6 +141,9 @@ def _too_late(request: Request, answer: Answer) -> DecisionOutcome:
     if answer.by:
         reason = f"The request was already {answer.status} by {answer.by}."
         return refused("already_decided", reason, answer.by)
+    if request.kind == "reply":
+        why = "No reply came in time" if answer.status == "expired" else _REPLY_WITHDRAWN
+        return refused(answer.status, f"{why}, so this one was not sent.")
     if request.kind in RUN_ELSEWHERE:
         code = "expired" if answer.status == "expired" else "turn_ended"
         what = "The request has expired" if code == "expired" else "The turn has ended"

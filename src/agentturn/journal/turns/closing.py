@@ -35,6 +35,7 @@ def close(
     """`unrecorded` is what to say of a call without a result, if the journal may lack its start."""
     conversations.lock(tx, turn.conversation_key)
     turn.lock(tx)
+    turn = turn if run else turn.current
     run_state = turns.run_state(tx, turn)
     result = _result(params.ending, params.usage)
     has_follow_ups = rows.has_any(tx, turn.serves)
@@ -131,6 +132,8 @@ def _finish(
             last.message = AssistantMessage(content=f"[{' '.join(notes)}]")
         entries.add_missing(tx, turn, last)
         head = [last.id]
+    may_be_stale = turn.handoff or run != turn.first_run  # a reset may have taken a handoff back
+    setup = turns.stored_setup(tx, turn) if may_be_stale else turn.setup
     turns.change(
         tx,
         turn,
@@ -140,7 +143,7 @@ def _finish(
         streaming_attempt=None,
         requested=None,
         head=head[0] if head else None,
-        **turns.content(tx, turn.setup.model_copy(update={"result": result}), turn.parent_id),
+        **turns.content(tx, setup.model_copy(update={"result": result}), turn.parent_id),
     )
     if turn.conversation_key and head:
         conversations.leave(tx, turn, head[0])

@@ -38,7 +38,7 @@ _QUEUE = Prepared(
     .order_by(turns.c.key)
 )
 _UPDATE = update(conversations).where(conversations.c.id == bindparam("conversation"))
-_LEAVE = _UPDATE.where(conversations.c.latest_turn == bindparam("turn"))
+_IF_LATEST = _UPDATE.where(conversations.c.latest_turn == bindparam("turn"))
 
 
 def lock(tx: Transaction, key: ConversationKey | None) -> None:
@@ -89,16 +89,35 @@ def head(tx: Transaction, key: ConversationKey) -> str | None:
 def enter(tx: Transaction, turn: StoredTurn, key: ConversationKey) -> None:
     """Make `turn` the active one."""
     row = {"active_turn": turn.id, "latest_turn": turn.key, "updated_at": tx.now}
+    row |= _handoff_columns(turn, turn.agent)
     if find(tx, key):
         tx.execute(_UPDATE, row | {"conversation": key})
     else:
         tx.execute(insert(conversations), row | {"id": key})
 
 
+def hand_to(tx: Transaction, turn: StoredTurn, agent: str) -> None:
+    """Only the latest turn can, so resetting an older one changes nothing."""
+    if turn.conversation_key:
+        this = {"conversation": turn.conversation_key, "turn": turn.key}
+        tx.execute(_IF_LATEST, _handoff_columns(turn, agent) | this)
+
+
+def _handoff_columns(turn: StoredTurn, agent: str) -> dict[str, str | None]:
+    first, earlier = turn.first_agent, turn.setup.handed_from
+    columns = {"handed_to": agent, "first_agent": first, "handed_from": earlier}
+    return dict.fromkeys(columns) if agent == first else columns
+
+
+def is_handed_off(row: AnyRow, turn: StoredTurn) -> bool:
+    """Whether a new turn goes on from a handoff. One that names a third agent takes it back."""
+    return bool(row.handed_to) and turn.agent in (row.first_agent, row.handed_to)
+
+
 def leave(tx: Transaction, turn: StoredTurn, head: str) -> None:
     """Only the latest turn moves the head, so resetting an older one rewinds nothing."""
     row = {"active_turn": None, "head": head, "updated_at": tx.now}
-    tx.execute(_LEAVE, row | {"conversation": turn.conversation_key, "turn": turn.key})
+    tx.execute(_IF_LATEST, row | {"conversation": turn.conversation_key, "turn": turn.key})
 
 
 def imported(first_run: str, messages: Sequence[Message]) -> list[Entry]:
@@ -114,23 +133,28 @@ def imported(first_run: str, messages: Sequence[Message]) -> list[Entry]:
     ]
 
 
-def selected(tx: Transaction) -> Select[*tuple[Any, ...]]:
+def selected(tx: Transaction, key: ConversationKey | None = None) -> Select[*tuple[Any, ...]]:
     query = select(conversations, *turns.c["scope", "agent", "ended_at", "encoding", "body"])
     query = query.join(turns, turns.c.key == conversations.c.latest_turn)
-    return query.where(by_index(turns, tx.scope, tx.postgres))
+    return query.where(conversations.c.id == key if key else by_index(turns, tx.scope, tx.postgres))
 
 
 def listing(
-    tx: Transaction, cursor: str | None, limit: int, matching: ColumnElement[bool] = ALL
+    tx: Transaction,
+    cursor: str | None,
+    limit: int,
+    matching: ColumnElement[bool] = ALL,
+    key: ConversationKey | None = None,
 ) -> Page[ConversationRecord]:
-    query = selected(tx).where(matching)
+    query = selected(tx, key).where(matching)
     rows, more = page(tx, query, [conversations.c.latest_turn], cursor, limit, newest_first=True)
     titles = _titles(tx, [row.id for row in rows])
     items = [
         ConversationRecord(
             conversation_id=ids.conversation_id(row.id),
             scope=row.scope,
-            agent=row.agent,
+            agent=row.handed_to or _first_agent(tx, row),
+            first_agent=row.first_agent or _first_agent(tx, row),
             preview=tx.decode(row)["preview"],
             title=titles.get(row.id, ""),
             active_turn_id=None if row.ended_at else row.active_turn,
@@ -139,6 +163,11 @@ def listing(
         for row in rows
     ]
     return Page(items=items, next=more)
+
+
+def _first_agent(tx: Transaction, row: AnyRow) -> str:
+    """The agent that the latest turn's start named."""
+    return str(tx.decode(row).get("first_agent") or row.agent)
 
 
 def _titles(tx: Transaction, keys: list[str]) -> dict[str, str]:

@@ -24,6 +24,19 @@ class Point:
     state: JsonObject
     is_answered: bool
 
+    @property
+    def turn(self) -> StoredTurn:
+        """The source, with the agent that had it at this point."""
+        made = (e.id for e in reversed(self.record) if e.id in self.source.setup.handoffs)
+        return self.source.after(next(made, None))
+
+    @property
+    def next_agent(self) -> tuple[str, str | None]:
+        """The name and version of the agent that would have taken the next step."""
+        last = next(entry for entry in reversed(self.record) if entry.kind == "link")
+        returns_to = progress.outcome_of(last).returns_to
+        return (returns_to, None) if returns_to else (self.turn.agent, self.turn.version)
+
 
 @dataclass
 class _Step:

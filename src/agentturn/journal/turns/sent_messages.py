@@ -87,9 +87,10 @@ def _messages(tx: Transaction, turn: StoredTurn, after: int) -> list[tuple[AnyRo
 
 def may_join(start: StoredTurn, active: StoredTurn) -> bool:
     def settings(turn: StoredTurn) -> object:
-        return turn.agent, turn.started_by, turn.setup.model_dump(include=_MUST_MATCH)
+        return turn.started_by, turn.setup.model_dump(include=_MUST_MATCH)
 
-    return start.setup.steers and settings(start) == settings(active)
+    is_for_it = start.agent in (active.agent, active.first_agent)
+    return start.setup.steers and is_for_it and settings(start) == settings(active)
 
 
 def join(tx: Transaction, turn: StoredTurn, room: int) -> list[str]:

@@ -1,6 +1,6 @@
 """Turns: who runs them, with what settings, and how they ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ from agentturn.journal.db.tables import events, turns, undos
 from agentturn.journal.db.transaction import AnyRow, Transaction, moment
 
 DELETED = "deleted"
+AT_OPENING = "0"
+"""In a `turn_ref`, stands for a handoff that an earlier turn of the conversation made."""
 _THIS = turns.c.key == bindparam("turn")
 _RUN_STATE = Prepared(
     select(turns.c.status, turns.c.closed_run, turns.c.streaming_attempt).where(_THIS)
@@ -39,10 +41,25 @@ class Audience(Internal):
 
     methods: list[str]
     task_queue: str
+    handoff: str | None = None
+    """The root's handoff to the agent whose middleware it is."""
 
     def without(self, method: str) -> "Audience | None":
         others = [name for name in self.methods if name != method]
-        return Audience(methods=others, task_queue=self.task_queue) if others else None
+        return self.model_copy(update={"methods": others}) if others else None
+
+
+class Handoff(Internal):
+    """What is different about a turn once another agent has it."""
+
+    agent: str
+    version: str
+    handed_from: str
+    reason: str | None = None
+    count: int
+    """How many handoffs the turn has made, with this one."""
+    policy: Policy = Policy()
+    audience: Audience | None = None
 
 
 class Setup(Internal):
@@ -74,12 +91,19 @@ class Setup(Internal):
     kind: RuntimeKind | None = None
     background_of: ids.ConversationKey | None = None
     """The conversation of a background call or a reminder, which is not in its queue."""
+    first_agent: str | None = None
+    """After a handoff, in this turn or an earlier one, the agent that starts name."""
+    handed_from: str | None = None
+    """The agent that handed off to this one. A person hands back to it."""
+    handoffs: dict[str, Handoff] = Field(default_factory=dict)
+    """By the id of the step that made each. Those of runs that were reset stay."""
+    latest_handoff: str | None = None
     result: TurnResult | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoredTurn:
-    """What never changes about a turn."""
+    """What never changes about a turn. Only `after` gives it with a later agent."""
 
     key: int
     id: str
@@ -93,6 +117,37 @@ class StoredTurn:
     version: str
     first_run: str
     setup: Setup
+    handoff: str | None = None
+    """The step that handed it to `agent`, unless it began with that agent."""
+
+    def after(self, handoff: str | None) -> "StoredTurn":
+        """The turn as the agent has it that this step handed it to."""
+        if (made := self.setup.handoffs.get(handoff or "")) is None:
+            return self
+        changes = {name: getattr(made, name) for name in ("policy", "audience", "handed_from")}
+        changes |= {"first_agent": self.first_agent, "latest_handoff": handoff}
+        setup = self.setup.model_copy(update=changes)
+        return replace(self, agent=made.agent, version=made.version, setup=setup, handoff=handoff)
+
+    @property
+    def current(self) -> "StoredTurn":
+        """With the agent that had it when its row was read."""
+        return self.after(self.setup.latest_handoff)
+
+    def knows(self, handoff: str | None) -> bool:
+        """Whether its row was read after this handoff."""
+        if handoff == AT_OPENING:
+            return self.setup.first_agent is not None
+        return handoff is None or handoff in self.setup.handoffs
+
+    @property
+    def first_agent(self) -> str:
+        """The agent that its start named, or that its conversation began with."""
+        return self.setup.first_agent or self.agent
+
+    @property
+    def handoff_count(self) -> int:
+        return self.setup.handoffs[self.handoff].count if self.handoff else 0
 
     @property
     def serves(self) -> ids.ConversationKey | None:
@@ -137,6 +192,13 @@ def content(tx: Transaction, setup: Setup, parent_id: str | None) -> dict[str, A
     """A row's body, and the words of its result."""
     ending = "" if tx.has_codec or parent_id else search_text.of_ending(setup.result)
     return tx.encode(setup.dump()) | {"end_words": ending}
+
+
+def stored_setup(tx: Transaction, turn: StoredTurn) -> Setup:
+    """The body to write for a turn that may have been handed off. It says how the turn began."""
+    stored = (at(tx, turn.key) or turn).setup
+    handoffs = stored.handoffs | turn.setup.handoffs
+    return stored.model_copy(update={"handoffs": handoffs, "latest_handoff": turn.handoff})
 
 
 def find(tx: Transaction, turn_id: str) -> StoredTurn | None:
@@ -278,12 +340,14 @@ def roots(
 def _record(tx: Transaction, row: AnyRow) -> TurnRecord:
     setup = Setup.model_validate(tx.decode(row))
     conversation = row.conversation_key or setup.background_of
+    handoff = setup.handoffs.get(setup.latest_handoff or "")
     return TurnRecord(
         turn_id=row.id,
         root_id=row.root_id,
         parent_id=row.parent_id,
         agent=row.agent,
         version=row.version,
+        handed_to=handoff.agent if handoff else None,
         conversation_id=conversation and ids.conversation_id(conversation),
         scope=row.scope,
         started_by=row.started_by,

@@ -46,6 +46,8 @@ class UndoableCall(Internal):
     is_complete: bool = False
     """Earlier releases recorded the arguments only as they were written."""
     source: str | None = None
+    handoff: str | None = None
+    """The turn's handoff to the agent that made the call."""
     changed: JsonObject = Field(default_factory=dict)
     """The arguments that ran with other values than the recorded ones give."""
     role: str | None = None
@@ -76,6 +78,12 @@ def find(tx: Transaction, call_id: str) -> StoredUndo | None:
     return _stored(tx, row) if row else None
 
 
+def owner_of(tx: Transaction, undo: StoredUndo) -> StoredTurn | None:
+    """The turn that made the call, with the agent that had it then."""
+    turn = turns.at(tx, undo.turn)
+    return turn and turn.after(undo.call.handoff)
+
+
 def result_of(tx: Transaction, call_id: str) -> str | None:
     """The entry of the call's result, if the call took effect."""
     return tx.execute(select(undos.c.result).where(undos.c.call_id == call_id)).scalar()
@@ -91,6 +99,7 @@ def put(
 ) -> None:
     """Write the call's row anew, which makes it the newest."""
     remove(tx, call_id)
+    call = call.model_copy(update={"handoff": turn.handoff})
     row = {"call_id": call_id, "tool": tool, "turn": turn.key, "root": turn.root_key}
     row |= {"path": _path(tx, turn), "state": DUE if call.returned else STARTED, "result": result}
     tx.execute(insert(undos), row | tx.encode(call.dump()))

@@ -40,6 +40,19 @@ def upgrade() -> None:
     _add_spending()
     estimated = sa.Column("estimated_calls", sa.BigInteger, nullable=False, server_default="0")
     op.add_column("agentturn_v3_usage", estimated)
+    _add_handoffs()
+
+
+def _add_handoffs() -> None:
+    """A turn may now have several agents, and each has its own rows of usage."""
+    for name in ("handed_to", "first_agent", "handed_from"):
+        op.add_column("agentturn_v3_conversations", sa.Column(name, sa.Text))
+    usage, key = "agentturn_v3_usage", "agentturn_usage_pkey"  # as PostgreSQL has named it
+    with op.batch_alter_table(
+        usage, table_kwargs={"sqlite_with_rowid": False}, naming_convention={"pk": key}
+    ) as batch:
+        batch.drop_constraint(key, type_="primary")
+        batch.create_primary_key(key, ["turn", "day", "model", "agent"])
 
 
 def _add_cursor_key() -> None:
