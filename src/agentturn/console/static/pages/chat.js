@@ -31,8 +31,8 @@ export function chat({ signal, id: given, query }) {
     "div.steering",
     { hidden: true },
     h("span.muted", "Send queues it. Or:"),
-    button("Add to this turn", () => deliver((content) => steer(content, false)), ".small"),
-    button("Interrupt with it", () => deliver((content) => steer(content, true)), ".small"),
+    button("Add to this turn", () => steer(active, false), ".small"),
+    button("Interrupt with it", () => steer(active, true), ".small"),
   );
   const files = new Attachments(scope, (error) => {
     error ? report(error) : fill(alert);
@@ -103,10 +103,13 @@ export function chat({ signal, id: given, query }) {
     thread.expect(turn_id, contentOf({ content }));
   }
 
-  async function steer(content, interrupt) {
-    const body = { input: content, interrupt };
-    const { outcome } = await send("POST", `turns/${enc(active.turn_id)}/send`, body, key);
-    if (outcome === "queued") toast("Saved. The agent gets it when a worker is back.");
+  /** The turn is fixed at the click, since another may be active once the files are stored. */
+  function steer({ turn_id }, interrupt) {
+    deliver(async (content) => {
+      const body = { input: content, interrupt };
+      const { outcome } = await send("POST", `turns/${enc(turn_id)}/send`, body, key);
+      if (outcome === "queued") toast("Saved. The agent gets it when a worker is back.");
+    });
   }
 
   /** The text and the files stay in the box until `work` has succeeded. */
