@@ -18,7 +18,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 QUICK := tests/agents tests/contract tests/models tests/workflows/test_basics.py \
 	tests/workflows/test_approvals.py tests/compatibility/test_interfaces.py
 
-.PHONY: demo test quick pytest snapshots lint docs chaos races undo-sweep deferred-sweep replay-edits bench bench-peers constraints
+.PHONY: demo test quick pytest snapshots lint docs chaos races undo-sweep deferred-sweep mcp-conformance replay-edits bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -69,6 +69,12 @@ undo-sweep: .venv/.dev
 # Keeps 2,000 deferred calls open on one worker, and then completes them.
 deferred-sweep: .venv/.dev
 	DEFERRED_TURNS=100 $(BIN)/pytest -s --timeout 1800 tests/activities/tools/deferred/test_many.py
+
+# Runs the client scenarios of the MCP project's conformance suite. It needs Node.js 22.
+mcp-conformance: .venv/.dev
+	npm install --silent --engine-strict --prefix .venv/mcp-conformance \
+		@modelcontextprotocol/conformance@0.2.0-alpha.12
+	$(BIN)/python -m tests.mcp.conformance .venv/mcp-conformance/node_modules/.bin/conformance $(ARGS)
 
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev
