@@ -57,6 +57,7 @@ from .contract.records import DecisionRecord as DecisionRecord
 from .contract.records import Erased as Erased
 from .contract.records import MessageRecord as MessageRecord
 from .contract.records import Page as Page
+from .contract.records import PendingFollowUp as PendingFollowUp
 from .contract.records import RequestRecord as RequestRecord
 from .contract.records import TurnRecord as TurnRecord
 from .contract.records import UsageRecord as UsageRecord

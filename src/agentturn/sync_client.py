@@ -219,6 +219,7 @@ class SyncTurnClient:
     unread = _blocking(TurnClient.unread)
     conversations = _blocking(TurnClient.conversations)
     has_conversation = _blocking(TurnClient.has_conversation)
+    follow_ups = _blocking(TurnClient.follow_ups)
     delete_conversation = _blocking(TurnClient.delete_conversation)
     prune = _blocking(TurnClient.prune)
     erase = _blocking(TurnClient.erase)

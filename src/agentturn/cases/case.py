@@ -77,6 +77,8 @@ class CaseStep(Sent):
     usage: Usage = Usage()
     repairs: int = 0
     """How many unusable replies came just before it."""
+    pending: str = ""
+    """What its model was told of the conversation's background calls and reminders."""
     final: str | None = None
     """The record of the tool result that it made the turn's answer."""
     is_unusable: bool = False
@@ -145,6 +147,7 @@ class CaseTurn(Sent):
     """What the turn's start changed in its agent's policy."""
     output_schema: JsonObject | None = None
     client_tools: list[ClientTool] = Field(default_factory=list)
+    is_follow_up: bool = False
     input_id: str
     opening: list[Record]
     """The conversation before it, as far back as the window reached, and its input."""

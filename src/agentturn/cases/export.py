@@ -16,6 +16,7 @@ from agentturn.contract.requests import changed_by
 from agentturn.contract.turn import Usage
 from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.follow_ups import rows as follow_ups
 from agentturn.journal.requests import StoredRequest, store
 from agentturn.journal.turns import entries, files, progress, transcripts, turns
 from agentturn.journal.turns.entries import Entry
@@ -24,6 +25,8 @@ from agentturn.journal.turns.entries import Entry
 def export(tx: Transaction, turn_id: str) -> Case:
     if (turn := turns.find(tx, turn_id)) is None:
         raise _missing(tx, turn_id)
+    if turn.setup.background_of:
+        return export(tx, _asked_for_by(tx, turn).id)
     family: dict[str | None, str] = {}
     for record in turns.tree(tx, turn.root_id):
         if record.turn_id == turn_id or (record.parent_id and record.parent_id in family):
@@ -37,6 +40,14 @@ def export(tx: Transaction, turn_id: str) -> Case:
     stored = {file_id: files.read(tx, turn.scope, file_id) for file_id in file_ids}
     kept = {file_id: data for file_id, data in stored.items() if data is not None}
     return Case(format=1, turns=found, files=kept)
+
+
+def _asked_for_by(tx: Transaction, turn: turns.StoredTurn) -> turns.StoredTurn:
+    """A background call's case is that of the turn whose model made it."""
+    if (row := follow_ups.find(tx, turn.id)) and (origin := turns.at(tx, row.origin)):
+        return origin
+    fault = f"The turn that started {turn.id} was pruned, so its messages are gone."
+    raise AgentTurnError(fault, code="not_found")
 
 
 def _missing(tx: Transaction, turn_id: str) -> AgentTurnError:
@@ -82,6 +93,7 @@ class _Export:
             policy=whole_policy if setup.overrides is None else setup.overrides,
             output_schema=setup.output_schema,
             client_tools=setup.client_tools,
+            is_follow_up=setup.kind == "follow_up",
             input_id=turn.question,
             opening=[_record(entry) for entry in opening if entry.message or entry.cut],
             records=records,
@@ -123,6 +135,7 @@ class _Export:
             used_before=link.spent or Usage(),
             usage=outcome.usage,
             repairs=repairs,
+            pending=link.told_pending,
             final=next(finals, None),
             is_unusable=outcome.repair,
             calls=self._calls(link, outcome),
@@ -136,6 +149,9 @@ class _Export:
 
     def _call(self, link: Entry, index: int, asked: ToolCall, planned: CallState) -> CaseCall:
         known = self._requests.pop(ids.call(link.id, index), [])
+        result_id = ids.result(link.id, index)
+        if planned.background:
+            planned, (known, result_id) = link.background[index], self._in_background(link, index)
         approvals = [each for each in known if each.record.kind == "approval"]
         completed = link.completed.get(index, asked.arguments)
         call = rulings.planned_call(planned, completed, self._result(planned.result) or "")
@@ -146,9 +162,7 @@ class _Export:
         }
         if call.ruling == "form" and approvals:  # the policy was asked once the form was in
             call = rulings.asked_call(approvals[0].pending, approvals[0].record.arguments)
-        elif (
-            call.ruling == "form" and (text := self._result(ids.result(link.id, index))) is not None
-        ):
+        elif call.ruling == "form" and (text := self._result(result_id)) is not None:
             call = rulings.refused_call(text) or CaseCall(ruling="allowed")
         edits = [
             each.state.values[0]
@@ -157,6 +171,18 @@ class _Export:
         ]
         more = {"form_values": values, "edited": edits[-1] if edits else None}
         return call.model_copy(update=more | {"requests": list(map(_request, known))})
+
+    def _in_background(self, link: Entry, index: int) -> tuple[list[StoredRequest], str]:
+        """The requests of a call that went on in a turn of its own, and the id of its result."""
+        tx, column = self._tx, tables.follow_ups.c
+        own = column.conversation == self._turn.serves, column.origin == self._turn.key
+        for row in follow_ups.where(tx, *own, column.kind == "background_call"):
+            if (row.spec.reply, row.spec.index) == (link.id, index) and (
+                turn := turns.find(tx, row.id)
+            ):
+                step_id = ids.background_step(row.id)
+                return store.of_call(tx, turn, ids.call(step_id, 0)), ids.result(step_id, 0)
+        return [], ""
 
     def _result(self, entry_id: str | None) -> str | None:
         if not (entry_id and (found := entries.find(self._tx, entry_id))):

@@ -14,7 +14,16 @@ from agentturn.agents.store import Store
 from agentturn.cases.case import Case
 from agentturn.cases.export import export
 from agentturn.cases.redact import redacted
-from agentturn.client import deferred_results, files, lists, messages, pruning, reports, workers
+from agentturn.client import (
+    deferred_results,
+    files,
+    follow_ups,
+    lists,
+    messages,
+    pruning,
+    reports,
+    workers,
+)
 from agentturn.client.decisions import Decisions
 from agentturn.client.erasure import Erasure
 from agentturn.client.errors import bad_input
@@ -37,6 +46,7 @@ from agentturn.contract.records import (
     Erased,
     GroupBy,
     Page,
+    PendingFollowUp,
     RequestRecord,
     TimelineItem,
     TurnRecord,
@@ -376,9 +386,18 @@ class TurnClient:
         key = self._conversation(conversation_id)
         return await self._journal.read(conversations.find, key) is not None
 
+    async def follow_ups(self, conversation_id: str) -> list[PendingFollowUp]:
+        """Its pending background calls and reminders, oldest first. Each has a turn to cancel."""
+        key = self._conversation(conversation_id)
+        return await follow_ups.listing(self._unscoped_temporal, self._journal, key)
+
     async def delete_conversation(self, conversation_id: str) -> int:
-        """Remove a conversation and its forks, but not the audit and usage. Counts the turns."""
-        return await pruning.delete_conversation(self._journal, self._conversation(conversation_id))
+        """Remove a conversation and its forks, but not the audit and usage. Counts the turns.
+
+        Its pending background calls and reminders are cancelled first.
+        """
+        key = self._conversation(conversation_id)
+        return await pruning.delete_conversation(self._unscoped_temporal, self._journal, key)
 
     async def prune(
         self, older_than: timedelta, *, audit_older_than: timedelta | None = None

@@ -3,14 +3,20 @@
 import time
 from datetime import timedelta
 
+from temporalio.client import Client
+
+from agentturn.client import follow_ups
 from agentturn.client.errors import bad_input
 from agentturn.client.scoped_journal import ScopedJournal
 from agentturn.contract.internal.ids import ConversationKey
 from agentturn.journal.retention import pruning, uploads
 
 
-async def delete_conversation(journal: ScopedJournal, key: ConversationKey) -> int:
+async def delete_conversation(
+    temporal: Client, journal: ScopedJournal, key: ConversationKey
+) -> int:
     await journal.reconcile(await journal.read(pruning.open_roots, key))
+    await follow_ups.cancel_all(temporal, journal, key)
     return await journal.write(pruning.delete_conversation, key)
 
 

@@ -9,7 +9,7 @@ from agentturn.contract.base import JsonObject, OneOf, Received
 from agentturn.contract.internal import ids
 from agentturn.contract.messages import Message
 from agentturn.contract.requests import Decision, DecisionOutcome, Request, RequestStatus, unset
-from agentturn.contract.turn import ForkedFrom, Status, TurnResult
+from agentturn.contract.turn import ForkedFrom, RuntimeKind, Status, TurnResult
 from agentturn.contract.undo import UndoProgress
 
 Item = TypeVar("Item")
@@ -64,6 +64,8 @@ class TurnRecord(Received):
     """Set while the status is `undoing`."""
     forked_from: ForkedFrom | None = None
     """The turn and step that it was copied from, if it is a fork."""
+    kind: RuntimeKind | None = Field(default=None, exclude_if=unset)
+    """`background_call`, `reminder` or `follow_up`, if the runtime started it and no caller did."""
 
 
 class DecisionRecord(Received):
@@ -139,6 +141,29 @@ class RequestRecord(Request):
     def call_index(self) -> int:
         """For a request about a tool call, that call's place among those of its reply."""
         return ids.split_call(self.call_id)[1]
+
+
+class PendingFollowUp(Received):
+    """A background call or a reminder, whose follow-up is yet to come."""
+
+    turn_id: str
+    """Its own turn. Cancel that to cancel it."""
+    kind: RuntimeKind
+    """`background_call` or `reminder`."""
+    conversation_id: str
+    """The conversation that will be told."""
+    status: OneOf[Status]
+    """Its turn's, such as `scheduled` or `waiting_for_approval`."""
+    tool: str | None
+    """A call's tool."""
+    text: str
+    """A reminder's text, or the start of a call's arguments as JSON."""
+    due_at: datetime | None
+    """When a reminder is due."""
+    created_at: datetime
+    """When it was asked for."""
+    pending: list[RequestRecord]
+    """The open requests that a call waits for."""
 
 
 class AuditRecord(Received):

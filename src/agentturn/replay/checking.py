@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from agentturn.activities.runtime.agents import AnyAgent, Loader
@@ -149,7 +150,8 @@ async def _agent(runtime: Runtime, name: str, version: str | None) -> AnyAgent:
 
 
 async def _hosted(runtime: Runtime, turn: StoredTurn) -> HostedTurn:
-    return HostedTurn(runtime, turn, await _agent(runtime, turn.agent, turn.version))
+    version = None if turn.setup.kind == "reminder" else turn.version  # any takes its follow-up
+    return HostedTurn(runtime, turn, await _agent(runtime, turn.agent, version))
 
 
 async def _check_call(
@@ -164,6 +166,9 @@ async def _check_call(
     if request and kind == "approval":
         call = call.with_request(request.as_opened)
     checked = await check_again(hosted, call)
+    if call.planned.background:  # it has yet to get its own turn, where people will be asked
+        _check_ruling(waiting, call, None, replace(checked.check or Check(), stages=[]))
+        return
     if request and kind == "form":
         _check_form(hosted.agent, request.pending, checked.form)
     if request and request.pending.parameter:
@@ -235,7 +240,7 @@ async def _check_next_step(hosted: HostedTurn, waiting: OpenTurn) -> None:
         render(agent.instructions, turn.setup.variables)
     if isinstance(agent, Person) and turn.setup.handed_from:
         await _agent(hosted.runtime, turn.setup.handed_from, None)
-    if not isinstance(agent, Agent) or agent.function:
+    if not isinstance(agent, Agent) or agent.function or turn.setup.background_of:
         return
     for transfer in agent._transfers:
         await _agent(hosted.runtime, transfer.to, transfer.target and transfer.target.version)

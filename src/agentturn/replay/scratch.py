@@ -73,6 +73,7 @@ def stored_turn(turn: CaseTurn, version: str, policy: Policy) -> StoredTurn:
         first_run="",
         setup=Setup(
             preview="",
+            kind="follow_up" if turn.is_follow_up else None,
             inputs=[turn.input_id],
             policy=policy,
             overrides=turn.policy,

@@ -112,6 +112,7 @@ class StepReplay:
             "params": params,
             "ctx": hosted.context(params.head, params.step, params.usage, state),
             "transcript": transcript,
+            "pending": self.recorded.pending,
             "question": await read(entries.get, hosted.turn.question),
             "stream": Stream(hosted, lambda _: False),
         }

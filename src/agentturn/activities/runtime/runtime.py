@@ -253,6 +253,7 @@ class HostedTurn:
             step=step,
             usage=usage,
             state={name: value for name, value in state.items() if name != PROGRESS_KEY},
+            is_follow_up=turn.setup.kind == "follow_up",
             is_replay=runtime.is_replay,
             _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
             _client_tools=turn.setup.client_tools if has_client_tools else (),

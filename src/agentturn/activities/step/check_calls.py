@@ -186,6 +186,7 @@ def _planned(
         is_complete=is_complete,
         delegates=tool._delegates,
         undoable=tool.undo is not None,
+        background=tool.background,
         timeout=tool.timeout.total_seconds(),
         task_queue=tool.task_queue,
         pending=pending,

@@ -43,10 +43,20 @@ def receipt(tx: Transaction, turn: StoredTurn) -> Receipt:
 
 
 def add(
-    tx: Transaction, turn: StoredTurn, key: str, content: Content, by: str | None, interrupt: bool
+    tx: Transaction,
+    turn: StoredTurn,
+    key: str,
+    content: Content,
+    by: str | None,
+    interrupt: bool,
+    *,
+    hidden: bool = False,
 ) -> None:
     last = select(func.max(messages.c.number)).where(messages.c.turn == turn.key)
-    number, message = (tx.execute(last).scalar() or 0) + 1, UserMessage(content=content)
+    number, message = (
+        (tx.execute(last).scalar() or 0) + 1,
+        UserMessage(content=content, hidden=hidden),
+    )
     row = {"turn": turn.key, "number": number, "id": key, "sender": by, "interrupts": interrupt}
     tx.execute(insert(messages), row | tx.encode(message.model_dump(mode="json")))
     files.use(tx, turn, [content])
@@ -55,6 +65,7 @@ def add(
         preview=preview(message.text),
         by=by,
         interrupt=interrupt,
+        hidden=hidden,
     )
     events.emit(tx, turn, received)
 
@@ -67,7 +78,9 @@ def take(tx: Transaction, turn: StoredTurn, after: int) -> list[str]:
     ]
     for entry in entries.add_missing(tx, turn, *unread) if unread else ():
         assert entry.message
-        added = MessageAdded(message_id=entry.id, preview=preview(entry.message.text))
+        added = MessageAdded(
+            message_id=entry.id, preview=preview(entry.message.text), hidden=not entry.listed
+        )
         events.emit(tx, turn, added)
     return [entry.id for entry in unread]
 
@@ -90,7 +103,8 @@ def may_join(start: StoredTurn, active: StoredTurn) -> bool:
         return turn.started_by, turn.setup.model_dump(include=_MUST_MATCH)
 
     is_for_it = start.agent in (active.agent, active.first_agent)
-    return start.setup.steers and is_for_it and settings(start) == settings(active)
+    fits = start.setup.kind == "follow_up" or settings(start) == settings(active)
+    return start.setup.steers and is_for_it and fits
 
 
 def join(tx: Transaction, turn: StoredTurn, room: int) -> list[str]:
@@ -124,7 +138,9 @@ def _move_input(tx: Transaction, start: StoredTurn, turn: StoredTurn) -> None:
     start.lock(tx)
     question = entries.get(tx, start.question).message
     assert question
-    add(tx, turn, start.question, question.content, start.started_by, False)
+    hidden = start.setup.kind == "follow_up"
+    by = None if hidden else start.started_by
+    add(tx, turn, start.question, question.content, by, False, hidden=hidden)
     for row, message in _messages(tx, start, 0):
         if not has(tx, turn.id, row.id):
             add(tx, turn, row.id, message.content, row.sender, row.interrupts)
