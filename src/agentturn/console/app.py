@@ -10,6 +10,7 @@ from fastapi.staticfiles import StaticFiles
 
 from agentturn import TurnClient
 from agentturn.console.agui import endpoint as agui
+from agentturn.console.ai_sdk import endpoint as ai_sdk
 from agentturn.console.auth.authentication import Access, Authenticate
 from agentturn.console.auth.origins import OriginGuard
 from agentturn.console.auth.rate_limits import (
@@ -109,6 +110,7 @@ def create_app(
         messages,
         files,
         erase,
+        ai_sdk,
         agui,
         a2a,
         health,

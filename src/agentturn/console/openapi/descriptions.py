@@ -128,6 +128,10 @@ EXAMPLES: dict[str, dict[str, object]] = {
     "check_choice": {"action": "approve"},
     "forget_approvals": {"conversation_id": "example", "key": "rent"},
     "erase": {"conversation_id": "example"},
+    "chat": {
+        "id": "example-chat",
+        "messages": [{"id": "1", "role": "user", "parts": [{"type": "text", "text": "Hello"}]}],
+    },
     "run_agent": {
         "threadId": "example",
         "runId": "1",
