@@ -98,7 +98,8 @@ class Agent(Definition[Output]):
     @cached_property
     def _sources(self) -> list[ToolSource]:
         listed = (item for group in self._groups for item in group.tools)
-        return [item for item in listed if isinstance(item, ToolSource)]
+        sources = (item for item in listed if isinstance(item, ToolSource))
+        return [each for source in sources for each in source._with_inner_sources()]
 
     def _helpers(self) -> Iterable[Definition[Any]]:
         called = [tool.agent for tool in self._tools.values() if isinstance(tool, AgentTool)]

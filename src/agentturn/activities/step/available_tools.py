@@ -43,6 +43,7 @@ async def offer(step: Step, agent: Agent) -> Offer:
     texts, tools = [render(agent.instructions, ctx.variables), str(agent.profile)], []
     sources: dict[str, str] = {}
     data: list[str] = []
+    last: set[str] = set()
     for number, group in enumerate(agent._groups):
         if await group._shows(ctx, topic.text if topic else ""):
             texts.append(render(group.instructions, ctx.variables))
@@ -56,6 +57,7 @@ async def offer(step: Step, agent: Agent) -> Offer:
                     texts.append(await _note_if_declined(step, needed))
                     continue
                 sources |= {tool.name: _source_position(agent, number, index) for tool in supplied}
+                last |= {tool.name for tool in supplied if item.offered_last}
                 texts.append(await _text_from(item.instructions, ctx))
                 data.append(await _text_from(item.context_message, ctx))
     own = by_name([*agent._tools.values(), *tools], agent.name)  # a hidden tool's name is taken too
@@ -67,6 +69,7 @@ async def offer(step: Step, agent: Agent) -> Offer:
     if agent.require_done and step.hosted.output_shape and not agent._output_shape:
         wanted = json.dumps(step.hosted.output_shape.schema)
         texts.append(f"Your final answer must be JSON that matches this schema: {wanted}")
+    tools.sort(key=lambda tool: tool.name in last)
     shown = {tool.name: await _described(tool, step) for tool in tools}
     context = [UserMessage(content=text, hidden=True) for text in data if text]
     return Offer("\n\n".join(filter(None, texts)), shown, sources, context)

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from agentturn.activities.runtime.lasting_results import to_keep
 from agentturn.activities.step import actions
 from agentturn.activities.step.available_tools import Offer, offer
 from agentturn.activities.step.check_calls import check_calls
@@ -23,6 +24,14 @@ BLOCKED = "The provider refused to answer, or its content filter stopped the rep
 
 
 async def model_action(step: Step, agent: Agent) -> StepAction:
+    action = await _cut_or_reply(step, agent)
+    for cut in filter(None, [action.cut, *(entry.cut for entry in action.before)]):
+        lasting = [name for source in agent._sources for name in source.lasting_results]
+        cut.results = to_keep(step.transcript, lasting)
+    return action
+
+
+async def _cut_or_reply(step: Step, agent: Agent) -> StepAction:
     view = View(step.transcript, agent.window, model_name(agent), step.question.id)
     if cutting := view.cut_if_full(is_first_step=step.params.step == 1):
         return StepAction(cut=await view.summarised(cutting, step.ask))

@@ -15,6 +15,11 @@ from agentturn.contract.errors import DefinitionError
 class ToolSource(ABC):
     """Supplies tools at run time. It is asked before each model call and each of its calls."""
 
+    offered_last: bool = False
+    """Puts its tools after all others. If they grow, a prompt cache then keeps the rest."""
+    lasting_results: Sequence[str] = ()
+    """Names of tools whose results `ctx.results` gives even once the window has left them out."""
+
     @abstractmethod
     async def tools(self, ctx: TurnContext) -> Iterable[Tool]:
         """The tools to offer now."""
@@ -30,8 +35,15 @@ class ToolSource(ABC):
         """
         return ""
 
+    def inner_sources(self) -> Iterable["ToolSource"]:
+        """The sources that it wraps. A worker checks their settings, and closes them."""
+        return ()
+
     async def aclose(self) -> None:  # noqa: B027
         """Let go of connections. A worker calls it when it stops."""
+
+    def _with_inner_sources(self) -> list["ToolSource"]:
+        return [self, *(s for inner in self.inner_sources() for s in inner._with_inner_sources())]
 
     def _check_settings(self) -> None:  # noqa: B027
         """Raises if a worker that hosts it must not start."""

@@ -12,7 +12,7 @@ from agentturn.contract.base import JsonObject, Reference, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.encoding import Internal
 from agentturn.contract.internal.payloads import CallState
-from agentturn.contract.messages import Message, UserMessage
+from agentturn.contract.messages import Message, ToolMessage, UserMessage
 from agentturn.contract.turn import Usage
 from agentturn.journal.db.prepared import Prepared, inserting
 from agentturn.journal.db.tables import entries
@@ -49,6 +49,8 @@ class Cut(Internal):
     """A further cut that got past a refusal whose cause is unknown."""
     guessed_for: str | None = None
     """The question of the one turn in which `guess` applies. Later turns try without it first."""
+    results: list[ToolMessage] = Field(default_factory=list)
+    """Those that `ctx.results` still gives. See `ToolSource.lasting_results`."""
 
 
 class Loaded(Internal):
