@@ -83,6 +83,10 @@ replay-edits: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
 
+# Leaves 10,000 reminders pending, and watches the idle worker. ARGS="--count 500" is quicker.
+bench-reminders: .venv/.bench
+	$(BIN)/python -m bench.reminders $(ARGS)
+
 bench-peers: .venv/.bench
 	$(BIN)/python -m bench.peers $(ARGS)
 

@@ -9,6 +9,7 @@ export const STATUSES = {
   waiting_for_user: ["Needs an answer", "warn"],
   waiting_for_child: ["Waiting for an agent", "busy"],
   paused: ["Paused", "plain"],
+  scheduled: ["Scheduled", "plain"],
   retry_scheduled: ["Will retry", "warn"],
   undoing: ["Undoing", "busy"],
   completed: ["Completed", "good"],
