@@ -37,6 +37,7 @@ from agentturn.console.routes import (
     requests,
     scopes,
     session,
+    sign_ins,
     usage,
 )
 from agentturn.console.routes import turns as turn_routes
@@ -97,6 +98,7 @@ def create_app(
     explain_errors(app)
     for routes in (
         requests,
+        sign_ins,
         audit,
         usage,
         forks,
@@ -117,7 +119,7 @@ def create_app(
         session,
     ):
         app.include_router(routes.router)
-    for router in (session.public, requests.for_pages, messages.for_pages):
+    for router in (session.public, sign_ins.public, requests.for_pages, messages.for_pages):
         app.include_router(router)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
     app.mount("/static", StaticFiles(directory=_STATIC))
