@@ -34,6 +34,7 @@ from agentturn.journal.db.errors import JournalDown
 from agentturn.journal.journal import Journal
 from agentturn.journal.turns import hosted_agents
 from agentturn.journal.turns.transcripts import TranscriptCache
+from agentturn.local_workers import taking_turns
 from agentturn.models.prices import Price, Prices
 from agentturn.settings import Settings
 from agentturn.temporal_checks import check_server, with_encoded_failures
@@ -199,6 +200,7 @@ class AgentTurnPlugin(SimplePlugin):
                 await stack.enter_async_context(counting_requests(runtime.journal))
             await stack.enter_async_context(runtime.attempts.watching())
             stack.enter_context(heartbeating(worker, runtime.attempts))
+            stack.enter_context(taking_turns(worker.client, worker.task_queue))
             await next(worker)
 
 

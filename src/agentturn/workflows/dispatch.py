@@ -28,6 +28,7 @@ _ONCE = RetryPolicy(maximum_attempts=1)
 # The workflow cannot see these retries, so they are few. After them, it says what is wrong.
 _FEW = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
 _LOCAL_TIMEOUT = timedelta(seconds=LOCAL_SECONDS)  # queries and signals wait behind it
+QUICK_STALLS = 12  # after so many, a turn tries again only once a minute
 _MARGIN_SECONDS = 60  # an activity enforces its own time-out, and needs time to report it
 
 
@@ -134,4 +135,4 @@ def _stall(activity_call: ActivityCall, error: ActivityError) -> BaseException:
 
 def pause_after(stalls: int) -> float:
     """Seconds. Soon at first, and in the end so rarely that history can last for weeks."""
-    return min(2 ** (stalls - 1), 8) if stalls <= 12 else 60 if stalls <= 60 else 300
+    return min(2 ** (stalls - 1), 8) if stalls <= QUICK_STALLS else 60 if stalls <= 60 else 300

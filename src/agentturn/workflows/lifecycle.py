@@ -27,7 +27,7 @@ from agentturn.contract.internal.payloads import (
 )
 from agentturn.contract.turn import TurnResult
 from agentturn.workflows import deferred, status
-from agentturn.workflows.dispatch import ActivityCall, Stalled
+from agentturn.workflows.dispatch import QUICK_STALLS, ActivityCall, Stalled
 from agentturn.workflows.publisher import Publisher, signal
 from agentturn.workflows.state import MAIN, State, carry
 from agentturn.workflows.turn import RunningTurn
@@ -72,6 +72,8 @@ async def open_turn(turn: RunningTurn) -> None:
     if opened.joins:
         await signal(opened.joins, JOIN_SIGNAL)
     if opened.waiting and turn.wakes == wakes:
+        # The turn ahead wakes it. Its own looks are a fallback, which many turns would make costly.
+        stalls = max(stalls, QUICK_STALLS) if opened.is_far_back else stalls
         turn.stall(MAIN, opened.waiting, stalls + 1)
     elif opened.head:
         state.recorded_status = ("running", None)

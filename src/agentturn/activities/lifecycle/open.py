@@ -42,6 +42,8 @@ from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import Audience, Setup, StoredTurn
 from agentturn.log import log
 
+_NEAR_THE_FRONT = 4
+
 
 class _Busy(Exception):
     def __init__(self, active: str) -> None:
@@ -115,6 +117,7 @@ async def open_turn(runtime: Runtime, params: OpenInput, *, backlog: Backlog) ->
         head=[head] if head else [],
         patches=[forks.state_id(turn.first_run)] if turn.setup.forked_from else [],
         waiting=waiting,
+        is_far_back=bool(behind) and await _is_far_back(hosted),
         joins=behind if behind and await _may_join(hosted, behind) else None,
     )
     opened = await finish_opening(hosted, opened, is_restored=bool(params.recovery))
@@ -128,6 +131,15 @@ async def _first_messages(hosted: HostedTurn, head: str | None) -> list[str]:
     if head and hosted.turn.setup.forked_from and await hosted.memory() is not None:
         return (await hosted.runtime.journal.read(entries.get, head)).after
     return [hosted.turn.question]
+
+
+async def _is_far_back(hosted: HostedTurn) -> bool:
+    """A turn that steers keeps looking, since it may join whichever turn is active by then."""
+    turn = hosted.turn
+    if turn.setup.steers or not turn.conversation_key:
+        return False
+    queue = await hosted.runtime.journal.read(conversations.queue, turn.conversation_key)
+    return turn.id not in queue[:_NEAR_THE_FRONT]
 
 
 async def _may_join(hosted: HostedTurn, active_id: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
 from agentturn.activities.runtime.storable import checked_state, delay, retry_event
@@ -24,6 +25,7 @@ from agentturn.contract import events as event
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import Event
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import Backoff, Ending, StepInput, StepOutcome
 from agentturn.journal.db.outages import wait_out_outage
 from agentturn.journal.db.transaction import Transaction
@@ -64,12 +66,15 @@ class _Attempt:
 
     Temporal may start a second attempt while the first still runs. Only the one that began last
     streams to viewers, and the first to finish is recorded.
+
+    The start has no commit of its own. It is written with the worker's live events, while the model
+    works, or with the reply if that comes sooner.
     """
 
     def __init__(self, hosted: HostedTurn, params: StepInput) -> None:
         self._hosted, self._turn, self._params = hosted, hosted.turn, params
         self._journal = hosted.runtime.journal
-        self._run = current_run()
+        self._run, self._tracker = current_run(), current_attempt.get().tracker
         self._name = f"{params.step_id} {uuid.uuid4().hex[:8]}"
 
     async def run(self, choose: Choose) -> StepOutcome:
@@ -77,13 +82,16 @@ class _Attempt:
         known: Mapping[str, Sequence[Entry]] = cache
         if self._journal.codec and head[0] not in cache:  # a write starts again for each decoding
             known = {head[0]: await self._journal.read(transcripts.load, head[:1], cache)}
-        begun = await self._journal.write(self._begin, known)
+        # It changes nothing. But only a write reuses what this worker's codec has just encoded.
+        transact = self._journal.write if self._journal.codec else self._journal.read
+        begun = await transact(self._begin, known)
         if isinstance(begun, StepOutcome):
             return begun
         if self._params.stalled:
             self._hosted.signal_under_way()
         transcript, question, state = begun
-        params, stream = self._params, Stream(self._hosted, self._may_stream)
+        params, announce = self._params, partial(self._announce, transcript=transcript)
+        stream = Stream(self._hosted, self._may_stream, opening=announce)
         ctx = self._hosted.context(params.head, params.step, params.usage, copy.deepcopy(state))
         step = Step(
             hosted=self._hosted,
@@ -121,11 +129,34 @@ class _Attempt:
         turn.lock(tx)
         if recorded := self._recorded(tx):
             return recorded
-        earlier = turns.require_open(tx, turn, self._run).streaming_attempt
+        turns.require_open(tx, turn, self._run)
         transcript = transcripts.load(tx, params.head, known)
         for lost in set(params.head) - {entry.id for entry in transcript[-len(params.head) :]}:
             entries.get(tx, lost)  # raises the error that explains a missing entry
         question = next((e for e in transcript if e.id == turn.question), None)
+        return (
+            transcript,
+            question or entries.get(tx, turn.question),
+            entries.merged(tx, params.patches),
+        )
+
+    def _announce(self, tx: Transaction, transcript: Sequence[Entry]) -> None:
+        """Tells viewers that the step is under way, and lets only this attempt stream."""
+        self._tracker.check(tx)  # the transaction may be another turn's
+        turn, state = self._turn, turns.run_state(tx, self._turn)
+        if not state.is_open(self._run):
+            return
+        if entries.exists(tx, self._params.step_id):  # by an interrupt, which knew of no model call
+            entries.add_missing(tx, turn, Entry(id=ids.cancel_note(self._run), kind="value"))
+            return
+        turns.change(tx, turn, streaming_attempt=self._name)
+        events.emit(tx, turn, *self._first_events(transcript, state.streaming_attempt))
+
+    def _first_events(self, transcript: Sequence[Entry], earlier: str | None) -> list[Event]:
+        """`earlier` is the attempt that may stream until now."""
+        if earlier == self._name:  # they were written, but the connection broke before it said so
+            return []
+        turn, params = self._turn, self._params
         found: list[Event] = [event.Retracted()] if earlier and turn.setup.streaming else []
         cut = _cut_just_made(transcript, params)
         announced = transcript[-len(params.head)].announced
@@ -138,13 +169,7 @@ class _Attempt:
         is_announced = cut and not (params.retries or _completed_a_call(cut))
         if isinstance(agent, Agent) and not (agent.function or only_records or is_announced):
             found.append(event.ModelStarted(model=model_name(agent)))
-        turns.change(tx, turn, streaming_attempt=self._name)
-        events.emit(tx, turn, *found)
-        return (
-            transcript,
-            question or entries.get(tx, turn.question),
-            entries.merged(tx, params.patches),
-        )
+        return found
 
     def _recorded(self, tx: Transaction) -> StepOutcome | None:
         link = entries.find(tx, self._params.step_id)
@@ -155,6 +180,8 @@ class _Attempt:
 
     def _give_up(self, tx: Transaction, step: Step, backoff: Backoff) -> None:
         self._turn.lock(tx)
+        if step.stream.opening:
+            step.stream.opening(tx)
         if self._may_stream(turns.run_state(tx, self._turn)):
             turns.change(tx, self._turn, streaming_attempt=None)
             usage.add(tx, self._turn, step.by_model, tx.now)
@@ -187,9 +214,12 @@ class _Attempt:
             handoffs.note(tx, action.handed)
         elif action.returns_to:
             conversations.hand_to(tx, turn, action.returns_to)
-        turns.change(tx, turn, streaming_attempt=None)
-        intact = earlier == self._name and not step.stream.has_gaps
-        events.emit(tx, turn, *events_of(step, action, unsent if intact else None))
+        if earlier:
+            turns.change(tx, turn, streaming_attempt=None)
+        is_unannounced = step.stream.opening is not None
+        first = self._first_events(step.transcript, earlier) if is_unannounced else []
+        intact = (is_unannounced or earlier == self._name) and not step.stream.has_gaps
+        events.emit(tx, turn, *first, *events_of(step, action, unsent if intact else None))
         return outcome, link, action.before
 
 

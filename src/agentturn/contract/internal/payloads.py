@@ -183,6 +183,8 @@ class Opened(Internal):
     """After a restore, how many of the messages that were sent to the turn its transcript has."""
     waiting: str | None = None
     """Why it cannot begin yet, such as being queued."""
+    is_far_back: bool = False
+    """Many turns are queued ahead of it, so it need not look again soon."""
     joins: str | None = None
     """The active turn, which is to be offered this one's input."""
     background: Background | None = None
