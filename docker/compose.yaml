@@ -22,6 +22,7 @@ x-settings: &settings
   TEMPORAL_TLS_SERVER_CA_CERT_DATA:
   TEMPORAL_TLS_SERVER_NAME:
   AGENTTURN_DATABASE_URL: postgresql://agentturn:${POSTGRES_PASSWORD:?Set it in docker/.env}@postgres/agentturn
+  AGENTTURN_SECRET_KEY:
   AGENTTURN_LOG_FORMAT: json
 
 services:

@@ -165,6 +165,8 @@ ROUTES = {
     "GET /requests": (OPEN, None),
     "GET /requests/{request_id}": (OPEN, None),
     "POST /requests/{request_id}/decide": (OPEN, {"action": "approve"}),
+    "POST /requests/{request_id}/sign-in": (OPEN, None),
+    "POST /requests/{request_id}/sign-in/callback": (OPEN, {"url": "x"}),
     "POST /requests/{request_id}/check": (OPEN, {"action": "approve"}),
     "GET /health": (OPEN, None),
     "POST /turns": (OPEN, {"agent": "shop", "input": "hello", "scope": ANA}),
