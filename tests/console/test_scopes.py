@@ -168,6 +168,7 @@ ROUTES = {
     "POST /requests/{request_id}/sign-in": (OPEN, None),
     "POST /requests/{request_id}/sign-in/callback": (OPEN, {"url": "x"}),
     "POST /requests/{request_id}/check": (OPEN, {"action": "approve"}),
+    "POST /files": (OPEN, None),
     "GET /health": (OPEN, None),
     "POST /turns": (OPEN, {"agent": "shop", "input": "hello", "scope": ANA}),
     "GET /turns": (OPEN, None),
