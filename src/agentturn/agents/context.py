@@ -4,16 +4,19 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from agentturn.agents.follow_ups import Scheduler, checked_due
 from agentturn.agents.schema.shape import Invalid
+from agentturn.agents.store import Store
 from agentturn.agents.tools.forms import Form, FormRequired
 from agentturn.agents.tools.interruptions import FormAnswer
 from agentturn.contract.base import JsonObject
 from agentturn.contract.client_tools import ClientTool
+from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
-from agentturn.contract.messages import Media, Message
+from agentturn.contract.messages import Media, Message, ToolMessage
+from agentturn.contract.money import Period
 from agentturn.contract.turn import Usage
 
 Values = TypeVar("Values")
@@ -49,6 +52,8 @@ class TurnContext:
     """JSON data shared by the turn's tools and middleware. It survives restarts."""
     is_follow_up: bool = False
     """Whether a follow-up started the turn, so that no person may be waiting for its answer."""
+    store: Store = field(repr=False)
+    """JSON values that outlast the turn, and that all turns of exactly its scope share."""
     is_replay: bool = False
     """True in `check` and `replay`, where no call will run. Skip alerts and other effects then."""
     scratch: dict[str, Any] = field(default_factory=dict, repr=False)
@@ -58,10 +63,26 @@ class TurnContext:
     _client_tools: Sequence[ClientTool] = field(default=(), repr=False)
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
     _read_file: Callable[[Media], Awaitable[bytes]] | None = field(default=None, repr=False)
+    _results: Callable[[str], Awaitable[list[ToolMessage]]] = field(repr=False)
+    _spent: Callable[[Period, int], Awaitable[float]] = field(repr=False)
 
     async def history(self) -> list[Message]:
         """The messages so far, back to where the window was last cut."""
         return await self._history()
+
+    async def results(self, tool: str) -> list[ToolMessage]:
+        """A tool's results in `history`, less its errors. See also `ToolSource.lasting_results`."""
+        return await self._results(tool)
+
+    async def spent(self, per: Period = "day", *, level: int = 1) -> float:
+        """The US dollars that this turn's tenant has spent in the present UTC day or month.
+
+        The tenant is all turns whose scopes have the same first `level` segments.
+        """
+        if per not in get_args(Period) or type(level) is not int or not 0 <= level <= 128:
+            fault = 'ctx.spent takes "day" or "month", and a level from 0 to 128.'
+            raise AgentTurnError(fault, code="invalid_input")
+        return await self._spent(per, level)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,11 +10,12 @@ from typing import Any
 
 from agentturn.agents.context import ToolContext
 from agentturn.agents.follow_ups import Scheduler
+from agentturn.agents.store import InMemory, Store
 from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import ToolProgress
 from agentturn.contract.internal import ids
-from agentturn.contract.messages import Message
+from agentturn.contract.messages import Message, ToolMessage
 from agentturn.contract.turn import Usage
 
 
@@ -42,6 +43,8 @@ def context(
     history: Sequence[Message] = (),
     forms: Mapping[str, JsonObject] | None = None,
     cancelled: bool = False,
+    store: Store | Mapping[str, Any] | None = None,
+    spent: float = 0,
     **fields: Any,
 ) -> RecordingContext:
     """A context to pass to a tool or a policy. Afterwards, read its `state` and `reports`.
@@ -50,6 +53,8 @@ def context(
         history: What `ctx.history()` gives.
         forms: What a person filled in, by the form's name.
         cancelled: What `ctx.cancelled` gives.
+        store: What `ctx.store` holds at first, in memory, or another context's `store` to share.
+        spent: What `ctx.spent()` gives.
         fields: Any fields of `ToolContext`, such as `scope`, `metadata` or `state`.
     """
     from agentturn.activities.runtime.storable import progress_event  # slow to import
@@ -83,6 +88,13 @@ def context(
     async def messages() -> list[Message]:
         return list(history)
 
+    async def results(tool: str) -> list[ToolMessage]:
+        found = (message for message in history if isinstance(message, ToolMessage))
+        return [result for result in found if result.name == tool and not result.is_error]
+
+    async def has_spent(*_: object) -> float:
+        return spent
+
     def progress(message: str, data: Any) -> None:
         reports.append(progress_event(values["idempotency_key"], message, data))
 
@@ -92,7 +104,10 @@ def context(
         reports=reports,
         follow_ups=scheduler.noted,
         _scheduler=scheduler,
+        store=store if isinstance(store, Store) else Store(InMemory(store or {})),
         _history=messages,
+        _results=results,
+        _spent=has_spent,
         _forms=forms or {},
         _cancelled=ending,
         _progress=progress,

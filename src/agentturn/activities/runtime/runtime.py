@@ -16,20 +16,25 @@ from temporalio.service import RPCError
 from agentturn.activities.runtime.agents import AnyAgent, Registry
 from agentturn.activities.runtime.attempts import Attempts
 from agentturn.activities.runtime.crash_count import Isolation, Runs
+from agentturn.activities.runtime.lasting_results import results_of
 from agentturn.agents.context import TurnContext
 from agentturn.agents.memory import ChatMemory
 from agentturn.agents.middleware import DELIVERED, Middleware, overrides
 from agentturn.agents.schema.shape import Shape
+from agentturn.agents.store import Backend, InMemory, Store
 from agentturn.agents.tools.depends import Provider
 from agentturn.contract.base import JsonObject, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import PROGRESS_KEY, UNDER_WAY_SIGNAL, UNKNOWN_AGENT
 from agentturn.contract.internal.payloads import Tuning
-from agentturn.contract.messages import Media, Message
+from agentturn.contract.messages import Media, Message, ToolMessage
+from agentturn.contract.money import Period, in_dollars
 from agentturn.contract.turn import Usage
 from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.journal import Journal
+from agentturn.journal.reports import spending
+from agentturn.journal.store import InJournal
 from agentturn.journal.turns import files, transcripts, turns
 from agentturn.journal.turns.transcripts import TranscriptCache
 from agentturn.journal.turns.turns import AT_OPENING, Audience, StoredTurn
@@ -101,6 +106,8 @@ class Runtime:
     state_locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """For each reply, lets one call at a time run again after a conflict over `ctx.state`."""
     is_replay: bool = False
+    copied_store: Backend | None = None
+    """What a replayed turn reads in place of the journal's store."""
     _turns: OrderedDict[int, StoredTurn] = field(default_factory=OrderedDict)
     _background: set[asyncio.Task[Any]] = field(default_factory=set)
     _held: set[asyncio.Task[Any]] = field(default_factory=set)
@@ -223,6 +230,14 @@ class HostedTurn:
 
         self.runtime.detach(say())
 
+    async def _spent(self, period: Period, level: int) -> float:
+        if self.runtime.is_replay:
+            return 0
+        journal = self.runtime.journal
+        if (picos := await journal.read(spending.total, self.turn, level, period)) is None:
+            picos = await journal.write(spending.begin, self.turn, level, period)
+        return in_dollars(picos)
+
     def context(
         self, head: Sequence[str], step: int, usage: Usage, state: JsonObject
     ) -> TurnContext:
@@ -239,6 +254,11 @@ class HostedTurn:
             stored = await runtime.journal.read(files.read, turn.scope, file.file_id or "")
             return files.content_of(file, stored)
 
+        async def results(tool: str) -> list[ToolMessage]:
+            found = await runtime.journal.read(transcripts.load, head, runtime.transcripts)
+            return results_of(found, [tool])
+
+        stored = runtime.copied_store or InJournal(runtime.journal, turn.scope, turn)
         return TurnContext(
             turn_id=turn.id,
             root_id=turn.root_id,
@@ -254,10 +274,13 @@ class HostedTurn:
             usage=usage,
             state={name: value for name, value in state.items() if name != PROGRESS_KEY},
             is_follow_up=turn.setup.kind == "follow_up",
+            store=Store(InMemory({}, stored) if runtime.is_replay else stored),
             is_replay=runtime.is_replay,
             _progress_state={name: state[name] for name in state.keys() & {PROGRESS_KEY}},
             _client_tools=turn.setup.client_tools if has_client_tools else (),
             _history=history,
+            _results=results,
+            _spent=self._spent,
             _read_file=read_file,
         )
 
