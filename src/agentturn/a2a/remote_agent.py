@@ -18,7 +18,7 @@ from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
 
 from agentturn.a2a.connection import Cause, RemoteError, connected
 from agentturn.a2a.parts import write_parts
-from agentturn.a2a.replies import answer_of, content_of, said_in, status_digest
+from agentturn.a2a.replies import answer_of, content_of, is_marked, mark_of, said_in
 from agentturn.agents.context import ToolContext, TurnContext
 from agentturn.agents.control import StopTurn, TaskComplete
 from agentturn.agents.invoke import MaybeAwaitable, invoke
@@ -121,11 +121,11 @@ class RemoteAgent(Remote[Output]):
         if state in TERMINAL_TASK_STATES:
             reason = f"The task of the remote agent {self.name} ended as {label}. {said}"
             raise StopTurn(reason.strip(), code=f"remote_{label}")
-        is_same = known.get("asked") == status_digest(remote.status)
+        is_same = is_marked(remote.status, known.get("asked"))
         is_stale = is_same and not fault and time.time() < known["sent_at"] + _STALE_SECONDS
         if state != a2a.TASK_STATE_INPUT_REQUIRED or is_stale:
             return self._wait(f"The task of the remote agent {self.name} is {label}. {said}")
-        known["asked"] = status_digest(remote.status)
+        known["asked"] = mark_of(remote.status)
         question = said or f"The remote agent {self.name} needs more input."
         return _call(
             ASK_USER.name, question=f"{fault}\n\n{question}" if is_same and fault else question
@@ -148,7 +148,8 @@ class RemoteAgent(Remote[Output]):
             parts=await write_parts(parts, ctx._read_file),
         )
         try:
-            reply = await self._persist(ctx, partial(_post, message), _SEND_SECONDS, "unreachable")
+            sending = self._persist(ctx, partial(_post, message), _SEND_SECONDS, "unreachable")
+            reply = await _unless_turn_ends(ctx, sending)
         except RemoteError as error:
             if error.cause == "no_reply":
                 fault = f"The remote agent {self.name} may or may not have got the message."
@@ -205,6 +206,19 @@ def _call(tool: str, **arguments: str) -> ToolCall:
 async def _attachments(ctx: TurnContext) -> Sequence[Media]:
     asked = [m for m in await ctx.history() if isinstance(m, UserMessage) and not m.hidden]
     return asked[-1].media
+
+
+async def _unless_turn_ends(ctx: ToolContext, sending: Awaitable[T]) -> T:
+    """A turn that is ending waits a little longer, since it needs the task's id to cancel it."""
+    work = asyncio.ensure_future(sending)
+    try:
+        while not (work.done() or ctx.cancelled):
+            await asyncio.wait([work], timeout=0.5)
+        return await asyncio.wait_for(work, _CANCEL_SECONDS)
+    except TimeoutError:
+        raise RemoteError("It had not replied when the turn ended.", "no_reply") from None
+    finally:
+        work.cancel()
 
 
 async def _post(message: a2a.Message, client: Client) -> a2a.StreamResponse:

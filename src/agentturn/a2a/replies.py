@@ -1,6 +1,5 @@
 """Reads what a remote agent returned, as data."""
 
-import hashlib
 from collections.abc import Iterable
 
 from a2a.types import a2a_pb2 as a2a
@@ -25,9 +24,15 @@ def said_in(status: a2a.TaskStatus) -> str:
     return UserMessage(content=content_of(status.message.parts)).text
 
 
-def status_digest(status: a2a.TaskStatus) -> str:
-    """Tells a new question from the one before."""
-    return hashlib.sha256(status.SerializeToString(deterministic=True)).hexdigest()[:16]
+def mark_of(status: a2a.TaskStatus) -> list[str]:
+    """What tells a question from the next one."""
+    return [status.timestamp.ToJsonString(), status.message.message_id]
+
+
+def is_marked(status: a2a.TaskStatus, mark: list[str] | None) -> bool:
+    """Once a question is answered, a server may move its message from the status to the history."""
+    at, message_id = mark_of(status)
+    return mark is not None and mark[0] == at and message_id in ("", mark[1])
 
 
 def _joined(parts: Iterable[a2a.Part]) -> list[a2a.Part]:

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from agentturn.a2a.parts import read_data, read_part
 from agentturn.a2a.server.tasks import Tasks
+from agentturn.console.auth.customer_input import check_parts
 from agentturn.console.services.context import Console
 from agentturn.console.services.decide import Choice, command_id_of, decide
 from agentturn.console.services.start import start_once, turn_id_for
@@ -24,6 +25,7 @@ async def start_task(console: Console, agent: str, message: a2a.Message) -> str:
     """The turn's id comes from the message's, so a repeated message starts nothing."""
     turn_id = turn_id_for(console, "a2a", agent, message.message_id)
     said = UserMessage(content=[read_part(part) for part in message.parts])
+    check_parts(console.user, said.parts)
     options = {
         "conversation_id": message.context_id or turn_id,
         "on_busy": "queue",
