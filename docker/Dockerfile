@@ -5,7 +5,7 @@ WORKDIR /app
 
 COPY pyproject.toml constraints.txt README.md ./
 COPY src src
-RUN pip install --constraint constraints.txt ".[postgres,console,anthropic,google,mcp,notify,otel]" \
+RUN pip install --constraint constraints.txt ".[postgres,console,anthropic,google,mcp,a2a,notify,otel]" \
     && rm -r src \
     && useradd --uid 10001 --create-home agentturn \
     && install --directory --owner agentturn /data

@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager
 from pydantic import BaseModel
 
 from agentturn import Agent, Ask, Form, Media, Profile, Text, UserMessage, tool
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.console import User, create_app, serving
+from agentturn.events import TextDelta
 from agentturn.models import ModelError
 from agentturn.testing import ScriptedModel, call, reply
 
@@ -38,6 +40,11 @@ def refund(order: str) -> str:
     return "SECRET ledger entry"
 
 
+@tool
+def calendar() -> str:
+    raise SignInRequired("Sign in to the calendar.", "https://console.example", {"server": "cal"})
+
+
 async def behave(request):
     asked = [m for m in request.messages if isinstance(m, UserMessage)]
     since = request.messages[max(i for i, m in enumerate(request.messages) if m is asked[-1]) :]
@@ -54,6 +61,13 @@ async def behave(request):
             return call("ask_user", question=["Which day?", "Which seat?"][len(results)])
         case "form", 0:
             return call("request_form", form="address")
+        case "calendar", 0:
+            return call("calendar")
+        case "stumble", _ if not gates["stumbled"].is_set():
+            gates["stumbled"].set()
+            request.on_delta(TextDelta(text="Wrong"))
+            await gates["stumble"].wait()
+            raise ModelError("Overloaded", retryable=True)
         case "fail", _:
             raise ModelError("SECRET provider detail", code="bad_request")
     files = [f"{m.type}:{m.media_type}:{m.name}:{m.url or m.data}" for m in asked[-1].media]
@@ -67,7 +81,7 @@ AGENTS = [
         description="Helps with orders.",
         profile=Profile(skills=["Refunds"], input_modes=["text", "image"], style="SECRET"),
         model=ScriptedModel.answering(behave),
-        tools=[refund],
+        tools=[refund, calendar],
         forms=[Form("address", Address)],
         ask_user=True,
     ),

@@ -1,6 +1,7 @@
 """RemoteAgent, against the SDK's own server."""
 
 import json
+import socket
 from datetime import timedelta
 
 import pytest
@@ -147,6 +148,36 @@ async def test_a_send_is_repeated_only_if_it_cannot_have_arrived(site, airline):
     assert "could not be cancelled. It answered with HTTP 401" in (await handle.result()).reason
 
 
+async def test_a_person_decides_on_an_approved_send_whose_reply_was_lost(site, airline):
+    flights = RemoteAgent("flights", airline.url, approval=True)
+    handle = await (await site.host(flights)).start(flights, "Rome")
+    airline.faults.append((502, {}))
+    await handle.approve((await pending(handle))[0], by="maria")
+    lost = await snapshot_where(handle, lambda now: now.status == "waiting_for_user")
+    assert (lost.pending[0].kind, airline.posts) == ("unknown_outcome", 1)
+    await handle.approve(lost.pending[0], by="maria")
+    assert (await handle.result()).output == "Booked: Rome"
+
+
+async def test_a_server_that_is_down_is_reported(site, monkeypatch):
+    monkeypatch.setattr("agentturn.a2a.remote_agent._RETRY_PAUSES", (0,))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        flights = RemoteAgent("flights", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        result = await ended(await site.host(flights), flights, "Rome")
+    assert result.code == "remote_error" and "cannot be reached" in result.reason
+
+
+async def test_a_turn_that_was_handed_to_it_cancels_its_task(site, airline):
+    model = ScriptedModel(call("transfer_to_flights"))
+    triage = Agent(name="triage", model=model, handoffs=[RemoteAgent("flights", airline.url)])
+    handle = await (await site.host(triage)).start(triage, "hold", conversation_id="trip")
+    await waiting(handle, "is working")
+    await handle.cancel()
+    await handle.result()
+    assert airline.cancelled == [airline.messages[0].task_id]
+
+
 async def test_neither_its_card_nor_a_redirect_sends_the_headers_elsewhere(site, airline):
     flights, other = RemoteAgent("flights", airline.url, headers=HEADERS), Airline()
     turns = await site.host(flights)
@@ -158,7 +189,9 @@ async def test_neither_its_card_nor_a_redirect_sends_the_headers_elsewhere(site,
     assert other.headers == []
 
 
-async def test_a_cancel_does_not_wait_long_for_a_send_that_gets_no_reply(site, airline, monkeypatch):
+async def test_a_cancel_does_not_wait_long_for_a_send_that_gets_no_reply(
+    site, airline, monkeypatch
+):
     monkeypatch.setattr("agentturn.a2a.remote_agent._CANCEL_SECONDS", 0.1)
     flights = RemoteAgent("flights", airline.url)
     handle = await (await site.host(flights)).start(flights, "slow message")

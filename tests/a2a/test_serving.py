@@ -13,10 +13,11 @@ from a2a.client import A2ACardResolver, A2AClientError, ClientConfig, create_cli
 from a2a.types import a2a_pb2 as types
 from a2a.utils import errors
 from a2a.utils.proto_utils import validate_proto_required_fields
+from fastapi import FastAPI
 
 from agentturn import Agent
 from agentturn.a2a import RemoteAgent
-from agentturn.console import Limits
+from agentturn.console import Limits, create_app, serving
 from agentturn.testing import ScriptedModel, call
 from tests.a2a.shop import console_of, gates, refunds
 from tests.support.processes import start_process
@@ -158,6 +159,38 @@ async def test_a_stream_is_taken_up_again_after_the_consoles_restart(shop):
             await anext(client.subscribe(types.SubscribeToTaskRequest(id=task.id)))
         *_, last = [update async for update in client.send_message(message("ask"))]
         assert question(last.status_update) == "Which day?"
+
+
+async def test_a_reply_that_came_to_nothing_is_taken_back(shop):
+    shown = []
+    async with client_of(shop.console, streaming=True) as client:
+        async for update in client.send_message(message("stumble")):
+            if update.HasField("artifact_update"):
+                before = shown[-1] if update.artifact_update.append else ""
+                shown.append(before + helpers.get_stream_response_text(update))
+                gates["stumble"].set()
+    assert (shown[:2], shown[-2:]) == (["Wrong", ""], ["Got stumble"] * 2)
+
+
+async def test_a_sign_in_is_auth_required_for_the_starter_alone(shop):
+    async with client_of(shop.console) as ana, client_of(shop.console, "ben") as ben:
+        task = await send(ana, "calendar")
+        assert task.status.state == types.TASK_STATE_AUTH_REQUIRED
+        assert task.status.message.parts[1].text.startswith("https://console.example/")
+        assert (await get(ben, task)).status.state == WORKING
+
+
+async def test_with_tokens_the_card_asks_for_one_and_keeps_its_mount_and_scope(shop, monkeypatch):
+    tokens = {"lee-token": {"name": "lee", "staff": True}}
+    monkeypatch.setenv("AGENTTURN_CONSOLE_TOKENS", json.dumps(tokens))
+    app = FastAPI()
+    app.mount("/agents", create_app(shop.turns))
+    async with serving(app, "127.0.0.1", 0) as url, http_as("", f"{url}/agents/api/a2a") as http:
+        http.headers["Authorization"] = "Bearer lee-token"
+        card = (await http.get("/shop/.well-known/agent-card.json?scope=acme")).json()
+        assert (await http.get("/none/.well-known/agent-card.json")).status_code == 404
+    assert card["supportedInterfaces"][0]["url"] == f"{url}/agents/api/a2a/shop?scope=acme"
+    assert card["securitySchemes"] == {"token": {"httpAuthSecurityScheme": {"scheme": "Bearer"}}}
 
 
 async def test_questions_and_forms_are_input_required(shop):

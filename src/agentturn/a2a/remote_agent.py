@@ -46,7 +46,7 @@ _RETRY_PAUSES = (0.2, 1, 4)
 _STALE_SECONDS = 60  # for this long, a task may still show the question that was just answered
 _FOR_A_MODEL = (
     "model", "instructions", "tools", "forms", "ask_user", "client_tools", "require_done",
-    "planning", "media_model",
+    "planning", "media_model", "handoffs",
 )  # fmt: skip
 
 
