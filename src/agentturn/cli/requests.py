@@ -22,6 +22,7 @@ from agentturn.terminal.screen import local_time, one_line, out, say
 
 _ONLY_FIELD = {
     "question": "text",
+    "reply": "text",
     "deferred": "result",
     "client_tool": "result",
     "unknown_outcome": "result",
@@ -154,9 +155,11 @@ def _write(text: str) -> None:
 def _values(words: Sequence[str], request: RequestRecord) -> JsonObject:
     """`NAME=VALUE` pairs, each typed by the request's schema, a JSON object, or a bare answer."""
     only = _ONLY_FIELD.get(request.kind)
-    if only and not words[0].startswith(("{", f"{only}=")):
-        words = [f"{only}={' '.join(words)}"]
     fields = fields_of(request.schema_)
+    others = [w for w in words if "=" in w and w.partition("=")[0] in fields.keys() - {only}]
+    bare = [word for word in words if word not in others]
+    if only and bare and not bare[0].startswith(("{", f"{only}=")):
+        words = [f"{only}={' '.join(bare)}", *others]
     values: JsonObject = {}
     for word in words:
         name, equals, text = word.partition("=")

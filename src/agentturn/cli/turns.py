@@ -93,6 +93,7 @@ def _show_heading(turn: TurnRecord) -> None:
     facts = {
         "Turn": turn.turn_id,
         "Agent": f"{turn.agent}, version {turn.version}",
+        "Handed to": turn.handed_to,
         "Status": with_spaces(turn.status),
         "Reason": turn.result and turn.result.reason,
         "Started": local_time(turn.started_at),
@@ -124,7 +125,10 @@ def _show_message(message: Message, *, whole: bool = False) -> None:
         mark, style = ("✗", "red") if message.is_error else ("←", "dim")
         say((f"  {mark} {fitted(text)}", style), to=out)
     elif text:
-        say((f"{message.role.capitalize()}: ", "bold"), indented(text), to=out)
+        writer = message.role.capitalize()
+        if isinstance(message, AssistantMessage) and message.person:
+            writer = one_line(f"{message.by or 'A person'}, as {message.person}")
+        say((f"{writer}: ", "bold"), indented(text), to=out)
     for call in message.tool_calls if isinstance(message, AssistantMessage) else ():
         say((f"  → {fitted(call_text(call.name, call.arguments))}", "cyan"), to=out)
 

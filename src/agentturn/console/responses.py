@@ -44,6 +44,8 @@ class Overview(TurnOverview):
 
     temporal_url: str | None = None
     """The turn's page in Temporal's Web UI."""
+    waits_for_person: bool = False
+    """Whether a `Person` is to reply. A message that is sent to the turn then reaches them."""
 
 
 class ListedAgent(AgentRecord):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from agentturn.client.client import TurnClient
 from agentturn.contract import events
-from agentturn.contract.requests import Request
+from agentturn.contract.requests import ACTIONS, Request
 from agentturn.contract.turn import RunResult
 from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.progress import Progress
@@ -139,7 +139,7 @@ class _Follower:
                 await self._ask(request, reading)
                 await self._say_who_is_missing(request.request_id)
                 return None
-        how = "submit" if request.kind in ("form", "question", "client_tool") else "approve"
+        how = "approve" if "approve" in ACTIONS[request.kind] else "submit"
         say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
         return None if self._on_request == "wait" else await self._result_if_waiting()
 

@@ -92,6 +92,8 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
         case events.MessageReceived(preview=text, by=by):
             return f"Message{f' from {by}' if by else ''}: {one_line(text)}", "dim"
+        case events.HandedOff(to=to, to_person=is_person):
+            return f"Handed over to {one_line(to)}{', a person' if is_person else ''}.", "magenta"
         case events.RetryScheduled(reason=reason, delay_seconds=seconds):
             return f"Trying again in {seconds:.0f} s. {one_line(reason, 400)}", "yellow"
         case events.StatusChanged(status="ready" | "running" | "paused", reason=str(reason)):

@@ -15,10 +15,12 @@ from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.screen import as_text, err, indented, local_time, one_line, say
 
 _TITLES = {"approval": "Approval", "form": "Form", "question": "Question"}
+_WRITERS = {"user": "User", "assistant": "Agent", "follow_up": "Follow-up"}
 _CORRECTABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
 _CHOICES = {
     "approval": {"y": "yes", "n": "no", "e": "edit"},
     "client_tool": {"w": "write its result", "n": "no (it failed)"},
+    "reply": {"w": "write a reply", "d": "decline"},
     "form": {"f": "fill in", "d": "decline"},
     "unknown_outcome": {"w": "write what happened", "a": "again", "n": "no (it failed)"},
     "undo_failed": {"a": "again", "h": "hand (it was undone by hand)", "s": "skip"},
@@ -37,6 +39,11 @@ def show_request(request: RequestRecord, to: Console = err) -> None:
     say((f"{title}: ", "bold yellow"), (indented(request.message, 10), "bold"), to=to)
     if request.url:
         say(("  at ", "dim"), one_line(request.url, 2000), to=to)
+    elif request.kind == "reply":
+        for said in (request.arguments or {})["messages"] if request.status == "open" else ():
+            writer = said.get("by") or _WRITERS[said["role"]]
+            text = said["text"] + " [attachment]" * said.get("attachments", 0)
+            say((f"  {one_line(writer)}: ", "dim"), indented(text, 4), to=to)
     elif request.kind not in ("form", "question"):
         say((f"  {request.tool}", "cyan"), to=to)
         for name, value in (request.arguments or {}).items():  # never cut: these get approved

@@ -38,7 +38,7 @@ def _text_only(message: Message) -> Message:
     if isinstance(message, ToolMessage):
         return message.model_copy(update={"content": preview(message.text)})
     if isinstance(message, AssistantMessage):
-        message = AssistantMessage(content=message.content)
+        message = AssistantMessage(content=message.content, person=message.person, by=message.by)
     return without_files(message)
 
 

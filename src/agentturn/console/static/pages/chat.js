@@ -39,7 +39,8 @@ export function chat({ signal, id: given, query }) {
     offerSteering();
   });
   const isBlank = () => !input.value.trim() && files.isEmpty;
-  const offerSteering = () => (steering.hidden = stop.hidden || isBlank());
+  const offerSteering = () =>
+    (steering.hidden = stop.hidden || isBlank() || active.waits_for_person);
   input.addEventListener("input", offerSteering);
   let agents = [];
   let agent, active;
@@ -82,6 +83,9 @@ export function chat({ signal, id: given, query }) {
   const about = h("div.about", h("span.muted", scope && `In ${scope}`), erase);
   erase.hidden = true;
 
+  const holderName = h("strong");
+  const holder = h("div.holder", { hidden: true, role: "status" }, "Now with ", holderName);
+
   const thread = new Thread(signal, id, scope, (latest, open) => {
     erase.hidden = !latest;
     if (open?.turn_id !== active?.turn_id) coolDown(stop); // it now stands for another turn
@@ -91,12 +95,17 @@ export function chat({ signal, id: given, query }) {
     stop.hidden = isOver;
     offerSteering();
     welcome.hidden = Boolean(latest || open || thread.element.firstChild);
-    if (latest && !isChosen && latest.agent !== agent) (agent = latest.agent), drawPicker();
+    // After a handoff, a message still names the first agent, and goes to the one that has it.
+    const { first_agent: first = latest?.agent, agent: has = first } = thread.conversation ?? {};
+    if (first && !isChosen && first !== agent) (agent = first), drawPicker();
+    holder.hidden = has === first;
+    if (holderName.textContent !== has) fill(holderName, has);
   });
   stickToEnd(signal, thread.element);
 
   async function start(content) {
-    const body = { agent, input: content, conversation_id: id, streaming: true, on_busy: "queue" };
+    const on_busy = active?.waits_for_person ? "steer" : "queue";
+    const body = { agent, input: content, conversation_id: id, streaming: true, on_busy };
     const { turn_id } = await send("POST", `turns?scope=${enc(scope)}`, body, key);
     if (!signal.aborted) history.replaceState(null, "", here);
     welcome.hidden = true;
@@ -158,7 +167,7 @@ export function chat({ signal, id: given, query }) {
   const fresh = h("a.button", { href: `#/chat?new=${newKey()}` }, "New chat");
   const composer = h("form.composer", { onsubmit }, files.control, input, stop, submit);
   const parts = [thread.banner, welcome, thread.element, alert, files.element, composer, steering];
-  const talk = h("section.talk", session.staff && about, parts);
+  const talk = h("section.talk", session.staff && about, holder, parts);
   files.takeFrom(talk);
   const page = h("div.chat", h("header", h("h1", "Chat"), picker, toggle, fresh), list, talk);
   return page;

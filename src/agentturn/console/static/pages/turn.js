@@ -70,7 +70,7 @@ export function turn({ signal, id }) {
     const hadFocus = head.contains(document.activeElement);
     place(
       head,
-      keep("title", [now.status, phaseOf(now), Boolean(record), descendants()], title),
+      keep("title", [now.status, phaseOf(now), record && [record.handed_to], descendants()], title),
       keep(
         "cause",
         [now.status, now.reason, now.pending.length, failure?.cursor, failure?.isLast],
@@ -136,7 +136,8 @@ export function turn({ signal, id }) {
       ? linkTo(record.parent_id, "Parent turn")
       : h("a", { href: lastAddress("turns") }, "Turns");
     const crumbs = h("p.crumbs", parent, " / ", h("code", id));
-    const name = h("h1", { tabindex: -1 }, record?.agent || "Turn", badgeOf(now));
+    const agents = [record?.agent || "Turn", record?.handed_to].filter(Boolean).join(" → ");
+    const name = h("h1", { tabindex: -1 }, agents, badgeOf(now));
     const file = { href: `api/${path}/export`, download: "", title: "Save it as a case to replay" };
     const save = record?.version && h("a.button.quiet", file, "Export");
     return h("header.title", h("div", crumbs, name), h("div.buttons", commands(), save));

@@ -13,7 +13,8 @@ function row(turn) {
   const spent =
     usage &&
     ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens${usage.cost ? ` · ${dollars(usage.cost)}` : ""}`;
-  const who = [turn.agent || "No agent", turn.scope !== session.scope && ` · ${turn.scope}`];
+  const agents = [turn.agent || "No agent", turn.handed_to && ` → ${turn.handed_to}`];
+  const who = [agents, turn.scope !== session.scope && ` · ${turn.scope}`];
   const about = h("span.muted", who, " · ", when(turn.started_at), spent);
   const cause = turn.status === "failed" && h("span.muted", turn.result.reason);
   const text = h(
@@ -42,7 +43,7 @@ export function turns(view) {
     if (summary.textContent !== said) fill(summary, said);
     waiting.redraw();
     if (!items.length) return [keep("empty", 0, nothing)];
-    return items.map((turn) => keep(turn.turn_id, turn.status, () => row(turn)));
+    return items.map((turn) => keep(turn.turn_id, [turn.status, turn.handed_to], () => row(turn)));
   }
 
   const list = h("div.list");

@@ -89,7 +89,7 @@ export class ChatTurn {
     this.#thread.refresh();
   }
 
-  #write({ type, text, message_id, preview }) {
+  #write({ type, text, message_id, preview, person }) {
     if (type === "text_delta" && this.#writing) return this.#answer.append(text);
     if (type === "text_delta") {
       this.#answer = new Answer(text);
@@ -97,6 +97,7 @@ export class ChatTurn {
     } else if (type === "retracted") {
       [this.#writing, this.#retracted] = [null, this.#writing];
     } else if (type === "model_completed") {
+      if (person) this.#writing = null; // it is shown once it can be marked as a person's
       if (this.#writing && message_id) this.#unlisted.set(message_id, this.#writing);
       this.#writing = null;
     } else if (type === "message_received") {
@@ -146,7 +147,8 @@ export class ChatTurn {
   #underWay() {
     const { status = "ready", reason, pending = [], queued, requested } = this.turn ?? {};
     const phase = this.turn && phaseOf(this.turn);
-    const cause = status === "waiting_for_child" ? "Working with other agents…" : reason;
+    const others = status === "waiting_for_child" && "Working with other agents…";
+    const cause = this.turn?.waits_for_person ? "Waiting for a person to reply…" : others || reason;
     const isEvident = this.#writing || pending.length > 0;
     const said = phase ?? (isEvident ? null : (cause ?? WAITS[status] ?? "Working…"));
     const cancel = () =>
@@ -192,7 +194,11 @@ export class ChatTurn {
 }
 
 const idOf = (item) => item?.id ?? item?.request_id;
-const answer = (message, id) => h("div.bubble.assistant", answerOf(message, id));
+const writer = ({ person, by }) => h("p.mark", `${by ? `${by}, a` : "A"} person from ${person}`);
+const answer = (message, id) =>
+  message.person
+    ? h("div.bubble.assistant.person", writer(message), contentOf(message, id))
+    : h("div.bubble.assistant", answerOf(message, id));
 const saysSomething = (message) => textOf(message) || attachmentsOf(message).length > 0;
 const isSame = (one, other) =>
   textOf(one).trim() === textOf(other).trim() &&

@@ -18,6 +18,8 @@ export class Thread {
   #earlier = null;
   #more = button("Show earlier messages", () => this.#loadEarlier(), ".small");
   #hasAskedTemporal = false;
+  conversation = null; // its record, which says who has it
+  #conversationAsOf = "";
 
   /** `onChange(latest, active)` is told the latest turn's record, and the open turn. */
   constructor(signal, id, scope, onChange) {
@@ -52,8 +54,18 @@ export class Thread {
       ); // Temporal may be down
     }
     await Promise.all([...this.#turns.values()].map((turn) => turn.load()));
+    await this.#loadConversation();
     this.draw();
     this.#onChange(this.#listed.at(-1), this.#inOrder().find(({ isActive }) => isActive)?.turn);
+  }
+
+  /** It can only change hands when a turn begins, hands off or ends. */
+  async #loadConversation() {
+    const records = this.#inOrder().map(({ turn }) => turn?.tree[0]);
+    const asOf = JSON.stringify(records.map((each) => [each?.status, each?.handed_to]));
+    if (asOf === this.#conversationAsOf) return;
+    const { items } = await get("conversations", { conversation_id: this.#id, scope: this.scope });
+    [this.conversation, this.#conversationAsOf] = [items[0], asOf];
   }
 
   #expectAll(turns) {

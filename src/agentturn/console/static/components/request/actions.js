@@ -7,12 +7,15 @@ import { button, guardedButton, fill, h, notice } from "../../lib/dom.js";
 import { draft } from "../../lib/drafts.js";
 import { fields } from "../form/fields.js";
 import { asksForValues, isEdit, wordsFor } from "./kinds.js";
+import { replySchema } from "./reply.js";
 
 const REASON = { properties: { reason: { type: "string", title: "Reason, for the agent" } } };
 const TWICE = "If the first attempt did take effect, or still does, it will happen twice.";
 const STUCK_MS = 15_000; // by then a worker that can judge a queued decision has done so
 
-export const draftOf = (request) => draft(`request ${request.request_id}`);
+/** A new message replaces the request for a reply, so that draft belongs to the turn. */
+export const draftOf = ({ kind, turn_id, request_id }) =>
+  draft(kind === "reply" ? `reply ${turn_id}` : `request ${request_id}`);
 
 export function actions(request, onDecided) {
   const [controls, status] = [h("div.stack"), h("div")];
@@ -61,7 +64,7 @@ export function actions(request, onDecided) {
       choice: (values) => ({ action: "approve", arguments: values }),
     },
     submit: {
-      schema: request.schema ?? {},
+      schema: request.kind === "reply" ? replySchema(request) : (request.schema ?? {}),
       sent: values,
       label: asksForValues(request) ? words.submit[0] : "Record it",
       choice: (values) => ({ action: "submit", values }),

@@ -7,6 +7,7 @@ import { whyNotCounted } from "./decide.js";
 import { fill, h, notice } from "../../lib/dom.js";
 import { asksForValues, doneOf, isEdit, titleOf, wordsFor } from "./kinds.js";
 import { rememberedApproval, approvalRules } from "./approval-rules.js";
+import { conversationOf } from "./reply.js";
 import { signInActions } from "./sign-in.js";
 import { unreadMessages } from "./unread-messages.js";
 import { changeTable, contentOf, disclosure, readable, table, textOf } from "../values.js";
@@ -27,21 +28,28 @@ export function card(request, { onDecided, withContext }) {
   const isOpen = request.status === "open";
   const { decision } = request;
   const isSignIn = request.kind === "sign_in";
+  const isReply = request.kind === "reply";
   const isByAnother = isOpen ? request.queued : decision?.by !== session.name;
-  if (!isOpen) draftOf(request).drop();
+  if (!isOpen && !(isReply && request.status === "cancelled")) draftOf(request).drop();
   const element = h(
     "article.card.request",
-    { tabindex: -1, "data-status": request.status, "data-id": request.request_id },
+    {
+      tabindex: -1,
+      "data-status": request.status,
+      "data-kind": request.kind,
+      "data-id": request.request_id,
+    },
     heading(request),
     h("h2", titleOf(request)),
     origin(request),
-    withContext && context(request),
+    withContext && !isReply && context(request),
+    isReply && isOpen && conversationOf(request),
     wordsFor(request).title && isOpen && notice("plain", request.message),
     differences(request),
     !(isSignIn || asksForValues(request)) && call(request),
     Object.keys(decision?.values ?? {}).length > 0 && readable(decision.values),
     approvalRules(request),
-    isOpen && unreadMessages(request),
+    isOpen && !isReply && unreadMessages(request),
     isOpen ? (isSignIn ? signInActions : actions)(request, onDecided) : outcome(request),
     !isOpen && request.reason && notice("plain", request.reason),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
@@ -166,6 +174,8 @@ function outcomeOf(request) {
     const names = (status === "approved" && approved_by) || [decision.by];
     return `${doneOf(request, decision)} by ${new Intl.ListFormat("en").format(names)}`;
   }
+  if (kind === "reply")
+    return status === "expired" ? "No reply came in time" : "The user wrote again, or the turn ended";
   const isUnknown = ["unknown_outcome", "deferred", "client_tool"].includes(kind);
   const endings = {
     expired: `No answer came in time, so ${isUnknown ? "its outcome is unknown" : "it was rejected"}`,

@@ -13,6 +13,7 @@ const WORDS = {
   },
   form: { name: "Form", submit: ["Submit", "Submitted"], reject: ["Decline", "Declined"] },
   question: { name: "Question", submit: ["Answer", "Answered"], reject: ["Decline", "Declined"] },
+  reply: { name: "Reply", submit: ["Send reply", "Replied"], reject: ["Decline", "Declined"] },
   unknown_outcome: {
     name: "Unknown outcome",
     tone: "bad",
@@ -45,7 +46,7 @@ const WORDS = {
 export const KINDS = Object.fromEntries(Object.entries(WORDS).map(([id, { name }]) => [id, name]));
 export const wordsFor = ({ kind }) => WORDS[kind] ?? WORDS.form;
 export const titleOf = (request) => wordsFor(request).title?.(request.tool) ?? request.message;
-export const asksForValues = ({ kind }) => kind === "form" || kind === "question";
+export const asksForValues = ({ kind }) => ["form", "question", "reply"].includes(kind);
 export const isEdit = (decision) => Object.keys(decision?.arguments ?? {}).length > 0;
 
 /** Such as "Approved", "Edited and approved" or "Went through". */

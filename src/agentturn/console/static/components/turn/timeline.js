@@ -86,6 +86,11 @@ export class Timeline {
     this.#note(event, "plain", `${event.by ?? "Someone"} ${how} `, h("q", event.preview));
   }
 
+  on_handed_off(event) {
+    const [from, to] = [event.agent, event.to].map((name) => h("strong", name));
+    this.#note(event, "busy", from, " handed over to ", to, ". ", event.reason);
+  }
+
   on_message_added(event) {
     this.#drop(event);
     if (!event.hidden) this.element.append(said("Message", event.preview, event.message_id));
@@ -146,6 +151,7 @@ export class Timeline {
     const estimated = event.estimated ? ", estimated" : "";
     const tokens = `${count(event.input_tokens + event.output_tokens)} tokens${estimated}`;
     fill(about, model && `${event.model ?? model} · ${between(since, event.at)} · `, tokens);
+    if (event.person) fill(about, "Written by a person");
     if (event.media)
       message(event.message_id).then(
         (whole) => item.append(...attachmentsOf(whole, event.message_id)),
@@ -154,7 +160,7 @@ export class Timeline {
     if (event.turn_id !== this.#turnId) return;
     this.#last = { text: answer.text, hasMedia: Boolean(event.media) };
     if (this.#step && !event.parent_id) about.after(forkButton(this.#turnId, this.#step));
-    if (this.#step) item.append(modelRequest(this.#turnId, this.#step));
+    if (this.#step && !event.person) item.append(modelRequest(this.#turnId, this.#step));
     this.#isAsking = false;
     if (this.failure) this.failure.isLast = false;
   }
