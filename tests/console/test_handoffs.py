@@ -34,7 +34,7 @@ async def test_a_customer_reaches_other_agents_only_through_handoffs(office):
     [request] = await pending(turn)
     for agent in ("billing", "staff", "faq"):
         assert (await start(agent, "Let me in")).status_code == 404
-    path = f"/api/requests/{request.request_id}/decision"
+    path = f"/api/requests/{request.request_id}/decide"
     reply = {"action": "submit", "values": {"text": "Refunded.", "hand_back": True}}
     assert (await http.post(path, json=reply, headers=ANA)).status_code == 404
     assert (await office.omar.post(path, json=reply)).status_code == 403

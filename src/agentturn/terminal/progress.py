@@ -28,7 +28,7 @@ class Progress:
         is_own = event.turn_id == self._turn_id
         if is_own:
             self._show_text(event)
-        if note := _note(event) or (None if is_own else _note_of_child(event)):
+        if note := _note(event) or _handoff(event) or (None if is_own else _note_of_child(event)):
             self.end_line()
             say(("  " if is_own else f"  {event.agent}: ", "magenta"), (indented(note[0]), note[1]))
 
@@ -92,8 +92,6 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
         case events.MessageReceived(preview=text, by=by):
             return f"Message{f' from {by}' if by else ''}: {one_line(text)}", "dim"
-        case events.HandedOff(to=to, to_person=is_person):
-            return f"Handed over to {one_line(to)}{', a person' if is_person else ''}.", "magenta"
         case events.RetryScheduled(reason=reason, delay_seconds=seconds):
             return f"Trying again in {seconds:.0f} s. {one_line(reason, 400)}", "yellow"
         case events.StatusChanged(status="ready" | "running" | "paused", reason=str(reason)):
@@ -102,6 +100,12 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             tasks = (f"{_TASK_MARKS.get(t.status, '·')} {one_line(t.title)}" for t in plan.tasks)
             return "\n".join([f"Plan: {one_line(plan.goal)}", *tasks]), "dim"
     return None
+
+
+def _handoff(event: events.Event) -> tuple[str, str] | None:
+    if not isinstance(event, events.HandedOff):
+        return None
+    return f"Handed over to {event.to}{', a person' if event.to_person else ''}.", "magenta"
 
 
 def _note_of_child(event: events.Event) -> tuple[str, str] | None:

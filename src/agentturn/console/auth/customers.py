@@ -67,8 +67,7 @@ FIELDS: dict[type[BaseModel], str] = {
     DecisionOutcome: "outcome code reason errors remaining",
     TurnResult: "status output code into undos undos_omitted",
     Undo: "outcome",
-    Overview: "turn_id status result pending tree requested queued stopped_text "
-    "waits_for_person",
+    Overview: "turn_id status result pending tree requested queued stopped_text waits_for_person",
     Session: "name roles authentication scope agents staff",
     Started: "turn_id",
     UnopenedTurn: "turn_id agent conversation_id scope preview started_at",

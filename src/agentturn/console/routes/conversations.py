@@ -12,7 +12,9 @@ router = api_router("Conversations and agents")
 
 @router.get("/conversations")
 @for_customers
-async def list_conversations(console: Here, search: Search, conversation_id: Name | None = None) -> Found[ConversationRecord]:
+async def list_conversations(
+    console: Here, search: Search, conversation_id: Name | None = None
+) -> Found[ConversationRecord]:
     """The most recently used first. A search finds those that have a turn that matches."""
     return await console.turns.conversations(
         conversation_id=conversation_id, for_customer=not console.user.staff, **search.options()
