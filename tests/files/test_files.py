@@ -2,13 +2,15 @@
 
 import gc
 import tracemalloc
+from datetime import timedelta
+from functools import partial
 
 import pytest
 
-from agentturn import Agent, AgentTurnError, Media, UserMessage, tool
+from agentturn import Agent, AgentTurnError, AssistantMessage, Media, ToolContext, UserMessage, tool
 from agentturn.activities.step import stored_files
 from agentturn.contract.limits import MB
-from agentturn.testing import ScriptedModel, call
+from agentturn.testing import ScriptedModel, call, context
 from tests.files.samples import content, pdf, seen, stored
 from tests.support.site import pending, until
 
@@ -70,6 +72,43 @@ async def test_a_reference_holds_only_in_its_own_scope(site):
     assert (await turn.send([file], by="bob")).code == "invalid_command"
     assert (await bob.upload(b"%PDF", name="a.pdf")).url != file.url
     assert await turns.scoped("acme").read_file(file) == b"%PDF"
+
+
+async def test_a_tool_cannot_pass_on_another_scopes_file(site):
+    @tool(read_only=True)
+    async def fetch(ctx: ToolContext) -> Media:
+        """Get the file."""
+        with pytest.raises(AgentTurnError, match="not stored in this scope"):
+            await ctx.read_file(file)
+        return file
+
+    model = ScriptedModel(call("fetch"), lambda request: request.messages[-1].text)
+    turns = await site.host(Agent(name="clerk", model=model, tools=[fetch]))
+    file = await turns.scoped("ann").upload(b"%PDF", name="a.pdf")
+    result = await turns.run("clerk", "Get it.")
+
+    assert result.output == "[The file a.pdf is not stored any more, so you cannot read it.]"
+    assert (await turns.export(result.turn_id)).files == {}
+
+
+async def test_large_history_forks_and_repeated_starts(site):
+    model = ScriptedModel.answering(lambda request: "Read.")
+    turns = await site.host(Agent(name="clerk", model=model))
+    history = [UserMessage(content=[pdf(2 * MB)]), AssistantMessage(content="Noted.")]
+    start = partial(turns.start, "clerk", "And?", history=history, turn_id=site.queue, digest="1")
+
+    await (await start()).result()
+    assert not (await start()).is_new
+    await (await turns.fork(site.queue, input=[pdf(2 * MB, 1)])).result()
+    assert seen(model.requests[-1]) == [pdf(2 * MB), pdf(2 * MB, 1)]
+    await turns.prune(timedelta(0))
+    assert await stored(turns) == set()
+
+
+async def test_a_test_context_reads_inline_files_and_no_url():
+    assert await context().read_file(pdf(10)) == content(10)
+    with pytest.raises(AgentTurnError, match="fetches none"):
+        await context().read_file(Media(type="file", url="https://example.com/a.pdf"))
 
 
 async def test_a_bad_upload_says_what_to_change_and_stores_nothing(site, tmp_path):

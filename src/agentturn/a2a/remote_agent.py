@@ -139,13 +139,12 @@ class RemoteAgent(Remote[Output]):
         known = ctx.state.get(_STATE, {})
         parts: list[Text | Media] = [Text(text=input)] if input else []
         parts += () if known else await _attachments(ctx)
-        assert ctx._read_file
         message = a2a.Message(
             message_id=hashlib.sha256(ctx.idempotency_key.encode()).hexdigest()[:32],
             role=a2a.ROLE_USER,
             task_id=known.get("id"),
             context_id=known.get("context_id"),
-            parts=await write_parts(parts, ctx._read_file),
+            parts=await write_parts(parts, ctx.read_file),
         )
         try:
             sending = self._persist(ctx, partial(_post, message), _SEND_SECONDS, "unreachable")

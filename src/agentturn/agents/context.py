@@ -62,13 +62,17 @@ class TurnContext:
     """Stored with `state`, under `PROGRESS_KEY`, but out of reach of users' code."""
     _client_tools: Sequence[ClientTool] = field(default=(), repr=False)
     _history: Callable[[], Awaitable[list[Message]]] = field(repr=False)
-    _read_file: Callable[[Media], Awaitable[bytes]] | None = field(default=None, repr=False)
+    _read_file: Callable[[Media], Awaitable[bytes]] = field(repr=False)
     _results: Callable[[str], Awaitable[list[ToolMessage]]] = field(repr=False)
     _spent: Callable[[Period, int], Awaitable[float]] = field(repr=False)
 
     async def history(self) -> list[Message]:
         """The messages so far, back to where the window was last cut."""
         return await self._history()
+
+    async def read_file(self, file: Media) -> bytes:
+        """The content of a message's file, whether that is inline or stored in the turn's scope."""
+        return await self._read_file(file)
 
     async def results(self, tool: str) -> list[ToolMessage]:
         """A tool's results in `history`, less its errors. See also `ToolSource.lasting_results`."""

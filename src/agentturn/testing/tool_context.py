@@ -15,7 +15,7 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import ToolProgress
 from agentturn.contract.internal import ids
-from agentturn.contract.messages import Message, ToolMessage
+from agentturn.contract.messages import Media, Message, ToolMessage
 from agentturn.contract.turn import Usage
 
 
@@ -95,6 +95,11 @@ def context(
     async def has_spent(*_: object) -> float:
         return spent
 
+    async def read_file(file: Media) -> bytes:
+        from agentturn.journal.turns.files import content_of  # slow to import
+
+        return content_of(file, None)
+
     def progress(message: str, data: Any) -> None:
         reports.append(progress_event(values["idempotency_key"], message, data))
 
@@ -106,6 +111,7 @@ def context(
         _scheduler=scheduler,
         store=store if isinstance(store, Store) else Store(InMemory(store or {})),
         _history=messages,
+        _read_file=read_file,
         _results=results,
         _spent=has_spent,
         _forms=forms or {},

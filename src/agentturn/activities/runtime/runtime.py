@@ -251,7 +251,8 @@ class HostedTurn:
             ]
 
         async def read_file(file: Media) -> bytes:
-            stored = await runtime.journal.read(files.read, turn.scope, file.file_id or "")
+            read, file_id = runtime.journal.read, file.file_id
+            stored = await read(files.read, turn.scope, file_id) if file_id else None
             return files.content_of(file, stored)
 
         async def results(tool: str) -> list[ToolMessage]:
