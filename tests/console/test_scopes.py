@@ -201,6 +201,10 @@ ROUTES = {
     "GET /audit": (STAFF, None),
     "GET /scopes": (STAFF, None),
     "GET /usage": (STAFF, None),
+    "GET /store": (STAFF, None),
+    "GET /store/{key}": (STAFF, None),
+    "PUT /store/{key}": (STAFF, {"value": None}),
+    "DELETE /store/{key}": (STAFF, None),
     "POST /forget": (STAFF, {"conversation_id": "{conversation_id}", "key": "k"}),
     "GET /session": (OPEN, None),
 }

@@ -185,6 +185,8 @@ class Case(Sent):
     format: Literal[1]
     turns: list[CaseTurn] = Field(min_length=1)
     """The turn, and then its descendants."""
+    store: JsonObject | None = Field(default_factory=dict)
+    """The scope's store at the time of the export, or `None` if that was too large to copy."""
     files: dict[str, str] = Field(default_factory=dict, repr=False)
     """The stored files that its messages refer to, in base64, by their ids."""
 

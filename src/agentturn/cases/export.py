@@ -11,6 +11,7 @@ from agentturn.contract.base import JsonObject
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallState, StepOutcome
+from agentturn.contract.limits import MB
 from agentturn.contract.messages import AssistantMessage, ToolCall
 from agentturn.contract.requests import changed_by
 from agentturn.contract.turn import Usage
@@ -18,8 +19,11 @@ from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.follow_ups import rows as follow_ups
 from agentturn.journal.requests import StoredRequest, store
+from agentturn.journal.store import copy as store_copy
 from agentturn.journal.turns import entries, files, progress, transcripts, turns
 from agentturn.journal.turns.entries import Entry
+
+_STORE_BYTES = MB
 
 
 def export(tx: Transaction, turn_id: str) -> Case:
@@ -39,7 +43,7 @@ def export(tx: Transaction, turn_id: str) -> Case:
     file_ids = sorted({file_id for each in found for file_id in each.file_ids()})
     stored = {file_id: files.read(tx, turn.scope, file_id) for file_id in file_ids}
     kept = {file_id: data for file_id, data in stored.items() if data is not None}
-    return Case(format=1, turns=found, files=kept)
+    return Case(format=1, turns=found, store=store_copy(tx, turn.scope, _STORE_BYTES), files=kept)
 
 
 def _asked_for_by(tx: Transaction, turn: turns.StoredTurn) -> turns.StoredTurn:

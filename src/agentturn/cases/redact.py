@@ -13,7 +13,7 @@ from agentturn.contract.internal.names import PROGRESS_KEY
 # Under these keys all is the application's data. Elsewhere the keys are the runtime's own.
 _DATA = {
     "arguments", "completed", "data", "edited", "form_values", "metadata", "output", "state",
-    "values", "variables",
+    "store", "values", "variables",
 }  # fmt: skip
 _KEPT = {
     "action", "agent", "announced", "call_id", "client_tools", "code", "depends_on", "extras",

@@ -38,6 +38,7 @@ from agentturn.console.routes import (
     scopes,
     session,
     sign_ins,
+    store,
     usage,
 )
 from agentturn.console.routes import turns as turn_routes
@@ -101,6 +102,7 @@ def create_app(
         sign_ins,
         audit,
         usage,
+        store,
         forks,
         events,
         commands,

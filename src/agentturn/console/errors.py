@@ -18,6 +18,7 @@ _CODES = {
     404: "not_found not_recorded unknown_request",
     409: "already_approved superseded "
     "already_decided already_queued expired settled cancelled turn_ended turn_exists not_forkable",
+    413: "too_large",
     422: "invalid_input invalid_command invalid_values invalid_arguments wrong_action denied "
     "sign_in_failed key_reused tool_missing",
     429: "rate_limited",

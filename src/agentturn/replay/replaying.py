@@ -19,6 +19,7 @@ from agentturn.models.prices import Price
 from agentturn.redaction import describe, redact
 from agentturn.replay import scratch
 from agentturn.replay.compare import Comparison
+from agentturn.replay.copied_store import store_of
 from agentturn.replay.findings import Difference, RulingChange, Rulings
 from agentturn.replay.hosting import Hosting, OnProgress
 from agentturn.replay.models import Budget
@@ -53,6 +54,7 @@ class _TurnReplay:
             agent = await _agent(hosting, self.turn.agent)
             stored = scratch.stored_turn(self.turn, agent.version, agent.policy)
             hosted = HostedTurn(hosting.on(journal), stored, agent)
+            hosted.runtime.copied_store = store_of(self.case)
             for moment in await journal.write(scratch.load, stored, self.case, self.turn):
                 assert moment.record.step
                 if (name := moment.record.step.agent) and name != hosted.agent.name:

@@ -127,6 +127,7 @@ EXAMPLES: dict[str, dict[str, object]] = {
     "decide_request": {"action": "approve", "comment": "The receipt is in order."},
     "check_choice": {"action": "approve"},
     "forget_approvals": {"conversation_id": "example", "key": "rent"},
+    "put_stored": {"value": "Prefers email."},
     "erase": {"conversation_id": "example"},
     "chat": {
         "id": "example-chat",
@@ -139,5 +140,8 @@ EXAMPLES: dict[str, dict[str, object]] = {
     },
     "render_markdown": {"text": "It is **on its way**."},
     "list_unread_messages": {"turn_ids": ["example"]},
+    "finish_sign_in": {
+        "url": "https://console.example.com/api/sign-in/ISSUER?code=CODE&state=STATE"
+    },
     "sign_in": {"token": "YOUR_TOKEN"},
 }

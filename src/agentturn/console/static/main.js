@@ -11,6 +11,7 @@ import { lastAddress } from "./components/list.js";
 import { brand, login } from "./pages/login.js";
 import { request } from "./pages/request.js";
 import { signIn } from "./pages/sign-in.js";
+import { store } from "./pages/store.js";
 import { turn } from "./pages/turn.js";
 import { turns } from "./pages/turns.js";
 import { usage } from "./pages/usage.js";
@@ -19,6 +20,7 @@ const PAGES = new Map([
   ["inbox", ["Inbox", inbox]],
   ["turns", ["Turns", (view) => (view.id ? turn(view) : turns(view))]],
   ["chat", ["Chat", chat]],
+  ["store", ["Store", store]],
   ["usage", ["Usage", usage]],
   ["api", ["API", () => location.replace("docs")]],
 ]);
