@@ -185,6 +185,7 @@ ROUTES = {
     "GET /turns/{turn_id}/export": (STAFF, None),
     "GET /conversations": (OPEN, None),
     "GET /conversations/{conversation_id}/timeline": (OPEN, None),
+    "GET /conversations/{conversation_id}/follow-ups": (OPEN, None),
     "GET /messages/{message_id}": (OPEN, None),
     "GET /messages/{message_id}/parts/{index}": (OPEN, None),
     "GET /messages/{message_id}/traceback": (STAFF, None),

@@ -194,6 +194,18 @@ def upload(
 
 
 @app.command(rich_help_panel=TURNS)
+def follow_ups(
+    conversation: Annotated[str, Argument(help="The conversation's id.")],
+    as_json: o.Json = False,
+    scope: o.Scope = None,
+) -> None:
+    """List a conversation's pending background calls and reminders."""
+    from agentturn.cli import turns
+
+    _run(turns.follow_ups(conversation, as_json), as_json)
+
+
+@app.command(rich_help_panel=TURNS)
 def cancel(
     turn: o.TurnId, reason: str = "", as_json: o.Json = False, scope: o.Scope = None
 ) -> None:

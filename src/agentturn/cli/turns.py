@@ -38,6 +38,20 @@ async def listing(status: str | None, agent: str | None, limit: int, as_json: bo
         say(("There are more. Raise --limit." if more else "There are no such turns.", "dim"))
 
 
+async def follow_ups(conversation: str, as_json: bool) -> None:
+    async with connect() as turns:
+        items = await turns.follow_ups(conversation)
+    if as_json:
+        print_json(items)
+        return
+    for item in items:
+        state = f"due {local_time(item.due_at)}" if item.due_at else with_spaces(item.status)
+        about = f"{item.tool} {item.text}" if item.tool else item.text
+        say(f"{item.turn_id}  {state}  ", (one_line(about, 60), "dim"), to=out)
+    if not items:
+        say(("Nothing is pending in this conversation.", "dim"))
+
+
 async def show(turn_id: str, as_json: bool) -> None:
     """It reads the journal, and so needs no worker."""
     async with connect() as turns:
@@ -99,6 +113,8 @@ def _show_heading(turn: TurnRecord) -> None:
         "Started": local_time(turn.started_at),
         "Conversation": turn.conversation_id,
         "Parent": turn.parent_id,
+        "Kind": turn.kind and turn.preview,
+        "Follow-up": turn.result and turn.result.follow_up,
         "Fork of": (source := turn.forked_from) and f"{source.turn_id}, after step {source.step}",
     }
     if result := turn.result:

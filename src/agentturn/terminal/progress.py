@@ -90,8 +90,9 @@ def _note(event: events.Event) -> tuple[str, str] | None:
             return f"↩ {one_line(tool)} {outcome} ({done} of {total})", "yellow"
         case events.RequestClosed(status=status, by=by):
             return f"{status.capitalize()}{f' by {by}' if by else ''}.", "dim"
-        case events.MessageReceived(preview=text, by=by):
-            return f"Message{f' from {by}' if by else ''}: {one_line(text)}", "dim"
+        case events.MessageReceived(preview=text, by=by, hidden=is_follow_up):
+            said = f"Message{f' from {by}' if by else ''}: {one_line(text)}"
+            return "A follow-up has come." if is_follow_up else said, "dim"
         case events.RetryScheduled(reason=reason, delay_seconds=seconds):
             return f"Trying again in {seconds:.0f} s. {one_line(reason, 400)}", "yellow"
         case events.StatusChanged(status="ready" | "running" | "paused", reason=str(reason)):

@@ -4,7 +4,7 @@ from agentturn import Found
 from agentturn.console.auth.customers import for_customers
 from agentturn.console.routes.list_query import Search
 from agentturn.console.routes.router import Here, Limit, api_router
-from agentturn.contract.records import ConversationRecord, Page, TimelineItem
+from agentturn.contract.records import ConversationRecord, Page, PendingFollowUp, TimelineItem
 from agentturn.contract.requests import Name
 
 router = api_router("Conversations and agents")
@@ -28,3 +28,10 @@ async def read_conversation_timeline(
 ) -> Page[TimelineItem]:
     """The latest messages and requests, oldest first. `next` leads to earlier ones."""
     return await console.turns.timeline(conversation_id=conversation_id, cursor=cursor, limit=limit)
+
+
+@router.get("/conversations/{conversation_id:path}/follow-ups")
+@for_customers
+async def list_follow_ups(console: Here, conversation_id: Name) -> list[PendingFollowUp]:
+    """The pending background calls and reminders, oldest first. Each has a turn to cancel."""
+    return await console.turns.follow_ups(conversation_id)

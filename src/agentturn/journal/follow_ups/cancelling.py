@@ -23,11 +23,16 @@ def mark(tx: Transaction, row: StoredFollowUp, by: CancelledBy) -> bool:
     return bool((turn := find(tx, row.id)) and has_started(tx, turn))
 
 
+def silence(tx: Transaction, turn_id: str) -> None:
+    """The turn will end in no follow-up."""
+    tx.execute(update(follow_ups).where(follow_ups.c.id == turn_id).values(cancelled_by="delete"))
+
+
 def drop_unopened(tx: Transaction, turn_id: str) -> None:
     """For a workflow that was stopped before it opened, and so has no turn that could end."""
     tx.lock(f"turn {turn_id}")
     if (row := rows.find(tx, turn_id)) and not row.status:
-        mark(tx, row, "delete")
+        silence(tx, turn_id)
 
 
 def has_started(tx: Transaction, turn: StoredTurn) -> bool:

@@ -64,8 +64,10 @@ def _of_call(
     call = f"The background call {row.id}, {row.spec.tool}({row.spec.text}),"
     if result.status != "completed":
         lines = [f"{call} ended early. {result.reason}"]
+    elif returned:
+        lines = [f"{call} has {'failed' if returned.is_error else 'finished'}."]
     else:
-        lines = [f"{call} has {'finished' if returned and not returned.is_error else 'failed'}."]
+        lines = [f"{call} was lost in a restore from a backup, before it ran."]
     lines += [f"Its result: {_quoted(returned.text)}"] if returned else []
     lines += [undo_notes.describe_undos(tx, result.undos)] if result.undos else []
     text = "\n".join([HEADING, *lines])

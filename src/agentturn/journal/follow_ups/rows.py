@@ -68,9 +68,11 @@ class StoredFollowUp:
     spec: Spec
 
 
-def add(tx: Transaction, origin: StoredTurn, turn_id: str, kind: RuntimeKind, spec: Spec) -> None:
-    row = {"id": turn_id, "kind": kind, "turn": origin.key, "origin": origin.key, "at": tx.now}
-    tx.execute(insert(follow_ups), row | {"conversation": origin.serves} | tx.encode(spec.dump()))
+def add(tx: Transaction, owner: StoredTurn, turn_id: str, kind: RuntimeKind, spec: Spec) -> None:
+    """`owner` has asked for the turn. After a restore has lost that, it is the turn itself."""
+    row = {"id": turn_id, "kind": kind, "turn": owner.key, "conversation": owner.serves}
+    row |= {"origin": 0 if owner.id == turn_id else owner.key, "at": tx.now}
+    tx.execute(insert(follow_ups), row | tx.encode(spec.dump()))
 
 
 def adopt(tx: Transaction, turn: StoredTurn) -> None:

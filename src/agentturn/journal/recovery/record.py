@@ -22,6 +22,8 @@ from agentturn.contract.steering import Send
 from agentturn.contract.turn import TurnInput, TurnResult, Usage
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
+from agentturn.journal.follow_ups import cancelling
+from agentturn.journal.recovery import runtime_turns
 from agentturn.journal.recovery.calls import Call, calls_of, undos_of
 from agentturn.journal.recovery.step import LostStep
 from agentturn.journal.recovery.survey import Survey
@@ -89,6 +91,7 @@ def create(tx: Transaction, found: Survey) -> StoredTurn:
         kept = ("streaming", "variables", "metadata", "client_tools")
         setup = setup.model_copy(update={name: getattr(start, name) for name in kept})
         setup.own_history = start.history is not None
+    key = runtime_turns.describe(first, setup, question, key)
     turn = turns.create(
         tx,
         setup,
@@ -104,6 +107,7 @@ def create(tx: Transaction, found: Survey) -> StoredTurn:
         started_at=first.began_at,
     )
     entries.add(tx, turn, *inputs)
+    runtime_turns.add_row(tx, turn, first, opened)
     events.emit(tx, turn, TurnStarted(preview=setup.preview))
     return turn
 
@@ -126,6 +130,8 @@ def end(tx: Transaction, found: Survey, step_id: str, result: TurnResult) -> Non
         written = write_step(tx, turn, found, step_id, Usage(), ending)
         params.reply, params.read = written.outcome.head[0], written.read
         params.head, params.calls = written.outcome.head, written.outcome.calls
+    if turn.setup.background_of:  # its workflow has started the follow-up already
+        cancelling.silence(tx, turn.id)
     closing.close(tx, turn, params, None)
 
 

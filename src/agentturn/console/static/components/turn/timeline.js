@@ -9,6 +9,7 @@ import { asMessage, asText, attachmentsOf, contentOf, disclosure, table, textOf 
 import { badge, between, count, duration, titled } from "../../lib/format.js";
 
 const message = (id) => get(`messages/${enc(id)}`, { brief: true });
+export const FOLLOW_UP = "Follow-up, from the runtime";
 const WAITS = {
   approval: "Waiting for approval…",
   deferred: "Waiting for its result from another system…",
@@ -37,6 +38,7 @@ export class Timeline {
   #launches = new Map(); // the same calls, by the child that they start
   #requests = new Map();
   #undos = new Map();
+  #followUps = new Set(); // the ids of those that have joined the turn
   #last = { text: "", hasMedia: false }; // the turn's latest reply
   #step = 0;
   #isAsking = false; // the turn's model has been asked, and has not answered
@@ -82,6 +84,7 @@ export class Timeline {
   }
 
   on_message_received(event) {
+    if (event.hidden) return this.#followUps.add(event.message_id);
     const how = event.interrupt ? "interrupted with" : "sent";
     this.#note(event, "plain", `${event.by ?? "Someone"} ${how} `, h("q", event.preview));
   }
@@ -93,7 +96,8 @@ export class Timeline {
 
   on_message_added(event) {
     this.#drop(event);
-    if (!event.hidden) this.element.append(said("Message", event.preview, event.message_id));
+    const who = this.#followUps.has(event.message_id) ? FOLLOW_UP : !event.hidden && "Message";
+    if (who) this.element.append(said(who, event.preview, event.message_id));
   }
 
   #reply(event) {
