@@ -77,7 +77,7 @@ async def test_staff_take_over_a_customers_chat_and_hand_it_back(browser, home, 
         await card.get_by_label("Reply", exact=True).fill("I have refunded it.")
         await write("It is order A-1")
         await expect(card.filter(has_text="It is order A-1")).to_be_visible()
-        await expect(card).to_have_count(1)
+        await expect(page.locator(".request")).to_have_count(1)
         await expect(card.get_by_label("Reply", exact=True)).to_have_value("I have refunded it.")
         await card.get_by_label("Hand the conversation back to billing").check()
         await card.get_by_role("button", name="Send reply").click()

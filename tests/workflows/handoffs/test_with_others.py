@@ -1,14 +1,16 @@
-"""Handoffs beside background calls, the command line, a codec, pruning and erasing."""
+"""Handoffs beside background calls, other clients, a codec, restores, pruning and erasing."""
 
+import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
-from agentturn import Agent
+from agentturn import Agent, SyncTurnClient, TurnClient
 from agentturn.testing import ScriptedModel, call
 from tests.cli.running import Shell
 from tests.journal.db.test_codecs import Keyring, with_codec
+from tests.journal.recovery.shop import asked, backup
 from tests.support.dumps import journal_bytes
-from tests.support.site import Site, pending, until
+from tests.support.site import Site, pending, snapshot_where, until
 from tests.workflows.handoffs.cast import AGENTS, refund, staff, triage
 
 CHAT = {"conversation_id": "c"}
@@ -40,7 +42,7 @@ async def test_a_background_call_keeps_its_agent_and_its_outcome_goes_to_the_per
     assert "billing refunded A-1." in news["text"]
 
 
-async def test_staff_reply_on_the_command_line(site):
+async def test_staff_reply_on_the_command_line_and_with_the_sync_client(site):
     turns = await site.host(*AGENTS)
     turn = await turns.start("triage", WANTS_A_HUMAN, **CHAT)
     [request] = await pending(turn)
@@ -53,7 +55,50 @@ async def test_staff_reply_on_the_command_line(site):
         shown = (await shell.run("show", turn.id)).out
     assert "maria, as staff: Refunded." in shown
     assert "Handed to     staff" in shown
-    assert (await turns.conversations(**CHAT)).items[0].agent == "billing"
+
+    async def connect():
+        return TurnClient(site.temporal, task_queue=site.queue, database_url=site.url)
+
+    def go_on():
+        with SyncTurnClient(connect) as client:
+            has_it = client.conversations(**CHAT).items[0].agent
+            waiting = client.run("triage", "A human again", **CHAT)
+            handle = client.get(waiting.turn_id)
+            handle.submit(waiting.pending[0], {"text": "Yes?"}, by="maria")
+            return has_it, handle.result().output
+
+    assert await asyncio.to_thread(go_on) == ("billing", "Yes?")
+
+
+async def test_after_a_restore_the_turn_goes_on_as_the_agent_that_the_journal_has(site):
+    turns = await site.host(*AGENTS)
+    turn = await turns.start("triage", WANTS_A_HUMAN, **CHAT)
+    [first] = await pending(turn)
+    restore = await backup(site)
+    await turn.send("Hello?", by="ann", command_id="1")
+    await snapshot_where(turn, lambda now: now.pending and now.pending[0] != first)
+    await restore()
+    await turns.recover(settle=True)
+
+    async def asked_again():
+        [request] = await asked(turns, turn.id, "reply")
+        return request.request_id != first.request_id and request
+
+    request = await until(asked_again)
+    assert (request.agent, request.arguments["messages"][-1]["text"]) == ("staff", "Hello?")
+    await turn.submit(request, {"text": "Hello.", "hand_back": True}, by="maria")
+    assert (await turn.result()).output == "Hello."
+    assert (await turns.run("triage", "Thanks", **CHAT)).output == "billing: Thanks"
+
+
+async def test_a_turn_waits_for_a_worker_that_has_the_next_agent(site):
+    known = {"triage": replace(triage, handoffs=["billing"])}
+    turns = await site.host(loader=lambda name, version: known.get(name))
+    turn = await turns.start("triage", "charged")
+    await snapshot_where(turn, lambda now: "hosts the agent 'billing'" in (now.reason or ""))
+    known["billing"] = Agent(name="billing", model=ScriptedModel("Here."))
+    await turn.resume()
+    assert (await turn.result()).output == "Here."
 
 
 async def test_under_a_codec_on_postgresql_until_it_is_pruned_and_erased(

@@ -99,6 +99,8 @@ export function chat({ signal, id: given, query }) {
     const { first_agent: first = latest?.agent, agent: has = first } = thread.conversation ?? {};
     if (first && !isChosen && first !== agent) (agent = first), drawPicker();
     holder.hidden = has === first;
+    const mayReply = session.staff && open?.waits_for_person; // the reply belongs in the card
+    input.placeholder = mayReply ? "Write as the user" : "Write a message";
     if (holderName.textContent !== has) fill(holderName, has);
   });
   stickToEnd(signal, thread.element);

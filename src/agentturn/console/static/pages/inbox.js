@@ -25,6 +25,12 @@ const STATUSES = [
 const RECHECK_MS = 10_000; // how often a decided card is read again, in case it has been erased
 const byId = (requests) => new Map(requests.map((request) => [request.request_id, request]));
 
+/** When the user writes again, a new request for a reply takes the place of the withdrawn one. */
+function successorOf({ kind, status, turn_id }, open) {
+  if (kind !== "reply" || !["open", "cancelled"].includes(status)) return null;
+  return open.find((other) => other.kind === "reply" && other.turn_id === turn_id);
+}
+
 export function inbox(view) {
   const { query } = view;
   const isOpen = !query.status;
@@ -64,6 +70,7 @@ export function inbox(view) {
     const listed = byId(items);
     const isDue = Date.now() > recheckAt;
     if (isDue) recheckAt = Date.now() + RECHECK_MS;
+    shown = byId([...shown.values()].map((request) => successorOf(request, items) ?? request));
     for (const [id, { status }] of shown)
       if (!listed.has(id) && (status === "open" || isDue)) lookUp(id);
     return new Map([...shown, ...listed]);

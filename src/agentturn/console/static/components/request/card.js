@@ -37,6 +37,7 @@ export function card(request, { onDecided, withContext }) {
       tabindex: -1,
       "data-status": request.status,
       "data-kind": request.kind,
+      "data-turn": request.turn_id,
       "data-id": request.request_id,
     },
     heading(request),
@@ -63,7 +64,11 @@ export function card(request, { onDecided, withContext }) {
 
 /** A card that is drawn again keeps the focus, and its height if another could move. */
 function inheritFocusAndHeight(element) {
-  const old = document.querySelector(`.request[data-id="${CSS.escape(element.dataset.id)}"]`);
+  const { id, kind, turn } = element.dataset;
+  const withdrawn = `[data-kind=reply][data-turn="${CSS.escape(turn)}"]:focus-within`;
+  const old =
+    document.querySelector(`.request[data-id="${CSS.escape(id)}"]`) ??
+    (kind === "reply" && document.querySelector(withdrawn));
   if (!old) return;
   const isAlone = ![...document.querySelectorAll(".request")].some(
     (other) => other !== old && other.dataset.status === "open",
