@@ -56,6 +56,7 @@ def _read_overview(tx: Transaction, tree: list[TurnRecord]) -> TurnOverview:
         found.result = result.model_copy(update={"output": entries.resolved(tx, result.output)})
         found.reason = result.reason
         found.stopped_text = progress.stopped_text(tx, turn)
+        found.traceback = progress.traceback_of(tx, turn) if result.status == "failed" else None
     else:
         is_paused_in_temporal = record.status == "paused" != turns.run_state(tx, turn).status
         own_reason = turns.reason_of(tx, turn.id)

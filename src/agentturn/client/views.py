@@ -45,6 +45,8 @@ class TurnOverview(BaseModel):
     """It waits for an earlier turn of its conversation, or it ended while it did."""
     stopped_text: str = ""
     """What it had streamed of a reply that its ending cut off."""
+    traceback: str | None = None
+    """Of the exception that failed it, if middleware or another function of its agent raised."""
     started_by: str | None = None
     """The name that it was started in."""
     conversation_id: str | None = None

@@ -66,6 +66,10 @@ class TurnRecord(Received):
     """The turn and step that it was copied from, if it is a fork."""
     kind: RuntimeKind | None = Field(default=None, exclude_if=unset)
     """`background_call`, `reminder` or `follow_up`, if the runtime started it and no caller did."""
+    match: str | None = Field(default=None, exclude_if=unset)
+    """In a search's results, the words around what matched."""
+    cost_so_far: float | None = Field(default=None, exclude_if=unset)
+    """In a list, what an open turn and its descendants have cost, in US dollars."""
 
 
 class DecisionRecord(Received):
@@ -267,6 +271,8 @@ class ConversationRecord(Received):
     """The turn that is under way, if there is one."""
     updated_at: datetime
     """When a turn last began or ended in it."""
+    match: str | None = Field(default=None, exclude_if=unset)
+    """In a search's results, the words around what matched."""
 
 
 class UsageRecord(Received):

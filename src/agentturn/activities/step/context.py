@@ -85,6 +85,8 @@ class StepAction:
     returns_to: str | None = None
     """With a person's reply, the agent that gets the conversation back."""
     ending: Ending | None = None
+    traceback: str | None = None
+    """Of the exception in the agent's code that caused the ending."""
 
 
 @dataclass(kw_only=True)

@@ -72,6 +72,7 @@ def assemble(
         told_pending=step.pending,
         outcome=outcome.dump(),
         spent=params.usage,
+        traceback=action.traceback,
     )
     return outcome, link, others
 

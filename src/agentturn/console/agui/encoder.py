@@ -69,6 +69,8 @@ class Encoder:
                 ]
             case events.PlanChanged():
                 return [ag.CustomEvent(name="plan", value=update.plan.model_dump(mode="json"))]
+            case events.HandedOff(to=to, to_person=to_person):
+                return [ag.CustomEvent(name="handoff", value={"to": to, "toPerson": to_person})]
         return []
 
     def _ending(self, update: updates.Update) -> list[ag.BaseEvent]:

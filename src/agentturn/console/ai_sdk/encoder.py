@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 
 from agentturn import events
-from agentturn.console.ai_sdk.history import file_parts
+from agentturn.console.ai_sdk.history import file_parts, written_by
 from agentturn.console.ai_sdk.inputs import SUBMITTED, ChatPart
 from agentturn.console.ai_sdk.tool_parts import NEW_STEP, ToolParts
 from agentturn.console.auth import customers
@@ -47,7 +47,8 @@ class Encoder:
                 self._block = None
                 return [{"type": "reset-step"}]
             case events.ModelCompleted(message_id=message_id):
-                chunks = [*(self._begin_reply() if message_id else ()), *self._end_block()]
+                chunks = self._begin_reply() if message_id else []
+                chunks += [end | written_by(update.person) for end in self._end_block()]
                 self._is_replying = False
                 if message_id and update.media:
                     console = self._run.console
@@ -56,6 +57,8 @@ class Encoder:
                 return chunks
             case events.PlanChanged():
                 return [{"type": "data-plan", "id": "plan", "data": update.plan}]
+            case events.HandedOff(to=to, to_person=to_person):
+                return [{"type": "data-handoff", "data": {"to": to, "toPerson": to_person}}]
         return []
 
     def _calls(self, update: updates.Update) -> list[JsonObject]:

@@ -26,6 +26,11 @@ def file_parts(console: Console, message_id: str, message: Message) -> dict[int,
     }
 
 
+def written_by(person: str | None) -> JsonObject:
+    """Marks a text that a person wrote in the model's place."""
+    return {"providerMetadata": {"agentturn": {"person": person}}} if person else {}
+
+
 async def messages_of(console: Console, turn: TurnRecord) -> list[JsonObject]:
     """The turn's input, and what it said as one message under the id that its stream has."""
     messages: list[JsonObject] = []
@@ -62,8 +67,9 @@ async def _records(console: Console, turn_id: str) -> list[MessageRecord]:
 def _content(console: Console, record: MessageRecord) -> list[JsonObject]:
     message = record.message
     files = file_parts(console, record.id, message)
+    author = written_by(message.person if isinstance(message, AssistantMessage) else None)
     parts = [
-        _text("text", part.text) if isinstance(part, Text) else files[index]
+        _text("text", part.text) | author if isinstance(part, Text) else files[index]
         for index, part in enumerate(message.parts)
     ]
     if console.user.staff and isinstance(message, AssistantMessage) and message.reasoning:

@@ -13,6 +13,7 @@ from agentturn.console.front_ends.begin import Answer, bad_input, checked_conten
 from agentturn.console.front_ends.places import Place
 from agentturn.console.services.decide import Choice
 from agentturn.contract.base import JsonObject, preview
+from agentturn.contract.media_types import kind_of
 from agentturn.contract.messages import Content
 from agentturn.contract.records import RequestRecord
 from agentturn.contract.requests import Name
@@ -111,9 +112,8 @@ def _part(part: ChatPart) -> JsonObject:
         raise bad_input(f"A user message takes text and files, not {preview(part.type, 40)!r}.")
     if not part.url or part.url.startswith("blob:"):
         raise bad_input("A file needs a url that is a data URL, or that the model can fetch.")
-    kind = part.media_type.partition("/")[0]
     return {
-        "type": kind if kind in ("image", "audio") else "file",
+        "type": kind_of(part.media_type),
         "media_type": part.media_type or "application/octet-stream",
         "name": part.filename,
     } | _source(part.url)

@@ -92,6 +92,7 @@ Passed = (
     | events.Retracted
     | events.ModelCompleted
     | events.PlanChanged
+    | events.HandedOff
 )
 """The events that are passed on as they are."""
 Update = (

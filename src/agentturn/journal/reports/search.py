@@ -21,11 +21,12 @@ from sqlalchemy import (
 )
 
 from agentturn.contract.internal import ids
-from agentturn.contract.records import Page
+from agentturn.contract.records import ConversationRecord, Page, TurnRecord
 from agentturn.journal import requests
 from agentturn.journal.db import search_text, tables
 from agentturn.journal.db.paging import ALL
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.reports import excerpts, open_costs
 from agentturn.journal.turns import conversations, turns
 
 Condition = ColumnElement[bool]
@@ -110,7 +111,30 @@ def find(
     if text:
         encrypted = listed.having(listed.table.c.encoding != "json")
         counts["encrypted"] = count(encrypted) if tx.has_codec else 0
+    if listed is TURNS:
+        costs = open_costs.of(tx, [turn.turn_id for turn in page.items if not turn.result])
+        page = _with(page, "cost_so_far", lambda turn: costs.get(turn.turn_id))
+    if text and listed is not REQUESTS:
+        page = _with(page, "match", lambda item: _excerpt(tx, item, text, staff))
     return page, counts
+
+
+def _with(page: Page[Any], name: str, value_of: Callable[[Any], object]) -> Page[Any]:
+    items = [item.model_copy(update={name: value_of(item)}) for item in page.items]
+    return page.model_copy(update={"items": items})
+
+
+def _excerpt(
+    tx: Transaction, item: TurnRecord | ConversationRecord, text: str, staff: bool
+) -> str | None:
+    """A conversation's is from the latest of its turns that matches."""
+    if isinstance(item, TurnRecord):
+        return excerpts.of_turn(tx, item.turn_id, text, staff)
+    turn = tables.turns.c
+    its_own = turn.conversation_key == ids.conversation(item.scope, item.conversation_id)
+    query = select(turn.id).where(its_own, _turn_matches(text, staff))
+    turn_id = tx.execute(query.order_by(turn.key.desc()).limit(1)).scalar()
+    return excerpts.of_turn(tx, turn_id, text, staff) if turn_id else None
 
 
 def scopes(tx: Transaction, prefix: str) -> list[str]:

@@ -75,6 +75,14 @@ def stopped_text(tx: Transaction, turn: StoredTurn) -> str:
     return "".join(reversed(pieces))
 
 
+def traceback_of(tx: Transaction, turn: StoredTurn) -> str | None:
+    """Of the exception with which the turn's last step failed it."""
+    link = entries.last_link(tx, turn)
+    if link and ids.is_part(link.id, "end"):
+        link = entries.find(tx, link.after[0])
+    return link.traceback if link else None
+
+
 def before_last_steps(tx: Transaction, family: list[str], steps: int) -> int:
     """The cursor after which the last steps of a turn and its descendants begin."""
     found = _newest_first(tx, turns.get(tx, family[0]), family)

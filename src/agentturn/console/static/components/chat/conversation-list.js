@@ -2,6 +2,7 @@
 
 import { enc, session } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
+import { excerpt } from "../../lib/excerpt.js";
 import { address, lastQuery, listing, plural } from "../list.js";
 import { scopeSwitch } from "../scope-picker.js";
 import { when } from "../../lib/format.js";
@@ -10,13 +11,14 @@ import { when } from "../../lib/format.js";
 export const chatAddress = (id, scope) =>
   address(`chat/${enc(id)}`, { scope: scope !== session.scope && scope });
 
-function line({ conversation_id, scope, agent, title, updated_at }, current) {
+function line({ conversation_id, scope, agent, title, match, updated_at }, current, search) {
   const href = chatAddress(conversation_id, scope);
   const about = [agent, " · ", when(updated_at), scope !== session.scope && ` · ${scope}`];
   return h(
     "a.lines",
     { href, "aria-current": href === current && "page" },
     h("span", title || "An attachment"),
+    excerpt(match, search),
     h("span.muted", about),
   );
 }
@@ -25,15 +27,16 @@ function line({ conversation_id, scope, agent, title, updated_at }, current) {
 export function conversations(signal, current) {
   const element = h("nav.conversations", { "aria-label": "Conversations" });
   const summary = h("p.muted", { "aria-live": "polite" });
+  const query = lastQuery("conversations");
   function draw(items, keep, { total }) {
     const said = plural(total, "conversation");
     if (summary.textContent !== said) fill(summary, said);
     return items.map((item) =>
-      keep(chatAddress(item.conversation_id, item.scope), item, () => line(item, current)),
+      keep(chatAddress(item.conversation_id, item.scope), item, () => line(item, current, query.q)),
     );
   }
   const { search, elements, place } = listing(
-    { signal, query: lastQuery("conversations") },
+    { signal, query },
     { page: "conversations", noun: "conversation", list: h("div"), draw, scroller: element },
   );
   const scope = scopeSwitch(() => "#/chat");
