@@ -180,7 +180,9 @@ async def record_ending(turn: RunningTurn, ending: Ending) -> TurnResult | None:
 async def _record_refusal(turn: RunningTurn, ending: Ending) -> None:
     """The turn ends even if the journal is down. A child's cause is in its parent's record."""
     is_listed = ending.code in (UNKNOWN_AGENT, "invalid_input") or ending.status == "cancelled"
-    if is_listed and not turn.state.lineage and workflow.patched("record-refusal"):
+    is_busy = ending.code == "conversation_busy"
+    patch = "record-busy" if is_busy else "record-refusal"
+    if (is_listed or is_busy) and not turn.state.lineage and workflow.patched(patch):
         first_run = workflow.info().first_execution_run_id
         params = RefuseInput(first_run=first_run, start=turn.state.start, ending=ending)
         with suppress(Stalled):

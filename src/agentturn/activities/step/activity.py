@@ -239,6 +239,7 @@ def _completed_a_call(link: Entry) -> bool:
 
 async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
     """Runs the step's hooks, middleware and model. An exception becomes a retry or an ending."""
+    trace = None
     try:
         try:
             with only_exceptions():
@@ -265,13 +266,17 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
     except (AgentTurnError, StopTurn) as error:
         if isinstance(error, SignInRequired) and not step.ctx.is_replay:
             raise
+        if error.code in ("function_error", "protocol_error") and error.__context__:
+            trace = traceback_of(error.__context__)
         ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
     except Exception as error:
         reason = f"A middleware, hook or other function of the agent raised {describe(error)}"
-        log.warning("a function of the agent failed", exception=traceback_of(error))
+        trace = traceback_of(error)
         ending = Ending(code="middleware_error", reason=preview(reason, 2000))
+    if trace:
+        log.warning("a function of the agent failed", exception=trace)
     step.ctx.state.clear()
-    return StepAction(ending=ending)
+    return StepAction(ending=ending, traceback=trace)
 
 
 async def _with_hooks(step: Step, choose: Choose) -> StepAction:

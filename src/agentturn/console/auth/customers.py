@@ -55,14 +55,14 @@ FIELDS: dict[type[BaseModel], str] = {
     Found: "items next total encrypted",
     ListedAgent: "name description hosted",
     records.ConversationRecord: "conversation_id scope agent preview title active_turn_id "
-    "updated_at first_agent",
+    "updated_at first_agent match",
     records.MessageRecord: "id turn_id scope at message",
     records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at "
     "decision queued refused",
     records.RefusedDecision: "decision outcome",
     Decision: "action by arguments values",
     records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
-    "started_at ended_at result handed_to",
+    "started_at ended_at result handed_to match",
     Request: _REQUEST,
     DecisionOutcome: "outcome code reason errors remaining",
     TurnResult: "status output code into undos undos_omitted",

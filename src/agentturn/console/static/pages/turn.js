@@ -8,6 +8,7 @@ import { details, agentTree, linkTo, plan } from "../components/turn/panels.js";
 import { RequestCards } from "../components/turn/request-cards.js";
 import { badgeOf, phaseOf, undosOf } from "../components/turn/status.js";
 import { said, Timeline } from "../components/turn/timeline.js";
+import { disclosure } from "../components/values.js";
 
 const FIRST_STEPS = 40;
 const RECHECK_MS = 10_000; // how often an ended turn is read again, in case it has been erased
@@ -151,7 +152,10 @@ export function turn({ signal, id }) {
     if (result?.into) return notice("plain", reason, " ", linkTo(result.into, "Open that turn"));
     if (result && reason) {
       const tone = status === "cancelled" ? "plain" : "bad";
-      return notice(tone, reason, status === "failed" && failure?.isLast && jump, undosOf(result));
+      const call = status === "failed" && failure?.isLast && jump;
+      const lines = () => h("pre.traceback", { tabindex: 0 }, now.traceback);
+      const trace = now.traceback && disclosure(".step", "Traceback", lines);
+      return notice(tone, reason, call, undosOf(result), trace);
     }
     const isOnCard = pending.some((request) => request.message.startsWith(reason?.slice(0, -1)));
     if (reason && !isOnCard && status !== "waiting_for_child") return notice("plain", reason);

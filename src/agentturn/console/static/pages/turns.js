@@ -6,23 +6,21 @@ import { eraseButton } from "../components/erase-dialog.js";
 import { address, agentFilter, filter, isFiltered, listing, plural } from "../components/list.js";
 import { chosenScope, scopeSwitch } from "../components/scope-picker.js";
 import { unopened } from "../components/turn/unopened-list.js";
+import { titleWithMatch } from "../lib/excerpt.js";
 import { badge, between, count, dollars, STATUSES, when } from "../lib/format.js";
 
-function row(turn) {
+function row(turn, search) {
   const usage = turn.result?.usage;
   const spent =
     usage &&
     ` · ${between(turn.started_at, turn.ended_at)} · ${count(usage.input_tokens + usage.output_tokens)} tokens${usage.cost ? ` · ${dollars(usage.cost)}` : ""}`;
   const agents = [turn.agent || "No agent", turn.handed_to && ` → ${turn.handed_to}`];
   const who = [agents, turn.scope !== session.scope && ` · ${turn.scope}`];
-  const about = h("span.muted", who, " · ", when(turn.started_at), spent);
+  const soFar = turn.cost_so_far > 0 && ` · ${dollars(turn.cost_so_far)} so far`;
+  const about = h("span.muted", who, " · ", when(turn.started_at), spent, soFar);
   const cause = turn.status === "failed" && h("span.muted", turn.result.reason);
-  const text = h(
-    "span.lines",
-    h("span", turn.preview || (turn.agent ? "An attachment" : "Malformed input")),
-    about,
-    cause,
-  );
+  const title = turn.preview || (turn.agent ? "An attachment" : "Malformed input");
+  const text = h("span.lines", titleWithMatch(title, turn.match, search), about, cause);
   return h("a.line", { href: `#/turns/${enc(turn.turn_id)}` }, text, badge(turn.status));
 }
 
@@ -33,7 +31,7 @@ export function turns(view) {
 
   function nothing() {
     const clear = h("a.button", { href: "#/turns" }, "Clear filters");
-    if (isFiltered(query)) return empty("Nothing here", "No turn that has started matches.", clear);
+    if (isFiltered(query)) return empty("Nothing here", "No turn matches.", clear);
     const start = h("a.button", { href: "#/chat" }, "Talk to an agent");
     return empty("No turns yet", "Each piece of work that an agent is given appears here.", start);
   }
@@ -43,7 +41,8 @@ export function turns(view) {
     if (summary.textContent !== said) fill(summary, said);
     waiting.redraw();
     if (!items.length) return [keep("empty", 0, nothing)];
-    return items.map((turn) => keep(turn.turn_id, [turn.status, turn.handed_to], () => row(turn)));
+    const changing = (turn) => [turn.status, turn.handed_to, turn.cost_so_far];
+    return items.map((turn) => keep(turn.turn_id, changing(turn), () => row(turn, query.q)));
   }
 
   const list = h("div.list");

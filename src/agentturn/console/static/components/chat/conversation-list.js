@@ -2,7 +2,7 @@
 
 import { enc, session } from "../../lib/api.js";
 import { fill, h } from "../../lib/dom.js";
-import { excerpt } from "../../lib/excerpt.js";
+import { titleWithMatch } from "../../lib/excerpt.js";
 import { address, lastQuery, listing, plural } from "../list.js";
 import { scopeSwitch } from "../scope-picker.js";
 import { when } from "../../lib/format.js";
@@ -17,8 +17,7 @@ function line({ conversation_id, scope, agent, title, match, updated_at }, curre
   return h(
     "a.lines",
     { href, "aria-current": href === current && "page" },
-    h("span", title || "An attachment"),
-    excerpt(match, search),
+    titleWithMatch(title || "An attachment", match, search),
     h("span.muted", about),
   );
 }
