@@ -4,10 +4,13 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
+from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
+from agentturn.contract.internal.names import ASK_AGAIN
 from agentturn.log import log
 from agentturn.redaction import describe
 
@@ -58,6 +61,12 @@ def is_busy(error: Exception) -> bool:
 async def retry_if_busy(attempt: Callable[[], Awaitable[T]], seconds: float = 60) -> T:
     """While Temporal is over a rate limit, try a call again for up to `seconds`."""
     return await retrying(attempt, is_busy, pauses_within(seconds, longest=5))
+
+
+async def query(workflow: WorkflowHandle[Any, Any], name: str, **options: Any) -> Any:
+    """Asks again if the worker says so. `workflows/late_queries.py` has the reason."""
+    attempt = partial(workflow.query, name, **options)
+    return await retrying(attempt, lambda error: ASK_AGAIN in str(error), [0] * 5)
 
 
 async def unless_gone(attempt: Callable[[], Awaitable[T]]) -> T | None:

@@ -37,6 +37,7 @@ from agentturn.journal.requests import answers, approvers, early_results
 from agentturn.journal.requests.answers import WaitingAnswer
 from agentturn.journal.requests.judge import Facts, judge
 from agentturn.journal.turns import turns
+from agentturn.retrying import query
 
 _DECIDE_SECONDS = 5
 _PROBE_TIMEOUT = timedelta(seconds=2)
@@ -110,7 +111,7 @@ class Decisions:
     async def _has_worker(self, turn_id: str) -> bool:
         with suppress(RPCError, WorkflowQueryFailedError, WorkflowQueryRejectedError):
             workflow = self.temporal.get_workflow_handle(turn_id)
-            return bool(await workflow.query("snapshot", rpc_timeout=_PROBE_TIMEOUT))
+            return bool(await query(workflow, "snapshot", rpc_timeout=_PROBE_TIMEOUT))
         return False
 
     async def _to_turn(self, turn_id: str, decision: Decision, queue: _Queue) -> DecisionOutcome:

@@ -43,7 +43,7 @@ from agentturn.contract.turn import Output, RunResult, Snapshot, TurnResult
 from agentturn.journal import requests
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.turns import entries, progress, turns
-from agentturn.retrying import retry_if_busy, unless_gone
+from agentturn.retrying import query, retry_if_busy, unless_gone
 from agentturn.workflow_status import WorkflowStatus, status_of
 from agentturn.workflows.results import result_of
 
@@ -228,7 +228,7 @@ class TurnHandle(Generic[Output]):
     async def _query(self) -> Snapshot:
         with explained(self.id):
             try:
-                answer = await self._workflow.query("snapshot", rpc_timeout=_QUERY_TIMEOUT)
+                answer = await query(self._workflow, "snapshot", rpc_timeout=_QUERY_TIMEOUT)
             except WorkflowQueryRejectedError:  # it has just been paused
                 return await self._paused()
             except WorkflowQueryFailedError as error:

@@ -20,6 +20,7 @@ from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.clock import ClockReading, MoveClock
 from agentturn.contract.internal.names import CLOCK_QUERY, DELIVERY_WORKFLOW, MOVE_CLOCK_SIGNAL
 from agentturn.contract.turn import WORKFLOW
+from agentturn.retrying import query
 
 _POLL_SECONDS = 0.02
 
@@ -106,8 +107,9 @@ class LocalClock:
     async def _read(self, turn_id: str) -> ClockReading | None:
         """A turn that has ended is forgotten, and so is a child that is yet to start."""
         try:
-            answer = await self._temporal.get_workflow_handle(turn_id).query(
-                CLOCK_QUERY, reject_condition=QueryRejectCondition.NOT_OPEN
+            workflow = self._temporal.get_workflow_handle(turn_id)
+            answer = await query(
+                workflow, CLOCK_QUERY, reject_condition=QueryRejectCondition.NOT_OPEN
             )
             return ClockReading.model_validate(answer)
         except WorkflowQueryRejectedError as error:

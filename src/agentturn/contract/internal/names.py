@@ -41,5 +41,6 @@ RESULT_MEMO = "result"
 PLAN_MEMO = "plan"
 AFTER_MEMO = "agentturn_after"
 STARTED_PAUSED = ("ready", "Held until a `resume` or `step`.")
+ASK_AGAIN = "The turn moved on while this query waited for a worker. Ask again."
 UNKNOWN_AGENT = "unknown_agent"
 SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
