@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from agentturn.activities.follow_ups.pending import describe_pending
 from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
@@ -89,7 +90,7 @@ class _Attempt:
             return begun
         if self._params.stalled:
             self._hosted.signal_under_way()
-        transcript, question, state = begun
+        transcript, question, state, pending = begun
         params, announce = self._params, partial(self._announce, transcript=transcript)
         stream = Stream(self._hosted, self._may_stream, opening=announce)
         ctx = self._hosted.context(params.head, params.step, params.usage, copy.deepcopy(state))
@@ -99,6 +100,7 @@ class _Attempt:
             ctx=ctx,
             transcript=transcript,
             question=question,
+            pending=pending,
             stream=stream,
         )
         try:
@@ -124,7 +126,7 @@ class _Attempt:
 
     def _begin(
         self, tx: Transaction, known: Mapping[str, Sequence[Entry]]
-    ) -> StepOutcome | tuple[list[Entry], Entry, JsonObject]:
+    ) -> StepOutcome | tuple[list[Entry], Entry, JsonObject, str]:
         turn, params = self._turn, self._params
         turn.lock(tx)
         if recorded := self._recorded(tx):
@@ -138,6 +140,7 @@ class _Attempt:
             transcript,
             question or entries.get(tx, turn.question),
             entries.merged(tx, params.patches),
+            describe_pending(tx, turn),
         )
 
     def _announce(self, tx: Transaction, transcript: Sequence[Entry]) -> None:

@@ -59,13 +59,14 @@ FIELDS: dict[type[BaseModel], str] = {
     records.MessageRecord: "id turn_id scope at message",
     records.RequestRecord: f"{_REQUEST} root_id scope preview status opened_at closed_at "
     "decision queued refused",
+    records.PendingFollowUp: "turn_id kind conversation_id status tool due_at created_at pending",
     records.RefusedDecision: "decision outcome",
     Decision: "action by arguments values",
     records.TurnRecord: "turn_id root_id agent conversation_id scope status preview input_id "
-    "started_at ended_at result handed_to match",
+    "started_at ended_at result kind handed_to match",
     Request: _REQUEST,
     DecisionOutcome: "outcome code reason errors remaining",
-    TurnResult: "status output code into undos undos_omitted",
+    TurnResult: "status output code into background follow_up undos undos_omitted",
     Undo: "outcome",
     Overview: "turn_id status result pending tree requested queued stopped_text waits_for_person",
     Session: "name roles authentication scope agents staff",
@@ -120,7 +121,7 @@ def sees(user: User, value: object) -> bool:
             return (
                 sees(user, value.message) and bool(value.message.parts) and not value.is_ending_note
             )
-        case messages.UserMessage() | events.MessageAdded():
+        case messages.UserMessage() | events.MessageReceived() | events.MessageAdded():
             return not value.hidden
     return True
 

@@ -15,6 +15,7 @@ from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import StoredTurn
 
 HEADING = "[A follow-up from the runtime. The user did not write it, and has not seen it.]"
+_RESULT_CHARS = 50_000  # a window never clips a turn's input, so a larger one could fail the turn
 
 
 def completed(tx: Transaction, turn: StoredTurn, head: list[str], result: TurnResult) -> TurnResult:
@@ -68,7 +69,10 @@ def _of_call(
         lines = [f"{call} has {'failed' if returned.is_error else 'finished'}."]
     else:
         lines = [f"{call} was lost in a restore from a backup, before it ran."]
-    lines += [f"Its result: {_quoted(returned.text)}"] if returned else []
+    if returned:
+        lines.append(f"Its result: {_quoted(returned.text[:_RESULT_CHARS])}")
+        if (rest := len(returned.text) - _RESULT_CHARS) > 0:
+            lines.append(f"The result is cut here. It has {rest:,} more characters.")
     lines += [undo_notes.describe_undos(tx, result.undos)] if result.undos else []
     text = "\n".join([HEADING, *lines])
     media = returned.media if returned else []

@@ -7,6 +7,7 @@ import { chatAddress, conversations } from "../components/chat/conversation-list
 import { button, guardedButton, fill, h, notice, select, toast } from "../lib/dom.js";
 import { keepText } from "../lib/drafts.js";
 import { eraseButton } from "../components/erase-dialog.js";
+import { pendingList } from "../components/chat/pending-list.js";
 import { chosenScope } from "../components/scope-picker.js";
 import { Thread } from "../components/chat/thread.js";
 import { contentOf } from "../components/values.js";
@@ -168,7 +169,8 @@ export function chat({ signal, id: given, query }) {
   const toggle = button("History", browse, ".history");
   const fresh = h("a.button", { href: `#/chat?new=${newKey()}` }, "New chat");
   const composer = h("form.composer", { onsubmit }, files.control, input, stop, submit);
-  const parts = [thread.banner, welcome, thread.element, alert, files.element, composer, steering];
+  const pending = pendingList(signal, id, scope);
+  const parts = [thread.banner, welcome, thread.element, pending, alert, files.element, composer, steering];
   const talk = h("section.talk", session.staff && about, holder, parts);
   files.takeFrom(talk);
   const page = h("div.chat", h("header", h("h1", "Chat"), picker, toggle, fresh), list, talk);

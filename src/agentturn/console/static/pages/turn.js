@@ -7,11 +7,14 @@ import { lastAddress } from "../components/list.js";
 import { details, agentTree, linkTo, plan } from "../components/turn/panels.js";
 import { RequestCards } from "../components/turn/request-cards.js";
 import { badgeOf, phaseOf, undosOf } from "../components/turn/status.js";
-import { said, Timeline } from "../components/turn/timeline.js";
+import { FOLLOW_UP, said, Timeline } from "../components/turn/timeline.js";
 import { disclosure } from "../components/values.js";
 
+const INPUTS = { follow_up: FOLLOW_UP, background_call: "Background call", reminder: "Reminder" };
 const FIRST_STEPS = 40;
 const RECHECK_MS = 10_000; // how often an ended turn is read again, in case it has been erased
+
+const isInBackground = ({ kind }) => kind === "background_call" || kind === "reminder";
 
 export function turn({ signal, id }) {
   const path = `turns/${enc(id)}`;
@@ -57,8 +60,9 @@ export function turn({ signal, id }) {
 
   function draw() {
     const [record] = now.tree;
-    const fork = () => !record.parent_id && record.version && forkButton(id, 0);
-    const input = () => h("ol.timeline", said("Input", record.preview, record.input_id, fork()));
+    const fork = () => !(record.parent_id || isInBackground(record)) && record.version && forkButton(id, 0);
+    const input = () =>
+      h("ol.timeline", said(INPUTS[record.kind] ?? "Input", record.preview, record.input_id, fork()));
     const earlier = timeline.isPartial && [
       ...now.pending
         .filter(({ request_id }) => !timeline.hasRequest(request_id))
@@ -150,6 +154,8 @@ export function turn({ signal, id }) {
     const { failure } = timeline;
     const jump = failure && [" ", button("Show the call", failure.show, ".link")];
     if (result?.into) return notice("plain", reason, " ", linkTo(result.into, "Open that turn"));
+    if (result?.follow_up && !reason)
+      return notice("plain", "Its conversation was told. ", linkTo(result.follow_up, "Open the follow-up"));
     if (result && reason) {
       const tone = status === "cancelled" ? "plain" : "bad";
       const call = status === "failed" && failure?.isLast && jump;

@@ -42,6 +42,10 @@ export class ChatTurn {
     return Boolean(this.turn && !this.turn.result && !this.turn.queued);
   }
 
+  get #isFollowUp() {
+    return this.turn?.tree[0]?.kind === "follow_up";
+  }
+
   async load() {
     if (this.turn?.result) return;
     // The turn comes first, so that it is never seen as ended without its last message.
@@ -89,7 +93,7 @@ export class ChatTurn {
     this.#thread.refresh();
   }
 
-  #write({ type, text, message_id, preview, person }) {
+  #write({ type, text, message_id, preview, person, hidden }) {
     if (type === "text_delta" && this.#writing) return this.#answer.append(text);
     if (type === "text_delta") {
       this.#answer = new Answer(text);
@@ -100,7 +104,7 @@ export class ChatTurn {
       if (person) this.#writing = null; // it is shown once it can be marked as a person's
       if (this.#writing && message_id) this.#unlisted.set(message_id, this.#writing);
       this.#writing = null;
-    } else if (type === "message_received") {
+    } else if (type === "message_received" && !hidden) {
       this.#unlisted.set(message_id, h("div.bubble.user", preview, h("p.mark", "Not read yet")));
     } else return;
     this.#thread.draw();
@@ -112,6 +116,7 @@ export class ChatTurn {
     const earlier = () => button("Show earlier messages", () => this.#loadEarlier(), ".small");
     for (const item of this.#items) this.#unlisted.delete(item.id);
     return [
+      this.#isFollowUp && this.#keep("follow-up", 0, () => h("p.follow-up", "Follow-up")),
       this.#earlier && this.#keep("earlier", 0, earlier),
       this.input &&
         !this.#items.length &&
@@ -159,7 +164,7 @@ export class ChatTurn {
       h(
         "p.working",
         said,
-        queued && !requested && guardedButton("Withdraw", cancel, ".link"),
+        queued && !requested && !this.#isFollowUp && guardedButton("Withdraw", cancel, ".link"),
         this.#details(),
       );
     const bubbles = [...this.#unlisted.values(), this.#writing ?? this.#retracted];
