@@ -1,24 +1,24 @@
 """Background calls and reminders over HTTP, on the command line and in the chat."""
 
-import json
+import re
 import sys
+from dataclasses import replace
 
 from playwright.async_api import expect
 
+from agentturn.testing import ScriptedModel, call
 from tests.activities.follow_ups.cast import Desk, say, waiting
 from tests.console.desk import TOKENS
 from tests.support.processes import start_process
 
 KIM = {"kim-token": {"name": "kim", "staff": False, "scope": "acme/kim", "agents": ["desk"]}}
-CALLS = json.dumps([["refund", {"amount": 40}], ["later", {"seconds": 90_000, "text": "Private"}]])
 
 
 async def test_a_customer_sees_what_is_pending_and_is_told_without_a_reload(
     site, open_office, browser
 ):
-    desk = Desk()
-    desk.model._answer = _without_details(desk.model._answer)
-    turns = (await site.host(desk.agent)).scoped("acme/kim")
+    agent = replace(Desk().agent, model=ScriptedModel.answering(_answer))
+    turns = (await site.host(agent)).scoped("acme/kim")
     async with (
         open_office(site, TOKENS | KIM) as office,
         await browser.new_context(base_url=office.url) as context,
@@ -26,7 +26,7 @@ async def test_a_customer_sees_what_is_pending_and_is_told_without_a_reload(
         await context.request.post("api/session", data={"token": "kim-token"})
         page = await context.new_page()
         await page.set_viewport_size({"width": 360, "height": 700})
-        await say(turns, CALLS, started_by="kim")
+        await say(turns, "My money back, please", started_by="kim")
         refund, reminder = await waiting(turns, 2)
         await page.goto("#/chat/c")
         lines = page.get_by_role("region", name="Pending").get_by_role("listitem")
@@ -51,17 +51,16 @@ async def test_a_customer_sees_what_is_pending_and_is_told_without_a_reload(
             paths = [f"turns/{turn.turn_id}{part}" for part in ("", "/timeline", "/events")]
             for path in (*paths, f"messages/{turn.input_id}"):
                 seen = await (await context.request.get(f"api/{path}")).text()
-                assert not any(word in seen for word in ("Paid 40", "Private", "amount", "dana"))
+                assert not re.search("Paid 40|Private|amount|dana", seen), path
 
 
-def _without_details(obey):
-    def answer(request):
-        last = request.messages[-1]
-        if last.role == "tool":
-            return "Noted."
-        return "It is paid." if last.hidden else obey(request)
-
-    return answer
+def _answer(request):
+    last = request.messages[-1]
+    if last.role == "tool":
+        return "Noted."
+    if last.hidden:
+        return "It is paid."
+    return [call("refund", amount=40), call("later", seconds=90_000, text="Private")]
 
 
 async def _command(site, *arguments):
