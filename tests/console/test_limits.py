@@ -74,6 +74,10 @@ async def test_starts_are_limited_for_each_user(office, open_office, a_minute_pa
         said = [{"id": "1", "role": "user", "content": "hello"}]
         run = {"threadId": "t", "runId": "r", "messages": said}
         assert is_limited(await own.maria.post("/api/agui/desk", json=run))
+        said = [{"id": "1", "role": "user", "parts": [{"type": "text", "text": "hello"}]}]
+        assert is_limited(
+            await own.maria.post("/api/chat/desk", json={"id": "t", "messages": said})
+        )
         for client in (own.omar, own.lee, own.lee):
             assert (await client.post("/api/turns", json=HELLO)).status_code == 201
         a_minute_passes()
@@ -100,6 +104,7 @@ async def test_a_closed_or_refused_stream_frees_its_place(office, open_office):
                 assert (await stack.enter_async_context(stream)).is_success
             assert is_limited(await own.maria.get(events))
             assert is_limited(await own.maria.post("/api/agui/desk", json=run))
+            assert is_limited(await own.maria.get("/api/chat/desk/t1/stream"))
             assert (await own.maria.get("/api/turns")).is_success
         await until(opens)
 

@@ -160,6 +160,8 @@ def streamed(answer):
 
 OPEN, STAFF = "open to customers", "staff only"
 RESUME = {"interruptId": "{request_id}@1", "status": "resolved", "payload": {"approved": True}}
+PART = {"type": "tool-buy", "toolCallId": "c/{request_id}@1", "state": "approval-responded"}
+APPROVED = {"id": "m", "role": "assistant", "parts": [PART | {"approval": {"approved": True}}]}
 # Each route, who may use it, and a body that is valid. Ids in braces are filled in.
 ROUTES = {
     "GET /requests": (OPEN, None),
@@ -198,6 +200,10 @@ ROUTES = {
         OPEN,
         {"threadId": "{conversation_id}", "runId": "r", "messages": [], "resume": [RESUME]},
     ),
+    "POST /chat/{agent}": (OPEN, {"id": "{conversation_id}", "messages": [APPROVED]}),
+    "GET /chat/{agent}/{conversation_id}/messages": (OPEN, None),
+    "GET /chat/{agent}/{conversation_id}/stream": (OPEN, None),
+    "POST /chat/{agent}/{conversation_id}/stop": (OPEN, None),
     "POST /erase": (STAFF, {"conversation_id": "{conversation_id}"}),
     "GET /audit": (STAFF, None),
     "GET /scopes": (STAFF, None),
@@ -259,7 +265,7 @@ async def test_to_another_tenant_or_customer_nothing_exists(mall, parked, route)
         status, text = await ask(mall, token, route, ids)
         assert (status, text) == await ask(mall, token, route, NOTHING)
         closed = token == "bo" and ROUTES[route][0] == STAFF
-        assert status == 403 if closed else status in (200, 404, 422)
+        assert status == 403 if closed else status in (200, 204, 404, 422)
         assert not any(ids[name] in text for name in ids.keys() - {"agent"})
         for scope in (ANA, "acme", "acme-2//x"):
             status, text = await ask(mall, token, route, ids, scope=scope)
@@ -267,13 +273,13 @@ async def test_to_another_tenant_or_customer_nothing_exists(mall, parked, route)
     assert (await mall.pending(4, root_id=parked.root.turn_id)) == parked.requests
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", [route for route in ROUTES if not route.endswith("/stop")])
 async def test_to_a_customer_children_and_the_staffs_requests_do_not_exist(mall, parked, route):
     for asked in ("refund", "wipe"):
         status, text = await ask(mall, "ana", route, ids_of(parked, parked.child, asked))
         assert (status == 403) == (ROUTES[route][0] == STAFF)
         assert "SECRET" not in text
-        if status != 403 and re.search("{(turn|request|message)_id}|agui", route):
+        if status != 403 and re.search("{(turn|request|message)_id}|agui|chat/{agent}$", route):
             assert (status, text) == await ask(mall, "ana", route, NOTHING)
             assert status == 404
 

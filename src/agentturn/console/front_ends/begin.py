@@ -43,9 +43,14 @@ def was_refused(turn: TurnRecord) -> bool:
 
 
 async def recent_turns(console: Console, conversation_id: str) -> list[TurnRecord]:
-    """Newest first."""
-    found = (await console.turns.turns(conversation_id=conversation_id)).items
-    return [turn for turn in found if not was_refused(turn)]
+    """Newest first, and back to the active one however many are queued or refused behind it."""
+    found: list[TurnRecord] = []
+    cursor = None
+    while True:
+        page = await console.turns.turns(conversation_id=conversation_id, cursor=cursor)
+        found += [turn for turn in page.items if not was_refused(turn)]
+        if not (cursor := page.next) or any(turn.status != "ready" for turn in found):
+            return found
 
 
 async def open_turn(console: Console, conversation_id: str) -> str | None:

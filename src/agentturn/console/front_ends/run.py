@@ -15,6 +15,7 @@ from agentturn.contract.messages import AssistantMessage
 from agentturn.contract.records import RequestRecord
 
 NOT_DONE = "It could not be done."
+_BUSY = "The conversation is busy with an earlier message. Let that finish, or stop it."
 _WORKING = {"ready", "running", "retry_scheduled"}
 Asks = Callable[[Console, list[RequestRecord]], list[RequestRecord]]
 """Of the open requests that a user may see, those that a protocol puts to their front end."""
@@ -132,6 +133,8 @@ class Run:
         result = await self.console.turns.get(self.turn_id).result()
         if result.status == "cancelled":
             return updates.Stopped()
+        if result.code == "conversation_busy":
+            return updates.Failed(result.code, _BUSY)
         if result.status != "completed":
             # Providers and hooks choose the code, so no code proves the reason fit for a customer.
             reason = result.reason if self.console.user.staff else NOT_DONE

@@ -84,8 +84,9 @@ export class Thread {
     }
     this.#listed.push(...items.slice(0, known < 0 ? PAGE : known).reverse());
     for (const { turn_id } of items) this.#add(turn_id);
-    // The active turn may have more than a page queued behind it.
-    while (this.#earlier && this.#listed[0].status === "ready") await this.#loadEarlier();
+    // The active turn may have more than a page queued behind it, or refused because of it.
+    const isBehind = (turn) => turn.status === "ready" || turn.result?.code === "conversation_busy";
+    while (this.#earlier && isBehind(this.#listed[0])) await this.#loadEarlier();
   }
 
   async #loadEarlier() {
