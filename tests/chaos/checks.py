@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from agentturn.contract.turn import TERMINAL
 from tests.chaos.bank_checks import BANK_CHECKS, denials_hold
+from tests.chaos.desk_checks import DESK_CHECKS, conversations_come_to_rest
 from tests.chaos.provider import Provider, label
 from tests.chaos.shop_checks import SHOP_CHECKS, quorums_hold, scopes_hold
 from tests.chaos.visit import Visit
@@ -206,9 +207,10 @@ CHECKS = {
     "No viewer saw a gap, a repeat or wrong text": streams_are_whole,
     **SHOP_CHECKS,
     **BANK_CHECKS,
+    **DESK_CHECKS,
 }
 # After a reset or a restore, the record may repeat or lack a part. These hold all the same.
 AFTER_REWINDING = (
     ends, runs_once, runs_as_approved, given_up_calls_never_run, quorums_hold, scopes_hold,
-    denials_hold,
+    denials_hold, conversations_come_to_rest,
 )  # fmt: skip

@@ -24,9 +24,9 @@ from agentturn.journal import requests
 from agentturn.journal.events import delivery_workflows, events
 from agentturn.journal.events.detect_restore import Tracker
 from agentturn.journal.requests import approvers, judge
-from agentturn.journal.turns import closing, sent_messages, undos
+from agentturn.journal.turns import closing, conversations, sent_messages, undos
 from agentturn.workflows import loop
-from tests.chaos import bank_checks, checks, shop_checks
+from tests.chaos import bank_checks, checks, desk_checks, shop_checks
 
 
 async def nothing(*_, **__):
@@ -180,6 +180,15 @@ def without_message_ids():
     sent_messages.add = lambda tx, turn, key, *rest: add(tx, turn, secrets.token_hex(), *rest)
 
 
+def without_follow_up_ids():
+    runtime_turn = ids.runtime_turn
+    ids.runtime_turn = lambda kind, *place: runtime_turn(kind, *place, secrets.token_hex())
+
+
+def without_remembered_handoffs():
+    conversations.is_handed_off = lambda *_: False
+
+
 class Guard(NamedTuple):
     remove: object
     trap: str
@@ -214,4 +223,6 @@ GUARDS = {
     "reported-position": Guard(without_reported_position, "claim", checks.runs_once),
     "agreement": Guard(without_agreement, "journal", checks.runs_as_approved),
     "sent-in-time": Guard(without_sent_in_time, "unattended", bank_checks.timely_approvals_count),
+    "follow-up-ids": Guard(without_follow_up_ids, "reminded", desk_checks.follow_ups_come_once),
+    "handed-to": Guard(without_remembered_handoffs, "reminded", desk_checks.handoffs_hold),
 }

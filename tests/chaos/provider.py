@@ -37,6 +37,7 @@ TRAPS = {
     "dropped": {"steps": [["pay"]], "people": "cancel"},
     "signed": {"steps": [["wire"]], "people": "one", "steers_at": 1, "shop": True},
     "undone": {"steps": [["book", "book"], ["pay"]], "people": "cancel", "shop": True},
+    "reminded": {"steps": [["transfer_to_accounts"], ["refund", "fatal remind"]], "resets": True},
     "mailed": {"steps": [["fatal mail"]], "change": None},
     "stale": {"steps": [["wire"]], "change": "stale"},
     **{change: {"steps": [["transfer"]], "change": change} for change in DEPLOYS},
@@ -60,6 +61,8 @@ class Provider:
         self.shown = defaultdict(set)  # by label, the replies that later requests carried
         self.notes = defaultdict(list)  # by script, the steered messages in its fullest request
         self.scopes = defaultdict(set)  # by script, the scopes of all scripts in its requests
+        self.offered = defaultdict(set)  # by label, the tools of each request
+        self.follow_ups = defaultdict(list)  # by script, those in its latest request
         self.faults = Counter()
         self.deploys = []
 
@@ -74,6 +77,8 @@ class Provider:
         for text in earlier:
             self.shown[label(text)].add(text)
         name = f"{wanted['name']}/{len(earlier)}"
+        self.offered[name].add(tuple(tool.name for tool in request.tools))
+        self.follow_ups[wanted["name"]] = [t for t in said.values() if t.startswith("[A follow-up")]
         self.asked[name].append(float(request.instructions))
         rng = random.Random(f"{self._seed} {name} {len(self.asked[name])}")
         fate = "stream cut" if wanted.get("cut") and len(self.asked[name]) == 1 else None
@@ -103,9 +108,11 @@ class Provider:
                 return call("helper", input=json.dumps(tool))
             case "pay" | "fatal pay":
                 return call("pay", ref=ref, amount=100, fatal=tool != "pay")
-            case "mail" | "fatal mail":
-                return call("mail", ref=ref, fatal=tool != "mail")
-            case "pay_late" | "wire" | "rush":
+            case "mail" | "fatal mail" | "remind" | "fatal remind":
+                return call(tool.removeprefix("fatal "), ref=ref, fatal="fatal" in tool)
+            case "transfer_to_accounts" | "transfer_to_staff":
+                return call(tool)
+            case "pay_late" | "wire" | "rush" | "refund":
                 return call(tool, ref=ref, amount=100)
             case "transfer":
                 [name] = {offered.name for offered in request.tools} & {"transfer", "remit"}

@@ -18,6 +18,7 @@ from tests.chaos.cast import read_ledger
 from tests.chaos.changes import Operator
 from tests.chaos.checks import AFTER_REWINDING, CHECKS, Evidence, ends
 from tests.chaos.cluster import FAULTS, Cluster
+from tests.chaos.desk_visit import DeskVisit
 from tests.chaos.guards import GUARDS
 from tests.chaos.provider import RESTORES, TRAPS, Provider, script
 from tests.chaos.shop_checks import missing_notices, notices_arrive
@@ -30,6 +31,7 @@ from tests.support.site import Site, until
 TRAP_EVERY = 100
 OUTAGE_EVERY = 500  # for the traps that stop all turns. Fewer checks hold for those it rewinds
 BANK = 0.15  # the share of turns that wait for a deploy, or are reset
+DESK = 0.06  # of the others, the share that begin a conversation with handoffs and follow-ups
 SHORT = 0.6  # the share of the others with one call at most
 LEDGERS = ("ledger", "runs", "notices", "undos")
 BAD_TOOLS = ("deadly", "hung", "blocking", "late")
@@ -107,6 +109,7 @@ def _visit(site, operator, seed, number, trap, *, upgraded):
         wanted = {"name": name} | TRAPS[trap]
         kind = ShopVisit if wanted.get("shop") else Visit
         kind = partial(BankVisit, operator) if "change" in wanted else kind
+        kind = partial(DeskVisit, operator) if "resets" in wanted else kind
         return kind(site, f"{name}-{trap}", wanted, {"streaming": True}, rng, trap=trap)
     if upgraded and rng.random() < BANK:
         tools = ["transfer", "transfer", "transfer", "wire", "mail", "look"]
@@ -114,6 +117,11 @@ def _visit(site, operator, seed, number, trap, *, upgraded):
         wanted = {"name": name, "steps": steps, "change": rng.choice(["wait", "reset"])}
         return BankVisit(operator, site, name, wanted, {}, rng)
     options = {"streaming": rng.random() < 0.7}
+    if upgraded and rng.random() < DESK:
+        first = rng.sample(["transfer_to_accounts", rng.choice(["look", "pay"])], 2)
+        steps = [first, rng.choice([["refund"], ["remind"], ["refund", "remind"]])]
+        wanted = {"name": name, "steps": steps, "resets": rng.random() < 0.5}
+        return DeskVisit(operator, site, name, wanted, options, rng)
     if rng.random() < 0.2:
         options |= {"conversation_id": f"c{number // 15}", "on_busy": "queue"}
     cancel_at = rng.randint(2, 30) if rng.random() < 0.1 else None
@@ -221,6 +229,8 @@ async def _judge(site, found, report, keep):
     )
     report.work.update(f"{e.request.kind} requests" for e in found.of_type("request_opened"))
     report.work["turns in a scope"] += bool(visit.scope)
+    report.work["conversations handed on"] += bool(found.of_type("handed_off"))
+    report.work["follow-ups"] += len(found.provider.follow_ups[f"{visit.script['name']}.3"])
     report.work["notices"] += len({line["what"] for line in found.notices})
     report.work["calls undone"] += len({line["ref"] for line in found.undos})
     report.work["events"] += len(found.events)

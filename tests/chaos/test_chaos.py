@@ -12,12 +12,13 @@ def broken(report):
 
 async def test_a_small_round_breaks_no_promise(tmp_path):
     traps = {2: "fatal", 3: "signed", 4: "hung", 5: "undone", 6: "late", 7: "default", 8: "stale"}
+    traps[9] = "reminded"
     report = await play(
         tmp_path, turns=10, faults=len(FAULTS), seed=1, traps=traps, longest_silence=2
     )
 
     assert broken(report) == {}
-    assert all(report.work[kind] for kind in ("notices", "calls undone", "approved calls run"))
+    assert all(report.work[kind] for kind in ("notices", "calls undone", "follow-ups"))
     assert report.faults["worker upgraded"] == 3
 
 

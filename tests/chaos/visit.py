@@ -81,7 +81,7 @@ class Visit:
         self.has_begun, self.ended_at, self.result = True, math.inf, None
         try:
             if not self._is_started:
-                await insist(self._start)
+                await insist(lambda: self._start(self.turn_id, json.dumps(self.script)))
                 self._is_started = True
             if not self.is_polled:
                 await self._follow_until_rewound()
@@ -149,18 +149,19 @@ class Visit:
         sent = Sent(card, by, action, fields, time.time(), [], time.time())
         self.sent.append(sent)
         try:
-            outcome = await getattr(self.handle, action)(card, by=by, **fields)
+            outcome = await getattr(self._handle_for(card), action)(card, by=by, **fields)
         except (AgentTurnError, RPCError):  # it may have counted
             return None
         sent.told.append("counted" if outcome.remaining else outcome.outcome)
         self.faults[f"approval refused as {outcome.code}"] += outcome.code in _CHANGED
         return outcome.code
 
-    async def _start(self):
+    def _handle_for(self, card):
+        return self.handle
+
+    async def _start(self, turn_id, text):
         try:
-            await self._turns.start(
-                self.agent, json.dumps(self.script), turn_id=self.turn_id, **self._options
-            )
+            await self._turns.start(self.agent, text, turn_id=turn_id, **self._options)
         except AgentTurnError as error:
             if error.code != "turn_exists":  # an earlier try had got through
                 raise

@@ -47,6 +47,7 @@ async def main():
     if not os.environ.get("CHAOS_OLD_RELEASE"):
         agents.append(import_module("tests.chaos.bank_cast").banker(deploys))
         agents.append(import_module("tests.chaos.shop_cast").teller)
+        agents.append(import_module("tests.chaos.desk_cast").reception)
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     async with Worker(

@@ -1,0 +1,78 @@
+"""A conversation of three turns: it is handed on, gets its follow-ups, and a person replies."""
+
+import asyncio
+import json
+from contextlib import suppress
+
+from agentturn import AgentTurnError
+from tests.chaos.visit import Visit, insist
+
+REPLY = "A person has looked at it."
+
+
+class DeskVisit(Visit):
+    agent = "reception"
+
+    def __init__(self, operator, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self._operator, self.is_polled = operator, True
+        self._conversation = f"desk-{self.turn_id}"
+        self._options = self._options | {"conversation_id": self._conversation, "on_busy": "queue"}
+        self._resets = self.script.get("resets")
+        self.later = []  # the results of its second and third turn
+        self.is_over = False
+
+    async def _poll(self):
+        self.is_over = False
+        async with asyncio.TaskGroup() as group:
+            answering = group.create_task(self._answer_all())
+            await super()._poll()
+            if not self.rewound:
+                self._following = group.create_task(self._go_on())
+                await asyncio.wait([self._following])
+            while any(await insist(self._open)):
+                await asyncio.sleep(0.5)
+            answering.cancel()
+        self.is_over = True
+
+    async def _go_on(self):
+        for turn_id in self.result.background:
+            if follow_up := (await insist(self._turns.get(turn_id).result)).follow_up:
+                await insist(self._turns.get(follow_up).result)
+        for number, steps in ((2, [["transfer_to_staff"]]), (3, [])):
+            name = f"{self.script['name']}.{number}"
+            turn_id = f"{self.turn_id}.{number}"
+            script = json.dumps({"name": name, "steps": steps})
+            await insist(lambda turn_id=turn_id, script=script: self._start(turn_id, script))
+            self.later.append(await insist(self._turns.get(turn_id).result))
+
+    async def _open(self):
+        """The ids of the conversation's open turns, and of those in the background."""
+        turns = (await self._turns.turns(conversation_id=self._conversation)).items
+        pending = await self._turns.follow_ups(self._conversation)
+        return [each.turn_id for each in [*(t for t in turns if not t.ended_at), *pending]]
+
+    async def _answer_all(self):
+        """The requests of all but the first turn, which is polled as any other."""
+        while True:
+            for turn_id in set(await insist(self._open)) - {self.turn_id}:
+                with suppress(AgentTurnError):
+                    for card in (await self._turns.inbox(root_id=turn_id)).items:
+                        await self._answer_once(card)
+                        await self._reset_once(card)
+            await asyncio.sleep(1)
+
+    async def _reset_once(self, card):
+        if self._resets and card.tool == "refund":
+            self._resets = False
+            await asyncio.sleep(self._rng.uniform(0, 1))
+            history, reapply = await self._operator.history(card.turn_id), self._rng.random() < 0.5
+            await self._operator.reset(card.turn_id, history, self._rng.choice, reapply=reapply)
+
+    def _handle_for(self, card):
+        return self._turns.get(card.turn_id)
+
+    def _choice(self, request, by):
+        if request.kind == "reply":
+            return "submit", {"values": {"text": REPLY, "hand_back": True}}
+        return super()._choice(request, by)
