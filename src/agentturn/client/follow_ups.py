@@ -91,7 +91,7 @@ def _cancel_all(tx: Transaction, key: ConversationKey) -> list[str]:
     """Those of the conversation's forks too, which are deleted with it."""
     keys = sorted(erasure.conversations_of(tx, key))
     for each in keys:
-        conversations.lock(tx, each)
+        conversations.lock(tx, ConversationKey(each))
     column = tables.follow_ups.c
     in_background = column.conversation.in_(keys), column.kind != "follow_up"
     found = rows.where(tx, *in_background, tables.turns.c.ended_at.is_(None))
