@@ -20,6 +20,10 @@ class TransferTool(Tool):
     target: Definition[Any] | None = field(repr=False)
     """Left out if only its name was given."""
 
+    @property
+    def version(self) -> str | None:
+        return self.target.version if self.target else None
+
 
 def transfer_tool(giver: Definition[Any], given: Definition[Any] | str) -> TransferTool:
     name, target = (given, None) if isinstance(given, str) else (given.name, given)

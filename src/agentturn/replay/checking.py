@@ -243,7 +243,7 @@ async def _check_next_step(hosted: HostedTurn, waiting: OpenTurn) -> None:
     if not isinstance(agent, Agent) or agent.function or turn.setup.background_of:
         return
     for transfer in agent._transfers:
-        await _agent(hosted.runtime, transfer.to, transfer.target and transfer.target.version)
+        await _agent(hosted.runtime, transfer.to, transfer.version)
     params = StepInput(turn_ref="", step_id="", head=waiting.head, step=waiting.step + 1)
     step = Step(
         hosted=hosted,

@@ -3,8 +3,9 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from agentturn import Person
+from agentturn import Agent, Person
 from agentturn.replay import check, replay
+from agentturn.testing import ScriptedModel, call
 from tests.support.site import events_of, messages_of, pending, snapshot_where
 from tests.workflows.handoffs.cast import AGENTS, billing, staff, triage
 
@@ -62,6 +63,16 @@ async def test_a_message_just_after_the_reply_is_answered_too(site):
     said = [m.person for m in await messages_of(turns, turn.id, "assistant") if m.text]
     assert said == ["staff", "staff", None]
     assert [e.to for e in await events_of(turn, "handed_off")] == ["billing", "staff", "billing"]
+
+
+async def test_a_person_works_as_a_tool(site):
+    model = ScriptedModel(call("staff", input="May I?"), lambda request: request.messages[-1].text)
+    turns = await site.host(Agent(name="clerk", model=model, tools=[staff.as_tool()]))
+    turn = await turns.start("clerk", "Go")
+    [request] = await pending(turn)
+    assert [said["text"] for said in request.arguments["messages"]] == ["May I?"]
+    await turns.decide(request.request_id, "submit", by="maria", values={"text": "Yes."})
+    assert (await turn.result()).output == "Yes."
 
 
 async def test_without_a_reply_the_agent_before_goes_on(site):

@@ -5,7 +5,6 @@ and a new request then shows that message too. So nobody replies to less than wa
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from agentturn.activities.step import actions
 from agentturn.activities.step.check_calls import seconds_in
@@ -37,8 +36,8 @@ async def person_action(step: Step, person: Person) -> StepAction:
         return _ask(step, person, None)
     outcome = outcome_of(link)
     if outcome.returns_to:  # a message came with the reply, so the turn has not ended
-        action = hand_to(step, HandTo(outcome.returns_to, is_announced=True))
-        return replace(action, note=_HANDED_BACK.format(name=person.name))
+        note = _HANDED_BACK.format(name=person.name)
+        return hand_to(step, HandTo(outcome.returns_to, is_announced=True), note)
     asked = outcome.calls[0].pending if link.hidden_from_model and outcome.calls else None
     read = step.hosted.runtime.journal.read
     known = await read(requests.find, asked.request.request_id) if asked else None
@@ -138,5 +137,5 @@ def _decline(step: Step, person: Person, decision: Decision | None) -> StepActio
     why = preview(why, 1000)
     if (earlier := step.hosted.turn.setup.handed_from) is None:
         return StepAction(ending=Ending(code="no_reply", reason=why))
-    action = hand_to(step, HandTo(earlier, reason=why))
-    return replace(action, note=f"[The conversation is handed back to {earlier}. {why}]")
+    note = f"[The conversation is handed back to {earlier}. {why}]"
+    return hand_to(step, HandTo(earlier, reason=why), note)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import reduce
 
-from agentturn.activities.runtime.runtime import HostedTurn
+from agentturn.activities.runtime.runtime import HostedTurn, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.names import UNKNOWN_AGENT
 from agentturn.contract.policy import Policy
@@ -35,5 +35,5 @@ async def follow_handoff(hosted: HostedTurn) -> HostedTurn:
     }
     setup = turn.setup.model_copy(update=changes)
     turn = replace(turn, agent=agent.name, version=agent.version, setup=setup)
-    await runtime.journal.write(handoffs.begin_as, turn)
+    await runtime.journal.write(handoffs.begin_as, turn, current_run())
     return HostedTurn(runtime, turn, agent)

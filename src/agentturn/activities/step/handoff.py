@@ -34,17 +34,16 @@ def due_transfer(agent: AnyAgent, transcript: Sequence[Entry]) -> HandTo | None:
             for call in message.tool_calls:
                 tool = agent._tools.get(call.name)
                 if isinstance(tool, TransferTool) and call.name in succeeded:
-                    version = tool.target.version if tool.target else None
                     reason = preview(str(call.arguments.get("reason") or ""), 1000)
-                    return HandTo(tool.to, version, reason or None)
+                    return HandTo(tool.to, tool.version, reason or None)
             break
     return None
 
 
-def hand_to(step: Step, wanted: HandTo) -> StepAction:
+def hand_to(step: Step, wanted: HandTo, note: str | None = None) -> StepAction:
     turn = step.hosted.turn
     if turn.handoff_count < (limit := turn.setup.policy.max_handoffs):
-        return StepAction(hand_to=wanted)
+        return StepAction(hand_to=wanted, note=note)
     reason = (
         f"The turn had no answer when it reached policy.max_handoffs ({limit}). "
         f"{turn.agent} was about to hand it to {wanted.agent}."

@@ -5,7 +5,7 @@ names the current one in its `turn_ref`, so after a Temporal reset an earlier ag
 """
 
 from agentturn.journal.db.transaction import Transaction
-from agentturn.journal.turns import conversations, turns
+from agentturn.journal.turns import conversations, sent_messages, turns
 from agentturn.journal.turns.turns import StoredTurn
 
 
@@ -21,9 +21,9 @@ def note_after_reset(tx: Transaction, turn: StoredTurn) -> None:
         note(tx, turn)
 
 
-def begin_as(tx: Transaction, turn: StoredTurn) -> None:
+def begin_as(tx: Transaction, turn: StoredTurn, run: str) -> None:
     """Give a turn that has not begun to the agent that has its conversation."""
     turn.lock(tx)
-    if turns.run_state(tx, turn).status == "ready":
+    if turns.run_state(tx, turn).is_open(run) and not sent_messages.has_begun(tx, turn):
         body = turns.content(tx, turn.setup, turn.parent_id)
         turns.change(tx, turn, agent=turn.agent, version=turn.version, **body)
