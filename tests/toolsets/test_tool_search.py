@@ -10,7 +10,7 @@ from agentturn.replay import check, replay
 from agentturn.testing import call, context
 from agentturn.toolsets import Notes, ToolSearch
 from agentturn.toolsets.ranking import ranked
-from tests.support.site import ROOT
+from tests.support.site import ROOT, until
 
 
 def made(name, description="", **options):
@@ -95,6 +95,24 @@ async def test_a_found_tool_outlasts_the_window_in_its_conversation_and_forks(de
     assert offered(third) == offered(forked) == ["search_tools", "track_parcel"]
     assert offered(elsewhere) == ["search_tools"]
     assert (await replay([await desk.turns.export(last.turn_id)], agent)).differences == []
+
+
+async def test_a_found_tool_runs_in_the_background(desk):
+    agent = desk.agent(
+        *(call("search_tools", query="refund"), call("refund_order"), "Under way.", "Refunded."),
+        tools=[ToolSearch([replace(REFUND, background=True)])],
+    )
+    turns = desk.turns.scoped(agent.name)
+    assert (await turns.run(agent, "Refund it", conversation_id="c")).output == "Under way."
+
+    async def open_requests():
+        return (await turns.inbox()).items
+
+    [request] = await until(open_requests)
+    assert (await turns.decide(request.request_id, "approve", by="maria")).outcome != "refused"
+    [told] = await until(lambda: agent.model.requests[3:])
+    assert "no longer has" not in told.messages[-1].text
+    assert told.messages[-1].text.count("refund_order") == 2, told.messages[-1].text
 
 
 async def test_the_earliest_give_way_and_a_source_speaks_once_it_is_found():

@@ -57,7 +57,10 @@ async def erase(conversation_id: str | None, as_json: bool) -> None:
     if as_json:
         print_json(erased)
     else:
-        say(f"Turns erased: {erased.turns:,}, of which open: {erased.terminated:,}.", to=out)
+        values = f" Stored values erased: {erased.values:,}." if erased.values else ""
+        say(
+            f"Turns erased: {erased.turns:,}, of which open: {erased.terminated:,}.{values}", to=out
+        )
 
 
 async def pair(directory: Path | None) -> None:

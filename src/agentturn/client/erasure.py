@@ -60,12 +60,15 @@ class Erasure:
             for queue in await pairing.task_queues(whole, self._temporal, task_queue):
                 await self._erase_unrecorded(queue, conversations)
             await self._erase_recorded()  # those that a worker has opened meanwhile
+        values = 0
         if self._conversation is None:
             while await self._journal.write(uploads.delete_before, math.inf):
                 pass
-            await self._journal.write(erasure.delete_scope_rows)
+            values = await self._journal.write(erasure.delete_scope_rows)
         await whole.scrub()
-        return Erased(turns=self._turns, terminated=self._terminated, runs=len(self._deleted))
+        return Erased(
+            turns=self._turns, terminated=self._terminated, runs=len(self._deleted), values=values
+        )
 
     async def _erase_recorded(self) -> None:
         journal, conversation = self._journal, self._conversation

@@ -1,6 +1,7 @@
 """What a caller reads from the journal."""
 
 from datetime import datetime
+from operator import not_
 from typing import Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -328,3 +329,5 @@ class Erased(Received):
     """How many of them were open."""
     runs: int
     """The workflow runs that Temporal was told to delete."""
+    values: int = Field(default=0, exclude_if=not_)
+    """How many values the stores of the erased scopes had."""

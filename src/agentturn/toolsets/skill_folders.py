@@ -1,7 +1,6 @@
 """Reads the folders of `Skills`, as https://agentskills.io/specification describes them."""
 
 import json
-import mimetypes
 import os
 import re
 from contextlib import suppress
@@ -14,7 +13,9 @@ from agentturn import Media, ToolError
 
 _MAX_BYTES = 1024 * 1024
 _MAX_CHARS = {"name": 64, "description": 1024}
-_SHOWN_AS_MEDIA = ("application/pdf", "image/gif", "image/jpeg", "image/png", "image/webp")
+_SHOWN_AS_MEDIA = {".pdf": "application/pdf", ".jpg": "image/jpeg"} | {
+    f".{kind}": f"image/{kind}" for kind in ("gif", "jpeg", "png", "webp")
+}
 _FRONT_MATTER = re.compile(r"(\s*---[ \t]*\n.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 
 
@@ -36,12 +37,12 @@ class Skill:
             for path in ((Path(parent) / name).relative_to(folder).as_posix() for name in names):
                 with suppress(ToolError):
                     _inside(folder, path)
-                    found += [path] if path != self.file.name else []
+                    found += [path] if path != self.file.name and _is_text(path) else []
         return sorted(found, key=lambda path: (path.count("/"), path))
 
     def read(self, path: str) -> str | Media:
         data = _bytes(self.file.parent, path.replace("\\", "/"))
-        if (kind := mimetypes.guess_type(path)[0]) and kind in _SHOWN_AS_MEDIA:
+        if kind := _SHOWN_AS_MEDIA.get(Path(path).suffix.lower()):
             return Media.from_bytes(data, kind, Path(path).name)
         return _text(data, path)
 

@@ -9,6 +9,7 @@ from agentturn.toolsets.ranking import ranked
 
 # A conversation's results are the only record of what was found, so this text must not change.
 _FOUND = "You can now call: "
+_RESULTS = "results of search_tools"
 
 
 @dataclass(eq=False)
@@ -76,8 +77,10 @@ class ToolSearch(ToolSource):
 
     async def _found(self, ctx: TurnContext) -> list[str]:
         """In the order of finding, so that a provider's cache of the earlier tools stays valid."""
+        if _RESULTS not in ctx.scratch:
+            ctx.scratch[_RESULTS] = await ctx.results("search_tools")
         found: list[str] = []
-        for result in await ctx.results("search_tools"):
+        for result in ctx.scratch[_RESULTS]:
             line = result.text.rpartition("\n")[2]  # an approver's comment would come before it
             if line.startswith(_FOUND):
                 names = line.removeprefix(_FOUND).split(", ")

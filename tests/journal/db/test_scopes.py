@@ -94,6 +94,7 @@ def every_sweep(turns):
         "TurnClient.unopened": turns.unopened,
         "TurnClient.scopes": turns.scopes,
         "TurnClient.usage": turns.usage,
+        "TurnClient.stored": turns.stored,
         "TurnClient.conversations": turns.conversations,
         "TurnClient.erase": turns.erase,
         "TurnClient.prune": lambda: turns.prune(timedelta(0)),

@@ -76,7 +76,7 @@ def _counted(tenant: str, level: int) -> ColumnElement[bool]:
 
 @cache
 def _totals_of(count: int) -> Prepared:
-    tenants = [bindparam(f"tenant_{n}") for n in range(count)]
+    tenants = [bindparam(f"tenant_{n}", type_=spending.c.scope.type) for n in range(count)]
     key = spending.c["scope", "level", "period"]
     # Every writer changes them in this order, so no two can deadlock.
     query = select(*key, spending.c.first_day).where(spending.c.scope.in_(tenants))

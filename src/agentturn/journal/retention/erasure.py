@@ -80,7 +80,7 @@ def delete_scope_rows(tx: Transaction) -> int:
     values = tx.execute(select(func.count()).select_from(store)).scalar_one()
     for table in OF_SCOPES:
         tx.execute(table.delete())
-    return values
+    return int(values)
 
 
 def scrub(file: str) -> None:
