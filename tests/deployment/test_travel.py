@@ -52,6 +52,11 @@ async def test_with_no_key_a_trip_is_booked_steered_called_back_and_undone(site,
         assert undone == ["move_bookings", "book_hotel", "book_flight"]
         assert booked("New York") == ["flight Monday cancelled", "hotel Monday cancelled"]
 
+        refused = await site.turns.start("travel", "Fly me to Rome on Monday")
+        await refused.reject(await waits_at(refused, "book_hotel"), by="ann", reason="A bad payer.")
+        said = (await refused.result()).output
+        assert said.startswith("I am sorry") and "payer" not in said
+
         first = await waits_at(kept, "confirm_trip")
         await kept.send("No, Sunday.", by="ann", interrupt=True)
         now = await snapshot_where(kept, lambda now: now.pending not in ([], [first]))

@@ -10,8 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
-from agentturn import Agent, Ask, Media, Text, UserMessage, tool
+from agentturn import Agent, Ask, Form, Media, Person, Text, UserMessage, tool
 from agentturn.events import TextDelta
 from agentturn.models import ModelError
 from agentturn.testing import ScriptedModel, call, reply
@@ -54,6 +55,10 @@ def look() -> dict[str, str]:
     return {"found": "SECRET-result"}
 
 
+class Size(BaseModel):
+    inches: int
+
+
 def answer(request):
     last = request.messages[-1]
     if not isinstance(last, UserMessage):
@@ -91,6 +96,8 @@ shop = Agent(
     name="shop",
     model=Shopkeeper.answering(answer),
     tools=[refund, wire, look, helper.as_tool()],
+    forms=[Form("size", Size)],
+    handoffs=[Person("team", role="manager")],
     ask_user=True,
     client_tools=True,
 )

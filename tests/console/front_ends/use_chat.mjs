@@ -53,9 +53,9 @@ async function reloaded(token, { id }) {
   return open(token, { id, messages: await validateUIMessages({ messages: items }) });
 }
 
-async function approveAsStaff(chat) {
+async function decideAsStaff(chat, decision = { action: "approve" }) {
   const { pending } = await send("omar", `turns/${chat.lastMessage.id}`);
-  await send("omar", `requests/${pending[0].request_id}/decide`, { action: "approve" });
+  await send("omar", `requests/${pending[0].request_id}/decide`, decision);
 }
 
 const scenarios = {
@@ -89,7 +89,7 @@ const scenarios = {
     await chat.addToolApprovalResponse({ id: approval.id, approved: true });
     await until(chat, () => chat.data.length);
     assert.deepEqual(chat.data[0].data.requests[0].approved_by, ["maria"]);
-    await approveAsStaff(chat);
+    await decideAsStaff(chat);
     assert.equal(await answered(chat), "Heard: Wired.");
   },
 
@@ -104,7 +104,7 @@ const scenarios = {
     const [{ approval }] = parts(again, "tool-buy");
     await again.addToolApprovalResponse({ id: approval.id, approved: true });
     await until(again, () => again.data.length);
-    await approveAsStaff(again);
+    await decideAsStaff(again);
     await until(again, () => again.status === "ready");
     assert.deepEqual(states(again), [["tool-buy", "output-available"]]);
     assert.deepEqual(said(again), ["One moment.", "Heard a secret."]);
@@ -128,6 +128,29 @@ const scenarios = {
     assert.match(await answered(chat), /"blue".*Closed\..*Large/);
     assert.deepEqual(asked.sort(), ["Size?", "door", "roof"]);
     assert.deepEqual(parts(chat, "tool-pick").find((p) => p.output).output, { colour: "blue" });
+  },
+
+  async a_form_and_a_person() {
+    const chat = open("ana");
+    await chat.sendMessage(calls(["request_form", { form: "size" }]));
+    const [{ toolCallId, input }] = parts(chat, "tool-agentturn_request");
+    assert.deepEqual(input.schema.required, ["inches"]);
+    await chat.addToolOutput({ toolCallId, output: { inches: "many" } });
+    while (!chat.error) await new Promise((resolve) => setTimeout(resolve, 10));
+    assert.equal(JSON.parse(chat.error.message).code, "invalid_values");
+    chat.clearError();
+    await chat.addToolOutput({ toolCallId, output: { inches: 7 } });
+    assert.match(await answered(chat), /"inches": ?7/);
+
+    const sending = chat.sendMessage(calls(["transfer_to_team", {}]));
+    await until(chat, () => chat.data.some((part) => part.type === "data-waiting"));
+    await decideAsStaff(chat, { action: "submit", values: { text: "Omar here." } });
+    await sending;
+    assert.deepEqual(parts(chat, "data-handoff")[0].data, { to: "team", toPerson: true });
+    for (const each of [chat, await reloaded("ana", chat)]) {
+      const { text, providerMetadata } = parts(each, "text").at(-1);
+      assert.deepEqual([text, providerMetadata], ["Omar here.", { agentturn: { person: "team" } }]);
+    }
   },
 
   async files() {
