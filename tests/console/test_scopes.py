@@ -318,6 +318,7 @@ async def test_a_customer_sees_the_chat_and_answers_what_is_theirs(mall):
         if route.startswith("GET"):
             status, text = await ask(mall, "ana", route, ids_of(parked, parked.root, "buy"))
             found = 404 if "/parts/" in route else 200  # her message has no attachment
+            found = 204 if route.endswith("/stream") else found  # and her turn has ended
             assert status == (found if ROUTES[route][0] == OPEN else 403)
             assert "SECRET" not in text, route
     timeline = (await mall.get("ana", f"/conversations/{parked.thread}/timeline"))["items"]

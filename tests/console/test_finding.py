@@ -1,0 +1,131 @@
+"""What a person looks for on the console's pages can be found and read there."""
+
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from agentturn import Agent, Middleware, Price
+from agentturn.testing import ScriptedModel
+from tests.console.conftest import _office
+from tests.console.desk import calls, gates, refund_of
+from tests.console.studio import AGENTS, TOKENS, clerk
+from tests.support.axe import serious_findings
+from tests.support.site import Site
+
+
+class Broken(Middleware):
+    async def before_step(self, ctx):
+        return ctx.metadata["plan"]
+
+
+def look_up(ctx, text):
+    return {}[text]
+
+
+guarded = Agent(name="guarded", model=ScriptedModel(), middleware=[Broken()])
+lookup = Agent(name="lookup", function=look_up)
+
+
+@pytest.fixture(scope="module")
+async def office(server, temporal, tmp_path_factory):
+    async with Site(temporal, server.address, tmp_path_factory.mktemp("finding")) as site:
+        prices = {clerk.model.name: Price(input=100, output=100)}
+        await site.host(*AGENTS, guarded, lookup, prices=prices)
+        async with _office(site, TOKENS) as made:
+            yield made
+
+
+async def test_a_search_shows_where_it_matched_and_finds_what_has_not_started(page, office):
+    long = f"say {'Some words. ' * 40}The Café's invoice 5399 is <b>late</b>."
+    for text in ("say Good morning", long, "say Thank you"):
+        await office.ended(await office.start(text, "clerk", conversation_id="invoice"))
+    waiting = await office.start("Invoice 5399 again", "clerk", version="9")
+    await office.start("Another matter", "clerk", version="9")
+    said = re.compile(r"^….*The Café's invoice 5399 is <b>late</b>\.$")
+
+    await page.goto("#/chat")
+    await page.get_by_label("Search conversations").fill("#5399 cafe")
+    await expect(page.locator(".excerpt")).to_have_text(said)
+    await expect(page.locator("mark")).to_have_text(["Café's", "5399"])
+    assert await serious_findings(page) == []
+
+    await page.goto("#/turns")
+    await expect(page.locator(".unopened a")).to_have_count(2)
+    await page.get_by_label("Search turns").fill("#5399")
+    await expect(page.locator(".excerpt")).to_have_text(said)
+    await expect(page.locator(".unopened a")).to_have_attribute("href", f"#/turns/{waiting}")
+    await page.get_by_label("Search turns").fill("another")
+    await expect(page.locator(".unopened a")).to_contain_text("Another matter")
+    await expect(page.get_by_text("Nothing here")).to_be_hidden()
+
+
+async def test_a_customers_excerpt_has_only_what_they_may_see(office):
+    chat = {"conversation_id": "own", "scope": "shop/ana"}
+    await office.ended(await office.start(f"{'Words ' * 3}parcel", "lookup", **chat))
+    ana = {"Authorization": "Bearer ana-token"}
+    for path in ("turns", "conversations"):
+        found = await office.nobody.get(f"/api/{path}?q=parcel", headers=ana)
+        assert [item["match"] for item in found.json()["items"]] == ["Words Words Words parcel"]
+        by_id = await office.nobody.get(f"/api/{path}?q=own", headers=ana)
+        assert (by_id.json()["total"], "KeyError" in by_id.text) == (1, False)
+
+
+async def test_the_list_has_a_start_refused_as_busy_and_an_open_turns_cost(page, office):
+    parked = (await office.parked(refund_of("f1"), "clerk", conversation_id="busy"))["turn_id"]
+    refused = await office.start("say Hello?", "clerk", conversation_id="busy")
+    await page.goto("#/turns")
+    await expect(page.locator(f"a[href$={refused}]")).to_contain_text(
+        f"busy with the turn {parked}"
+    )
+    cost = re.compile(r"\$\d+\.\d*[1-9]\d* so far")
+    await expect(page.locator(f"a[href$={parked}]")).to_contain_text(cost)
+
+    await page.goto("#/chat/busy")
+    await expect(page.get_by_role("log")).to_contain_text("The conversation is busy")
+    await expect(page.get_by_role("button", name="Stop")).to_be_visible()
+
+
+async def test_a_planner_that_is_paused_before_its_first_task_shows_its_plan(page, office):
+    plan = {"goal": "Go", "tasks": [{"id": "a", "title": "Price rail", "agent": "analyst"}]}
+    turn_id = await office.start(calls(("create_plan", plan)), "planner", paused=True)
+    await page.goto(f"#/turns/{turn_id}")
+    await page.get_by_role("button", name="One step").click()
+    await expect(page.locator(".panel", has_text="Price rail").locator(".badge")).to_have_text(
+        "Pending"
+    )
+    assert len((await office.read(turn_id, lambda turn: turn["status"] == "paused"))["tree"]) == 1
+
+    gates["rail"].set()
+    await page.get_by_role("button", name="Resume").click()
+    await expect(page.locator(".panel", has_text="Agents")).to_contain_text("analyst · Price rail")
+
+
+async def test_a_fork_says_what_it_copied(page, office):
+    turn_id = await office.start("count 2", "clerk")
+    await office.ended(turn_id)
+    fork = await office.maria.post(f"/api/turns/{turn_id}/fork", json={"step": 2})
+    await page.goto(f"#/turns/{fork.json()['turn_id']}")
+    await expect(page.get_by_text("The fork begins here")).to_contain_text("input and steps 1 to 2")
+
+
+@pytest.mark.parametrize(
+    ("agent", "line"), [("guarded", 'ctx.metadata["plan"]'), ("lookup", "{}[text]")]
+)
+async def test_an_exception_in_the_agents_code_has_its_traceback(page, office, agent, line):
+    turn_id = await office.start("Hello", agent, scope="shop/ana")
+    await page.goto(f"#/turns/{turn_id}")
+    await page.get_by_text("Traceback", exact=True).click()
+    await expect(page.locator(".traceback")).to_contain_text(line)
+    assert await serious_findings(page) == []
+    own = await office.nobody.get(
+        f"/api/turns/{turn_id}", headers={"Authorization": "Bearer ana-token"}
+    )
+    assert (own.status_code, "KeyError" in own.text) == (200, False)
+
+
+async def test_axe_reports_a_fault(page):
+    await page.goto("#/turns")
+    await expect(page.get_by_role("heading", name="Turns")).to_be_visible()
+    await page.evaluate("document.body.append(document.createElement('input'))")
+    assert any(found.startswith("label at") for found in await serious_findings(page))
