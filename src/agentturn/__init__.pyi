@@ -6,6 +6,7 @@ from .agents.context import Call as Call
 from .agents.context import DeliveryContext as DeliveryContext
 from .agents.context import ToolContext as ToolContext
 from .agents.context import TurnContext as TurnContext
+from .agents.control import BudgetExceeded as BudgetExceeded
 from .agents.control import Delegate as Delegate
 from .agents.control import StopTurn as StopTurn
 from .agents.control import TaskComplete as TaskComplete
@@ -80,6 +81,7 @@ from .embedded.local import ask as ask
 from .embedded.local import local as local
 from .models.prices import Price as Price
 from .plugin import AgentTurnPlugin as AgentTurnPlugin
+from .spend_limit import SpendLimit as SpendLimit
 from .sync_client import SyncStore as SyncStore
 from .sync_client import SyncTurnClient as SyncTurnClient
 from .sync_client import SyncTurnHandle as SyncTurnHandle

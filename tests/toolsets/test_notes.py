@@ -5,6 +5,7 @@ import json
 import pytest
 
 from agentturn import AgentTurnError, Allow, Ask, Middleware, ToolContext, ToolError, tool
+from agentturn.journal.db.errors import JournalDown
 from agentturn.replay import Case, check, replay
 from agentturn.testing import call, context
 from agentturn.toolsets import Notes
@@ -102,3 +103,16 @@ async def test_a_turn_that_was_erased_cannot_bring_a_value_back(desk):
     with pytest.raises(AgentTurnError, match="cannot change the store"):
         await stores[0].put("count", 4)
     assert await turns.store.list() == {}
+
+
+async def test_a_policy_that_cannot_reach_the_store_does_not_fail_the_turn(desk):
+    outages = [JournalDown("its host", "it is restarting")]
+
+    def policy(ctx, call):
+        if outages:
+            raise outages.pop()
+        return Allow()
+
+    ship = tool(name="ship", approval=policy, final=True)(lambda: "Shipped.")
+    agent = desk.agent(call("ship"), call("ship"), tools=[ship])
+    assert (await desk.run(agent)).output == "Shipped."

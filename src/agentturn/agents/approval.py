@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from agentturn.agents.context import Call, TurnContext
 from agentturn.agents.invoke import MaybeAwaitable, invoke
-from agentturn.agents.network_retries import with_retries
+from agentturn.agents.network_retries import is_journal_outage, with_retries
 from agentturn.agents.option_checks import check_duration, check_label
 from agentturn.contract.base import preview
 from agentturn.contract.errors import AgentTurnError, DefinitionError
@@ -119,6 +119,8 @@ async def _ruling_of(approval: Approval, ctx: TurnContext, call: Call) -> Ruling
             else approval
         )
     except Exception as error:
+        if is_journal_outage(error):
+            raise
         fault = f"raised {describe(error)}"
     else:
         if isinstance(ruling, Ruling):

@@ -20,10 +20,18 @@ class TaskComplete(Exception):
 class StopTurn(Exception):
     """Raise it to fail the turn at once, with this reason and code."""
 
+    _status = "failed"
+
     def __init__(self, reason: str, *, code: str = "stopped") -> None:
         super().__init__(reason)
         self.code = str(code)
         """The `code` of the turn's result."""
+
+
+class BudgetExceeded(StopTurn):
+    """Raise it to end the turn as `budget_exceeded`, with this reason and code."""
+
+    _status = "budget_exceeded"
 
 
 @dataclass(frozen=True)

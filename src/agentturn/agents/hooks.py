@@ -9,7 +9,7 @@ from agentturn.agents.context import Call, ToolContext, TurnContext
 from agentturn.agents.control import Delegate, StopTurn, TaskComplete
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.middleware import Middleware, NextModel, NextTool
-from agentturn.agents.network_retries import with_retries
+from agentturn.agents.network_retries import is_journal_outage, with_retries
 from agentturn.agents.tools.forms import FormRequired
 from agentturn.contract.base import preview
 from agentturn.contract.errors import DefinitionError
@@ -91,6 +91,8 @@ class Hooks(Middleware):
         except _CONTROL_FLOW:
             raise
         except Exception as error:
+            if is_journal_outage(error) and "tool" not in name:
+                raise
             fault = f"raised {describe(error)}"
         else:
             if answer is None or isinstance(answer, kinds):

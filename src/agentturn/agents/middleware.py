@@ -33,6 +33,8 @@ class Middleware:
     If so, viewers get a reply only once it has passed this layer. Set it to `False` in a layer
     that leaves replies alone, and they stream as the model writes.
     """
+    needs_prices: bool = False
+    """Set it in a layer that limits cost. A model with no known price then fails the turn."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -8,13 +8,13 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from agentturn.activities.runtime.plain_data import Converter, PastLimit, too_deep, too_large
 from agentturn.agents.context import TurnContext
-from agentturn.agents.control import Delegate
+from agentturn.agents.control import Delegate, StopTurn
 from agentturn.agents.schema.completed import members
 from agentturn.contract.base import JsonObject, nested_deeper, preview
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.events import RetryScheduled, ToolProgress
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.payloads import Backoff, Child
+from agentturn.contract.internal.payloads import Backoff, Child, Ending
 from agentturn.contract.limits import (
     INLINE_BYTES,
     KB,
@@ -27,7 +27,7 @@ from agentturn.contract.policy import Retry
 from agentturn.contract.turn import TurnInput
 from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import StoredTurn
-from agentturn.redaction import describe
+from agentturn.redaction import describe, redact
 
 _LONGEST_RETRY_AFTER = 3600
 
@@ -151,6 +151,10 @@ def child_of(turn: StoredTurn, spec_id: str, wanted: Delegate) -> tuple[Child, E
         spec=spec_id,
     )
     return child, Entry(id=spec_id, kind="value", value=as_json(spec, "A child turn's input"))
+
+
+def ending_of(stop: StopTurn) -> Ending:
+    return Ending(status=stop._status, code=stop.code, reason=preview(redact(str(stop)), 2000))
 
 
 def delay(retry: Retry, retries: int, asked_for: float | None = None) -> float:

@@ -10,9 +10,9 @@ from agentturn.activities.follow_ups.pending import describe_pending
 from agentturn.activities.runtime.attempts import current_attempt
 from agentturn.activities.runtime.chat_memory import save_messages
 from agentturn.activities.runtime.runtime import HostedTurn, Runtime, current_run
-from agentturn.activities.runtime.storable import checked_state, delay, retry_event
+from agentturn.activities.runtime.storable import checked_state, delay, ending_of, retry_event
 from agentturn.activities.step import actions, sign_ins
-from agentturn.activities.step.context import OverBudget, Step, StepAction, model_name
+from agentturn.activities.step.context import Step, StepAction, model_name
 from agentturn.activities.step.handoff import due_transfer, find_next_agent, hand_to
 from agentturn.activities.step.record import assemble, events_of, packed_request
 from agentturn.activities.step.stream import Stream
@@ -255,8 +255,8 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
         raise
     except actions.NotReady as waiting:
         return waiting.backoff
-    except OverBudget as error:
-        ending = error.ending
+    except StopTurn as error:
+        ending = ending_of(error)
     except ModelError as error:
         retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries
         reason = preview(redact(str(error)), 1000)
@@ -266,7 +266,7 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
             return Backoff(seconds=seconds, reason=reason)
         tried = f" It was tried {retries + 1} times." if retries else ""
         ending = Ending(code=error.code, reason=reason + tried)
-    except (AgentTurnError, StopTurn) as error:
+    except AgentTurnError as error:
         if isinstance(error, SignInRequired) and not step.ctx.is_replay:
             raise
         if error.code in ("function_error", "protocol_error") and error.__context__:

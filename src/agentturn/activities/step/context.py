@@ -13,7 +13,7 @@ from agentturn.activities.step.stored_files import with_content, with_newest_fil
 from agentturn.activities.step.stream import Stream
 from agentturn.activities.window.tokens import request_tokens, tokens
 from agentturn.agents.context import TurnContext
-from agentturn.agents.control import StopTurn
+from agentturn.agents.control import BudgetExceeded, StopTurn
 from agentturn.agents.middleware import nest
 from agentturn.agents.network_retries import with_retries
 from agentturn.contract.base import JsonObject
@@ -34,12 +34,6 @@ from agentturn.redaction import describe
 
 def model_name(agent: AnyAgent) -> str:
     return agent.model.name if isinstance(agent.model, Model) else agent.model or "default"
-
-
-class OverBudget(StopTurn):
-    def __init__(self, ending: Ending) -> None:
-        super().__init__(ending.reason or "")
-        self.ending = ending
 
 
 @dataclass(frozen=True)
@@ -148,13 +142,12 @@ class Step:
                     return reusable.pop(index)[1]
             usage, policy = self.params.usage + self.spent, self.hosted.turn.setup.policy
             if ending := spending_exceeded(usage, policy, needs_more=True):
-                raise OverBudget(ending)
+                raise BudgetExceeded(ending.reason or "", code=ending.code or "")
             is_changed = request.model not in (planned, "")
             asked = await (
                 switch_model(chosen, request.model) if is_changed else load_model(chosen)
             )
-            if policy.max_cost is not None:
-                await self._require_prices(asked)
+            await self._require_prices(asked)
             sent = replace(request, messages=with_newest_files(request.messages))
             self.sent = replace(sent, model=request.model or asked.name)
             whole = replace(sent, messages=await with_content(self.hosted, sent.messages))
@@ -181,12 +174,15 @@ class Step:
         return reply
 
     async def _require_prices(self, model: Model) -> None:
-        if unknown := await self.hosted.runtime.prices.unknown(model.name):
+        limits = [type(layer).__name__ for layer in self.hosted.middleware if layer.needs_prices]
+        if self.hosted.turn.setup.policy.max_cost is not None:
+            limits.append("policy.max_cost")
+        if limits and (unknown := await self.hosted.runtime.prices.unknown(model.name)):
             reason = (
-                f"policy.max_cost is set, but no price is known for {', '.join(unknown)}. Give the "
+                f"{limits[-1]} is set, but no price is known for {', '.join(unknown)}. Give the "
                 f"worker prices={{{unknown[0]!r}: Price(input=..., output=...)}}."
             )
-            raise OverBudget(Ending(code="unknown_price", reason=reason))
+            raise StopTurn(reason, code="unknown_price")
 
     async def _counted(self, asked: Model, reply: ModelReply) -> ModelReply:
         name = self.answered_by = reply.model or asked.name

@@ -18,6 +18,7 @@ from agentturn.activities.runtime.plain_data import Converter, PastLimit, is_laz
 from agentturn.activities.runtime.runtime import HostedTurn, current_run
 from agentturn.activities.runtime.storable import (
     delay,
+    ending_of,
     progress_event,
 )
 from agentturn.activities.step.check_calls import ruling_on
@@ -51,7 +52,7 @@ from agentturn.contract.internal.payloads import Backoff, CallInput, CallOutcome
 from agentturn.journal.db.outages import wait_out_outage
 from agentturn.journal.turns.turns import RunState
 from agentturn.log import log
-from agentturn.redaction import describe, redact, traceback_of
+from agentturn.redaction import describe, traceback_of
 
 _FORM_AFTER_APPROVAL = (
     "{tool} called ctx.form after it was approved, and would have had to run a second time. "
@@ -286,7 +287,7 @@ class ToolRun:
         entry, outcome = call.result(self._params.result_id, text, is_error=True)
         entry.traceback = trace
         if isinstance(error, StopTurn):
-            outcome.ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
+            outcome.ending = ending_of(error)
         elif policy.on_tool_error == "fail_turn":
             code = error.code if isinstance(error, AgentTurnError) else "tool_error"
             outcome.ending = Ending(
