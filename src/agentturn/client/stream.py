@@ -23,7 +23,9 @@ _QUIET_SECONDS = 3  # after this long without events, see whether the workflow w
 _TIMER_SLACK = 0.05  # a timer may fire a little early
 _OUTAGE_SECONDS = 60
 _FIRST_WORKER_SECONDS = 5
-_LATE_PAUSE_SECONDS = 0.15  # the pauses grow to this in half a second, and then a turn is late
+_LATE_PAUSE_SECONDS = (
+    0.15  # the pauses grow to this in a third of a second, and then a turn is late
+)
 
 Ended = Callable[[], Awaitable[TurnResult | None]]
 
@@ -89,7 +91,7 @@ async def _live(
 
 async def _opened(journal: ScopedJournal, turn_id: str, ended: Ended) -> StoredTurn | TurnResult:
     """Wait until a worker has opened the turn. If it was refused before that, give its result."""
-    loop, pause = asyncio.get_running_loop(), 0.01
+    loop, pause = asyncio.get_running_loop(), 0.02
     give_up, result = loop.time() + _FIRST_WORKER_SECONDS, None
     while True:
         try:

@@ -33,7 +33,7 @@ AttemptStatus = Literal["wanted", "cancelled", "gone"]
 """`gone` means that it has timed out or its workflow has closed, so nobody waits for it."""
 
 _POLL_SECONDS = 0.5
-_ASKED_PER_POLL = 5
+_ASKED_PER_POLL = 2
 _ASK_TIMEOUT = timedelta(seconds=3)
 current_attempt: ContextVar["Attempt"] = ContextVar("agentturn_attempt")
 

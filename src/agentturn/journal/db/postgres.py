@@ -48,11 +48,14 @@ class Connection(psycopg.Connection[Any]):
 
     def lock_unless_busy(self, keys: Iterable[int]) -> set[int]:
         """Returns the keys that it could not lock."""
-        query = "SELECT key FROM unnest(%s::bigint[]) key WHERE NOT pg_try_advisory_xact_lock(key)"
-        return {key for (key,) in self.execute(query, [list(keys)])}
+        query = """SELECT key FROM unnest(string_to_array(%s, ',')::bigint[]) key
+            WHERE NOT pg_try_advisory_xact_lock(key)"""
+        return {key for (key,) in self.execute(query, [",".join(map(str, keys))])}
 
     def notify(self, channel: str, payloads: Iterable[str]) -> None:
-        self.execute("SELECT pg_notify(%s, unnest(%s::text[]))", [channel, list(payloads)])
+        """The payloads must have no comma."""
+        query = "SELECT pg_notify(%s, unnest(string_to_array(%s, ',')))"
+        self.execute(query, [channel, ",".join(payloads)])
 
     @contextmanager
     def without_timeout(self) -> Iterator[None]:

@@ -1,11 +1,12 @@
 """The event stream of a root turn and its descendants."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from sqlalchemy import and_, bindparam, func, or_, select
 
+from agentturn.contract.base import JsonObject
 from agentturn.contract.events import Event, event_body, parse_event
 from agentturn.journal.db.prepared import Prepared, inserting
 from agentturn.journal.db.tables import events, turns
@@ -54,14 +55,22 @@ def emit(tx: Transaction, turn: StoredTurn, *new: Event) -> None:
     append(tx, [(turn, n, e) for n, e in enumerate(new, ((last and last.cursor) or 0) + 1)])
 
 
-def append(tx: Transaction, numbered: list[Numbered]) -> None:
+def _insert_each(tx: Transaction, rows: list[JsonObject]) -> None:
+    tx.apply(_INSERT, *rows)
+
+
+def append(
+    tx: Transaction,
+    numbered: list[Numbered],
+    insert: Callable[[Transaction, list[JsonObject]], None] = _insert_each,
+) -> None:
     """The caller holds the turns' locks, and has seen that these cursors come next."""
     rows = [
         {"root": turn.root_key, "cursor": cursor, "turn": turn.key, "at": tx.now}
         | tx.encode(event_body(event) | _later_agent(turn))
         for turn, cursor, event in numbered
     ]
-    tx.apply(_INSERT, *rows)
+    insert(tx, rows)
     if tx.postgres and rows:
         tx.driver.notify(CHANNEL, {str(row["root"]) for row in rows})
     tx.emitted += numbered
