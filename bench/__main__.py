@@ -8,7 +8,7 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from bench import chat, commits, neighbours, slow_turns, stopping, workers
+from bench import chat, commits, long_queue, neighbours, slow_turns, stopping, workers
 from bench.arena import PIPES, Arena, arena, interpreter
 from bench.contenders import CONTENDERS
 from bench.report import tables
@@ -64,6 +64,10 @@ async def synced(place: Arena, small: bool) -> str:
     return await commits.measure()
 
 
+async def queued(place: Arena, small: bool) -> str:
+    return await long_queue.measure(10 if small else 200)
+
+
 async def actions(place: Arena, small: bool) -> str:
     """These two mostly wait, so they run at once."""
     counting = await asyncio.create_subprocess_exec(
@@ -89,6 +93,7 @@ PARTS = {
     "instant": ("A model that answers at once", instant),
     "workers": ("Several workers on PostgreSQL", many_workers),
     "commits": ("Synced commits", synced),
+    "queue": ("A long queue in one conversation", queued),
     "actions": ("Billable actions, cancels and killed workers", actions),
     "neighbours": ("Neighbours", beside_others),
     "waiting": ("Slow turns on one worker", waiting),

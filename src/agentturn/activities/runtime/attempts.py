@@ -33,7 +33,8 @@ AttemptStatus = Literal["wanted", "cancelled", "gone"]
 """`gone` means that it has timed out or its workflow has closed, so nobody waits for it."""
 
 _POLL_SECONDS = 0.5
-_ASKED_PER_POLL = 2
+_ASKED_PER_POLL = 5
+_MANY = 20
 _ASK_TIMEOUT = timedelta(seconds=3)
 current_attempt: ContextVar["Attempt"] = ContextVar("agentturn_attempt")
 
@@ -134,7 +135,9 @@ class Attempts:
         await asyncio.gather(*(self._ask(a) for a, note in notes.items() if note in found))
 
     async def _ask_in_rotation(self, slow: list[Attempt]) -> None:
-        due = heapq.nsmallest(_ASKED_PER_POLL, slow, key=lambda attempt: attempt.asked)
+        # A busy worker cannot ask about all of them soon, so it leaves most to their heartbeats.
+        count = _ASKED_PER_POLL if len(slow) <= _MANY else 1
+        due = heapq.nsmallest(count, slow, key=lambda attempt: attempt.asked)
         await asyncio.gather(*map(self._ask, due))
 
     async def _ask(self, attempt: Attempt) -> None:
