@@ -95,7 +95,7 @@ async def main(suite):
     os.environ["AGENTTURN_SECRET_KEY"] = secrets.token_hex(32)
     os.environ.pop("AGENTTURN_CONSOLE_TOKENS", None)
     logging.disable(logging.WARNING)  # many scenarios are meant to fail
-    app, failures = FastAPI(), 0
+    app, failures, few_at_once = FastAPI(), 0, asyncio.Semaphore(4)
     async with (
         agentturn.local(loader=lambda name, version: agents.get(name)) as turns,
         serving(create_app(turns), "127.0.0.1", 0) as console,
@@ -104,7 +104,8 @@ async def main(suite):
 
         @app.post("/")
         async def scenario(body: dict):
-            return await play(turns, console.rstrip("/"), **body)
+            async with few_at_once:
+                return await play(turns, console.rstrip("/"), **body)
 
         client = f"node {Path(__file__).with_suffix('.mjs')} {address}"
         for selection in (
@@ -112,7 +113,7 @@ async def main(suite):
         ):
             command = [suite, "client", "--command", client, "--timeout", "300000", *selection]
             failures += bool(await (await asyncio.create_subprocess_exec(*command)).wait())
-    return failures
+    return min(failures, 1)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,7 @@ class Authority:
         self.base, self.clients, self.asked = base, {}, {}
         self.codes, self.access, self.refresh = {}, {}, {}
         self.issued, self.refreshes = [], 0
+        self.withheld = set()  # the scopes that people do not agree to
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -61,6 +62,7 @@ class Authority:
             subject=person,
             **params.model_dump(exclude={"state"}),
         )
+        code.scopes = [scope for scope in code.scopes if scope not in self.withheld]
         self.codes[code.code] = code
         return construct_redirect_uri(
             str(params.redirect_uri), code=code.code, state=state, iss=self.base

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from mcp import types
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError, OAuthUnavailableError
+from mcp.client.oauth import OAuthError, OAuthUnavailableError
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from agentturn.agents.context import ToolContext
@@ -87,8 +87,9 @@ class ServerCall:
         connection, statuses, name = self._connection, self._statuses, self._name
         why = connection.explain(error, statuses.explanation)
         if _is_refusal(error, statuses):
-            if isinstance(error, AuthorizationRequiredError) and connection.endpoint.account:
-                return await connection.endpoint.account.sign_in_required(error.challenge)
+            account = connection.endpoint.account
+            if account and (needed := await account.sign_in_for(error)):
+                return needed
             if isinstance(error, SessionNotFoundError):
                 connection.close()
             may_pass = statuses.last == 429 or isinstance(error, OAuthUnavailableError)

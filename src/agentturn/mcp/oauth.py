@@ -5,6 +5,7 @@ stores what a sign-in needs. The console starts it when the person clicks, and f
 """
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,23 +13,28 @@ from dataclasses import KW_ONLY, dataclass, field
 from mcp.client.oauth import (
     AuthorizationFailedError,
     AuthorizationRequest,
+    AuthorizationRequiredError,
     Challenge,
     OAuthApp,
     OAuthError,
+    OAuthUnavailableError,
+    PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
 )
 from pydantic import BaseModel
 
 from agentturn.agents.context import TurnContext
+from agentturn.agents.store import Store
 from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.contract.errors import AgentTurnError, DefinitionError
 from agentturn.contract.requests import Request
 from agentturn.log import log
-from agentturn.mcp.vault import KEY_VARIABLE, Store, Vault, account_id
+from agentturn.mcp.vault import KEY_VARIABLE, Vault, account_id
 from agentturn.redaction import keep_secret, redact
 
 _DETAILS = "details"
+_JUST_NOW_SECONDS = 300
 _CONSOLE_URL = re.compile(
     r"(https://[^/?#\s]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/[^?#\s]*)?"
 )
@@ -104,7 +110,23 @@ class Account:
         self.vault = Vault(ctx.store, self.id, read_only=ctx.is_replay)
         self.auth = oauth._app(url, self.vault).auth(url, user_id=self.id)
 
-    async def sign_in_required(self, challenge: Challenge | None) -> SignInRequired:
+    async def sign_in_for(self, error: Exception) -> SignInRequired | None:
+        """What to raise, if a sign-in could mend the error."""
+        if isinstance(error, AuthorizationRequiredError) and await self._may_ask(error.challenge):
+            return await self._required(error.challenge)
+        if self.is_replay and isinstance(error, OAuthUnavailableError):  # it may not refresh
+            return await self._required(None)
+        return None
+
+    async def _may_ask(self, challenge: Challenge | None) -> bool:
+        """Not for a scope that the person was just asked for, or the asking would never end."""
+        if not (challenge and challenge.insufficient_scope):
+            return True
+        tokens = await self.auth.get_tokens()
+        is_new = tokens and time.time() - tokens.issued_at < _JUST_NOW_SECONDS
+        return not (tokens and is_new and set(challenge.scopes) <= set(tokens.requested_scopes))
+
+    async def _required(self, challenge: Challenge | None) -> SignInRequired:
         if not self.is_replay:
             details = _Details(oauth=self._oauth, url=self._url, challenge=challenge)
             await self.vault.put(_DETAILS, details.model_dump_json())
@@ -156,9 +178,14 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except (OAuthError, AgentTurnError) as error:
-        log.warning("sign-in failed", error=redact(str(error)))
+        cause = redact(str(error)).rstrip(".")
+        if isinstance(error, PreRegistrationRequiredError):
+            cause = (
+                f"Register a client with {error.issuer}, with the redirect URI "
+                f"{error.redirect_uri}, and give it to OAuth as `client`"
+            )
+        log.warning("sign-in failed", error=cause)
         if isinstance(error, AgentTurnError):
             raise
         code = "sign_in_failed" if isinstance(error, AuthorizationFailedError) else "oauth_error"
-        reason = f"The sign-in did not work. {redact(str(error)).rstrip('.')}."
-        raise AgentTurnError(reason, code=code) from None
+        raise AgentTurnError(f"The sign-in did not work. {cause}.", code=code) from None

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Any, cast
 
 from mcp import types
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.oauth import OAuthError
 
 from agentturn.agents.approval import Approval
 from agentturn.agents.context import ToolContext, TurnContext
@@ -132,10 +132,8 @@ class Server(ToolSource):
                     listed = await connection.listing()
         except Exception as error:
             if isinstance(error, OAuthError) and (account := connection.endpoint.account):
-                if isinstance(error, AuthorizationRequiredError):
-                    raise await account.sign_in_required(error.challenge) from None
-                if error.reason == "store_failed" and account.is_replay:  # the token has expired
-                    raise await account.sign_in_required(None) from None
+                if needed := await account.sign_in_for(error):
+                    raise needed from None
                 fault = f"cannot be signed in to. {connection.explain(error)}"
             elif statuses.last in (401, 403, 429):  # a new connection would get the same
                 fault = f"refused to list its tools. {statuses.explanation}"

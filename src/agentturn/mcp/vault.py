@@ -6,24 +6,20 @@ import hmac
 import json
 import os
 import time
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+from typing import TypeAlias
 
 from cryptography.fernet import Fernet, InvalidToken
 from mcp.client.oauth import StoreKey
 
+from agentturn.agents.store import Store
 from agentturn.contract.errors import AgentTurnError
+from agentturn.contract.store import RESERVED
 
 KEY_VARIABLE = "AGENTTURN_SECRET_KEY"
 _SHORTEST_KEY = 32
 _MOST_EXPIRING = 20  # each click on the button adds one, which lasts an hour
 _Items: TypeAlias = dict[str, tuple[str, float | None]]
 """By name, a value and when it expires."""
-
-
-class Store(Protocol):
-    async def get(self, key: str, /) -> Any: ...
-    async def update(self, key: str, function: Callable[[Any], Any], /) -> Any: ...
 
 
 def secret_key() -> bytes:
@@ -51,7 +47,7 @@ class Vault:
     """The SDK's `OAuthStore`. Its locks are values too, so a token is refreshed only once."""
 
     def __init__(self, store: Store, account: str, *, read_only: bool = False) -> None:
-        self.store, self._key, self._read_only = store, f"agentturn/oauth/{account}", read_only
+        self.store, self._key, self._read_only = store, f"{RESERVED}oauth/{account}", read_only
         # Each account has its own key, so a row that is copied to another account is unreadable.
         self._cipher = Fernet(base64.urlsafe_b64encode(_derived("cipher", account)))
 
