@@ -79,8 +79,8 @@ async def follow_up_of(turns, turn_id):
 @tool(idempotent=True)
 async def schedule_and_die(ctx: ToolContext) -> str:
     turn_id = await ctx.follow_up("Once", after=timedelta(days=1))
-    Path(os.environ["SITE"], "scheduled").touch()
     if os.environ.get("HANG"):
+        Path(os.environ["SITE"], "scheduled").touch()
         await asyncio.Event().wait()
     return turn_id
 

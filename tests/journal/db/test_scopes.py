@@ -70,6 +70,7 @@ def every_method(turns, turn, request, message, conversation):
         "TurnClient.delete_conversation": lambda: turns.delete_conversation(conversation),
         "TurnClient.erase": lambda: turns.erase(conversation),
         "TurnClient.forget": lambda: turns.forget(conversation, "key"),
+        "TurnClient.follow_ups": lambda: turns.follow_ups(conversation),
         "TurnHandle.result": handle.result,
         "TurnHandle.wait": handle.wait,
         "TurnHandle.snapshot": handle.snapshot,
