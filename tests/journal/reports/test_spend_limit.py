@@ -1,7 +1,9 @@
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import delete, select, update
+from temporalio.client import Client
 
 from agentturn import Agent, DefinitionError, Price, SpendLimit
 from agentturn.journal.db import tables
@@ -80,3 +82,16 @@ def test_a_month_is_a_calendar_month_in_utc():
 def test_a_limit_that_cannot_work_is_refused(wrong):
     with pytest.raises(DefinitionError, match=next(iter(wrong))):
         SpendLimit(**{"max_cost": 1} | wrong)
+
+
+@pytest.mark.parametrize("url", ["postgresql"], indirect=True)
+async def test_parallel_turns_on_two_workers_all_count(site):
+    limits = SpendLimit(max_cost=1), SpendLimit(max_cost=9, per="month", level=0)
+    agent, acme = agent_with("both", *limits), site.turns.scoped("acme")
+    await site.host(agent, prices=PRICES)
+    site.temporal = await Client.connect(site.address)  # a connection takes one worker for a queue
+    await site.host(agent, prices=PRICES)
+    await acme.run(agent, "Hello")
+    await asyncio.gather(*(acme.scoped(f"acme/{n}").run(agent, "Hello") for n in range(9)))
+    over = await acme.run(agent, "Hello")
+    assert (over.code, "have cost $1 today" in over.reason) == ("spend_limit", True)
