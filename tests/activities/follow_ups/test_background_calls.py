@@ -309,3 +309,21 @@ async def test_a_follow_up_goes_to_the_agent_that_has_the_conversation(site):
     await turns.decide(item.pending[0].request_id, "approve", by="dana")
     assert (await follow_up_of(turns, item.turn_id)).output.startswith("Billing heard: [A follow")
     assert (await turns.conversations()).items[0].agent == "billing"
+
+
+async def test_the_model_learns_how_a_call_ended_that_it_cancelled_too_late(site):
+    started = asyncio.Event()
+
+    @tool(background=True)
+    async def export(ctx: ToolContext) -> str:
+        started.set()
+        await until(lambda: ctx.cancelled)
+        return "Half of it was sent"
+
+    turns = await site.host((desk := Desk(export)).agent)
+    [turn_id] = (await say(turns, order("export"))).background
+    await started.wait()
+    await say(turns, "Never mind")
+    assert any("had already started" in m.text for m in desk.model.requests[-1].messages)
+    told = (await follow_up_of(turns, turn_id)).output
+    assert "ended early" in told and "Half of it was sent" in told
