@@ -9,6 +9,7 @@ from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import PluginError
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
+from typer import Context
 from typer.cli import get_docs_for_click
 from typer.main import get_command
 
@@ -41,8 +42,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
     pages = {page: (ROOT / name).read_text() for name, page in TOP_PAGES.items()}
     pages |= {f"reference/{name}.md": _reference_of(name) for name in public_modules()}
     command = get_command(app)
-    context = command.context_class(command)
-    pages[COMMANDS] = get_docs_for_click(obj=command, ctx=context, name="agentturn")
+    pages[COMMANDS] = get_docs_for_click(obj=command, ctx=Context(command), name="agentturn")
     for path, content in pages.items():
         files.append(File.generated(config, path, content=content))
     return files

@@ -23,6 +23,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     ended = clerk(("pay", {"amount": 3}), name="ended")
     new, same = clerk(("pay", {"amount": 4}), name="new"), clerk(CONFIRM, name="same")
     edited = clerk(("wire", {"amount": 5}), name="edited", more=[wire])
+    early = clerk(CONFIRM, name="early")  # no worker has opened it at the backup
     agents, database = (decided, went_on, ended, edited, new, same), tmp_path / "temporal.db"
 
     @asynccontextmanager
@@ -43,7 +44,15 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
                 return (await status_of(site.temporal, name)).is_idle
 
             await until(is_parked)
+        await site.temporal.start_workflow(
+            "AgentTurn", {"agent": "early", "input": "Go."}, id="early", task_queue="later"
+        )
         copy(database, tmp_path / "backup.db")
+        async with site.worker(early, queue="later"):
+            await asked(turns, "early", "approval")
+            await turns.get("early").pause()
+            await approve(turns, "early")
+            await snapshot_where(turns.get("early"), lambda now: now.status == "paused")
         await turns.get("decided").pause()  # so that it takes no further step
         for name in ("decided", "went_on", "ended"):
             await approve(turns, name)
@@ -58,7 +67,8 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
 
     async with deployment() as site:
         turns = site.turns
-        assert [(turn.turn_id, turn.problem) for turn in await turns.recover(settle=True)] == [
+        found = await turns.recover(settle=True)
+        assert [(turn.turn_id, turn.problem) for turn in found] == [
             *((name, "temporal_behind") for name in ("decided", "went_on", "ended", "edited")),
             ("new", "workflow_missing"),
         ]
@@ -73,4 +83,9 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
         assert (await turns.get("went_on").result()).output == "Paid 2. Mailed ann. Confirmed."
         await snapshot_where(turns.get("edited"), lambda now: now.pending[0].replaces)
         assert (ran, len(ran)) == (before, 4)
+        async with site.worker(early, queue="later"):
+            await snapshot_where(turns.get("early"), lambda now: now.pending)
+            [found] = await until(lambda: turns.recover(settle=True))
+            assert (found.turn_id, found.problem) == ("early", "temporal_behind")
+            assert (await turns.get("early").result()).output == "Confirmed."
         assert await turns.recover() == []

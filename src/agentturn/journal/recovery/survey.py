@@ -160,12 +160,18 @@ def _compare(tx: Transaction, found: Survey) -> list[str]:
             found.is_ahead = found.runs[-1].reset_at < ended < due and not is_told
         else:
             found.is_ahead = _has_later_step(tx, turn, named, found.runs[-1].reset_at, due)
-            heard = max((p.at for p in positions), default=found.runs[-1].last_event_at)
-            heard = max(heard, found.runs[-1].reset_at)
-            found.has_lost_decision = _has_decision(tx, turn, heard, due)
+            found.has_lost_decision = _has_decision(tx, turn, _last_heard(found), due)
     below = select(column.id).where(column.root_id == (turn.root_id if turn else found.turn_id))
     below = below.where(column.parent_id == found.turn_id, column.ended_at.is_(None))
     return list(tx.execute(below.order_by(column.key)).scalars())
+
+
+def _last_heard(found: Survey) -> float:
+    """The time up to which the workflow knows what the journal has."""
+    latest, times = found.runs[-1], [p.at for run in found.runs for p in run.positions]
+    if not times and not any(isinstance(each.result, list) for each in latest.activities):
+        return latest.last_event_at  # an earlier release's activities report no positions
+    return max([*times, latest.reset_at])
 
 
 def _has_later_step(
