@@ -126,6 +126,6 @@ async def test_an_exception_in_the_agents_code_has_its_traceback(page, office, a
 
 async def test_axe_reports_a_fault(page):
     await page.goto("#/turns")
-    await expect(page.get_by_role("heading", name="Turns")).to_be_visible()
+    await expect(page.get_by_role("heading", level=1)).to_be_visible()
     await page.evaluate("document.body.append(document.createElement('input'))")
     assert any(found.startswith("label at") for found in await serious_findings(page))

@@ -85,7 +85,7 @@ class Erasure:
             self._turns += len(rows)
 
     async def _erase_unrecorded(self, queue: str, conversations: Collection[str]) -> None:
-        """A turn that was refused as busy, is delayed or awaits a worker is only in Temporal."""
+        """A turn that is delayed or awaits a worker is only in Temporal, as some refused are."""
         whole = await self._journal.whole()
         async for page in pages(self._temporal, turns_query(queue)):
             closed = {run.id for run in page} - {run.id for run in page if not run.close_time}

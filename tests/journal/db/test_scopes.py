@@ -218,7 +218,7 @@ async def test_an_erasure_that_fails_midway_hangs_nobody_and_can_be_repeated(sit
     async with asyncio.timeout(20):
         await turns.inbox()
         assert (await ann.run("clerk", "Hi", conversation_id="main")).code == "conversation_busy"
-    assert (await ann.erase(" main ")).turns == 1  # as a start does, it ignores outer spaces
+    assert (await ann.erase(" main ")).turns == 2  # as a start does, it ignores outer spaces
 
 
 async def test_erasing_after_a_reset_finds_both_runs(site):

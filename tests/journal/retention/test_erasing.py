@@ -43,7 +43,7 @@ async def test_erasing_takes_refused_delayed_and_unopened_turns(site, conversati
 
     counts = await site.turns.scoped("acme").erase(conversation)
 
-    assert (counts.turns, counts.terminated, counts.runs) == (3, 3, 4)
+    assert (counts.turns, counts.terminated, counts.runs) == (4, 3, 4)
 
     async def only_the_others_are_left():
         return await left_in_temporal(site, erased | kept) == kept

@@ -49,8 +49,8 @@ async def messages_of(console: Console, turn: TurnRecord) -> list[JsonObject]:
     said = [part for part in said if "toolCallId" not in part or "state" in part]
     if (output := turn.result and turn.result.output) and not any("text" in p for p in said):
         output = (await console.turns.get(turn.turn_id).result()).output
-        is_text = isinstance(output, str)
-        said.append(_text("text", output) if is_text else {"type": "data-output", "data": output})
+        as_data = {"type": "data-output", "data": output}
+        said.append(_text("text", output) if isinstance(output, str) else as_data)
     return messages + ([{"id": turn.turn_id, "role": "assistant", "parts": said}] if said else [])
 
 
