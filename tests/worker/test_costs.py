@@ -5,10 +5,12 @@ from collections import Counter
 from datetime import timedelta
 
 import pytest
+from temporalio import activity
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import Client, Interceptor, OutboundInterceptor
+from temporalio.worker import Worker
 
-from agentturn import Agent, TurnClient, tool
+from agentturn import Agent, AgentTurnPlugin, TurnClient, tool
 from agentturn.activities.runtime import attempts
 from agentturn.activities.step import stream
 from agentturn.client import handle as handles
@@ -164,6 +166,30 @@ async def test_only_a_running_worker_is_handed_a_turn_whose_place_does_not_matte
     await turns.start("a", "The worker has stopped.")
 
     assert counting.eager == [False, True, False, False, False]
+
+
+async def test_a_worker_that_drains_is_handed_no_turn(site):
+    async def was_handed_over(handle):
+        first, *_ = (await site.temporal.get_workflow_handle(handle.id).fetch_history()).events
+        return first.workflow_execution_started_event_attributes.eager_execution_accepted
+
+    async def answer(request):
+        asked.set()
+        await activity.wait_for_worker_shutdown()
+        late.append(await site.turns.start("a", "Too late."))
+        return "Done."
+
+    asked, late = asyncio.Event(), []
+    plugins = [
+        AgentTurnPlugin([Agent(name="a", model=ScriptedModel(answer))], database_url=site.url)
+    ]
+    drain = {"graceful_shutdown_timeout": timedelta(minutes=1)}
+    async with Worker(site.temporal, task_queue=site.queue, plugins=plugins, **drain) as worker:
+        await until(lambda: worker.is_running)
+        early = await site.turns.start("a", "Go")
+        await asked.wait()
+
+    assert await was_handed_over(early) and not await was_handed_over(late[0])
 
 
 async def test_a_turn_far_back_in_a_queue_sleeps_until_it_is_woken(site):
