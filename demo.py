@@ -25,6 +25,14 @@ HOME = Path(".agentturn/demo").absolute()
 UNFINISHED = HOME / "unfinished-turn"
 ORDERS = HOME / "orders.db"
 TASK = "Refund order 1042"
+WHAT_TO_TRY = """
+That was the demo. Now chat as a customer, and be the shop's staff in the console. Try:
+  Refund order 1044               billing asks a manager, and the chat goes on meanwhile
+  Can I return a lamp?            the answer comes from a skill
+  Remember that I work nights.    a note, for later conversations
+  Remind me to order beans.       the assistant writes again by itself
+  I want a person                 staff take over, and can hand back
+"""
 
 tell = partial(print, flush=True)
 
@@ -117,38 +125,80 @@ async def show(turns: TurnClient, ready: asyncio.Event, at_terminal: bool) -> Ru
     if not result.pending:
         UNFINISHED.unlink()
         if at_terminal and result.status == "completed":
-            tell('\nThat was the demo. Look around the console, or try "I want a refund".')
-            tell('"Refund order 1043" needs two managers: one here, and one in the console.')
-            await chat(turns, "support", by="terminal")  # the console uses the login name
+            tell(WHAT_TO_TRY)
+            await chat(turns, "triage", by="terminal")  # the console uses the login name
     return result
 
 
 def play_the_support_desk(request: ModelRequest) -> Any:
     """The scripted model. It keeps no state, so it can pick up a turn from an earlier run."""
-    if "find_order" not in [tool.name for tool in request.tools]:
+    tools = {tool.name for tool in request.tools}
+    if "find_order" not in tools:
         raise ModelError("The scripted model plays only the support desk. Set a provider's key.")
-    asked = [message.text for message in request.messages if message.role == "user"][-1]
-    last, wants_refund = request.messages[-1], "refund" in asked.lower()
-    if not isinstance(last, ToolMessage):
-        if number := re.search(r"\d+", asked):
-            return call("find_order", order_id=number[0])
-        if wants_refund:
-            return call("request_form", form="refund_details")
-        text = "I can look up your orders, 1041 to 1045, or refund one. Which would you like?"
-    elif not re.search(r'^\{"|Refunded \$', last.text):
-        text = f"I could not do that. {last.text}"
-    elif last.name == "request_form":
-        return call("find_order", order_id=re.findall(r"\d+", last.text)[0])
-    elif last.name == "find_order":
-        order = json.loads(last.text)
-        if wants_refund and (left := round(order["total"] - order["refunded"], 2)):
-            return call("refund", order_id=order["order_id"], amount=left, reason="Customer's wish")
-        text = "{item}, {status}: ${total:.2f}, of which ${refunded:.2f} refunded.".format_map(
-            order
-        )
+    written = [m.text for m in request.messages if m.role == "user" and not m.text.startswith("[")]
+    asked, last = written[-1] if written else "", request.messages[-1]
+    if isinstance(last, ToolMessage) and not last.name.startswith("transfer_to_"):
+        said = after_a_call(asked, last)
+    elif last.text.startswith("[A follow-up"):
+        said = tell_the_news(last.text)
+    elif "has handed" in last.text or "is handed back" in last.text:
+        said = "I am back with you. What else can I do?"
     else:
-        text = f"{last.text[last.text.rindex('Refunded') :]} It will show within five working days."
-    return reply(chunks=re.findall(r"\S+\s*", text))
+        said = choose_a_call(asked, tools, "\n".join(m.text for m in request.messages))
+    return reply(chunks=re.findall(r"\S+\s*", said)) if isinstance(said, str) else said
+
+
+def choose_a_call(asked: str, tools: set[str], seen: str) -> Any:
+    pending = re.findall(r"^- (\S+): (?:the background call|a reminder)", seen, re.MULTILINE)
+    by_keyword = {
+        "person": call("transfer_to_staff", reason="They asked for a person."),
+        "never mind": call("cancel_pending", id=pending[-1] if pending else ""),
+        "remember": call("remember", text=re.sub(r"(?i)^.*remember( that)?", "", asked)),
+        "remind": call("remind", text=asked, in_minutes=1),
+        "refund": call("transfer_to_billing", reason="They want a refund."),
+        "return": call("load_skill", name="returns"),
+    }
+    for keyword, wanted in by_keyword.items():
+        if keyword in asked.lower() and wanted.name in tools:
+            return wanted
+    if number := re.search(r"\d+", asked):
+        return call("find_order", order_id=number[0])
+    if "refund" in asked.lower():
+        return call("request_form", form="refund_details")
+    notes = re.search(r"^\[Your notes.*\n(.*)", seen, re.MULTILINE)
+    known = f"You told me: {' '.join(json.loads(notes[1]).values())} " if notes else ""
+    return f"{known}I can look up your orders, 1041 to 1045, or refund one. Which would you like?"
+
+
+def after_a_call(asked: str, result: ToolMessage) -> Any:
+    confirmations = {
+        "Kept as": "I will remember that.",
+        "The reminder is set": "I will write to you in a minute.",
+        "The call is under way": "I have asked a manager, and will tell you here. Anything else?",
+        "is cancelled": "I have cancelled it.",
+        "Goods can": result.text.partition("\n")[0],
+    }
+    for words, text in confirmations.items():
+        if words in result.text:
+            return text
+    if refunded := re.search(r"Refunded \$.*", result.text):
+        return f"{refunded[0]} It will show within five working days."
+    if not result.text.startswith('{"'):
+        return f"I could not do that. {result.text}"
+    if result.name == "request_form":
+        return call("find_order", order_id=re.findall(r"\d+", result.text)[0])
+    order = json.loads(result.text)
+    if "refund" in asked.lower() and (left := round(order["total"] - order["refunded"], 2)):
+        return call("refund", order_id=order["order_id"], amount=left, reason="Customer's wish")
+    return "{item}, {status}: ${total:.2f}, of which ${refunded:.2f} refunded.".format_map(order)
+
+
+def tell_the_news(follow_up: str) -> str:
+    if quoted := re.search(r'Its text: (".*")', follow_up):
+        return f"You asked me: {json.loads(quoted[1])}"
+    if refunded := re.search(r'Refunded \$[^"]*', follow_up):
+        return f"{refunded[0]} It will show within five working days."
+    return "I am sorry, your refund was not made."
 
 
 if __name__ == "__main__":
