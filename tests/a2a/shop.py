@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from pydantic import BaseModel
 
-from agentturn import Agent, Ask, Form, Media, Profile, Text, UserMessage, tool
+from agentturn import Agent, Ask, Form, Media, Profile, UserMessage, tool
 from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.console import User, create_app, serving
 from agentturn.events import TextDelta
@@ -88,7 +88,7 @@ AGENTS = [
     Agent(name="quote", output=Quote, function=lambda _, n: Quote(price=9.5, reference=int(n))),
     Agent(
         name="draw",
-        function=lambda *_: [Text(text="Here."), Media.from_bytes(b"\x89PNG", "image/png")],
+        function=lambda *_: ["Here.", Media.from_bytes(b"\x89PNG", "image/png")],
     ),
 ]
 

@@ -1,6 +1,6 @@
 """The example shop in a browser: a customer's chat, and the staff who decide and take over."""
 
-import os
+import base64
 
 from playwright.async_api import expect
 
@@ -9,6 +9,9 @@ from agents.customer_chat import triage
 from agentturn.testing import ScriptedModel, serve
 from demo import play_the_support_desk
 
+PHOTO = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 TOKENS = {
     "ada": {"name": "ada", "scope": "acme/ada", "staff": False, "agents": ["triage"]},
     "maria": {"name": "maria", "scope": "acme", "roles": ["manager", "support"]},
@@ -71,6 +74,10 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await write("I want a person")
             await expect(holder).to_have_text("Now with staff")
             await expect(card).to_contain_text("Refunded $129.00 of order 1042")
+            photo = {"name": "dent.png", "mimeType": "image/png", "buffer": PHOTO}
+            await ada.locator("input[type=file]").set_input_files(photo)
+            await write("Look at this dent")
+            await expect(card.locator("img")).to_have_js_property("naturalWidth", 1)
             await card.get_by_label("Reply", exact=True).fill("Sorry about the grinder.")
             await card.get_by_label("Hand the conversation back to billing").check()
             await shot("2")
@@ -80,15 +87,14 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
 
             await write("Remind me to order beans.", "I will write to you")
             await expect(pending).to_contain_text(["Reminder"])
-            await maria.goto("#/store")
-            await expect(maria.get_by_text("I work nights.")).to_be_visible()
-            await shot("3")
             await ada.get_by_role("button", name="Cancel Reminder").click()
             await expect(pending).to_have_count(0)
 
-            await ada.goto("#/chat")
+            await maria.goto("#/store")
+            await expect(maria.get_by_text("I work nights.")).to_be_visible()
+            await ada.get_by_role("link", name="New chat").click()
             await expect(answers).to_have_count(0)
             await write("Hello", "You told me: I work nights.")
-            await expect(holder).to_have_count(0)
+            await expect(holder).to_be_hidden()
             await shot("4")
     assert faults == []

@@ -36,9 +36,11 @@ async def test_the_demo_survives_ctrl_c_and_a_killed_worker_and_can_run_alone(tm
         assert refunds_in(orders) == []
         os.kill(worker, signal.SIGKILL)
         await second.answer("has taken over", "y")
-        await second.expect("five working days(?s:.*)\n> ")
+        await second.answer("five working days(?s:.*)\n> ", "Refund order 1044")
+        await second.answer("over to billing(?s:.*)asked a manager(?s:.*)edit: ", "y")
+        await second.expect(r"A follow-up has come(?s:.*)Refunded \$24.00(?s:.*)\n> ")
         second.type("\x04")
-        assert (await second.ended(), refunds_in(orders)) == (0, [("1042", 12900)])
+        assert (await second.ended(), refunds_in(orders)) == (0, [("1042", 12900), ("1044", 2400)])
 
         alone = await shell.run(program=DEMO)
         assert (alone.code, "approve this by itself" in alone.out) == (0, True)

@@ -95,18 +95,18 @@ _PARTS = TypeAdapter(list[Part])
 
 
 def restore_media(output: Any) -> Any:
-    """A turn's output travels as JSON. If that is a list of parts with media, this gives the parts.
+    """A turn's output travels as JSON. This gives back a `Media`, or a list of media and text.
 
     Any other output is returned as it is, also one that merely resembles parts.
     """
-    if not (isinstance(output, list) and all(isinstance(item, dict) for item in output)):
-        return output
-    if not any(item.keys() == Media.model_fields.keys() for item in output):
+    items = output if isinstance(output, list) else [output]
+    if not any(isinstance(i, dict) and i.keys() == Media.model_fields.keys() for i in items):
         return output
     try:
-        return _PARTS.validate_python(output)
+        parts = _PARTS.validate_python([Text(text=i) if isinstance(i, str) else i for i in items])
     except ValidationError:
         return output
+    return parts if items is output else parts[0]
 
 
 def says_something(content: Content) -> Content:

@@ -9,11 +9,18 @@ from typing import Any, Literal
 
 from agentturn.client.client import TurnClient
 from agentturn.contract import events
-from agentturn.contract.requests import ACTIONS, Request
+from agentturn.contract.records import RequestRecord, TurnRecord
+from agentturn.contract.requests import Request
 from agentturn.contract.turn import RunResult
-from agentturn.terminal.keyboard import keyboard
+from agentturn.terminal.news import News, ask_for_background_call
 from agentturn.terminal.progress import Progress
-from agentturn.terminal.prompts import RequestPrompt, show_request, user_name
+from agentturn.terminal.prompts import (
+    ANSWERED_ELSEWHERE,
+    RequestPrompt,
+    say_how_to_answer,
+    show_request,
+    user_name,
+)
 from agentturn.terminal.screen import say
 from agentturn.terminal.steering import Steering
 
@@ -39,13 +46,14 @@ async def follow(
 async def chat(
     turns: TurnClient, agent: str, *, conversation_id: str | None = None, by: str | None = None
 ) -> RunResult[Any] | None:
-    """Start a turn for each line typed. Returns a turn only if it is left waiting for a person."""
-    if conversation_id is None:
-        conversation_id = f"chat-{uuid.uuid4().hex[:12]}"
-        active = []
-    else:
-        latest = await turns.turns(conversation_id=conversation_id)
-        active = [turn.turn_id for turn in latest.items if not turn.ended_at]
+    """Start a turn for each line typed. Returns a turn only if it is left waiting for a person.
+
+    Between turns it shows follow-ups as they come, and asks what background calls need.
+    """
+    conversation_id = conversation_id or f"chat-{uuid.uuid4().hex[:12]}"
+    latest = (await turns.turns(conversation_id=conversation_id)).items
+    active = [turn.turn_id for turn in latest if not turn.ended_at]
+    news = News(turns, conversation_id, known={turn.turn_id for turn in latest})
     say((f"Conversation {conversation_id} with {agent}. Ctrl-D ends it.", "dim"))
     unsent: list[str] = []  # typed too late for the turn before
     while True:
@@ -55,12 +63,22 @@ async def chat(
                 return result
             unsent += follower.steering.unsent
         try:
-            text = unsent.pop(0) if unsent else await keyboard.ask("> ")
+            came = unsent.pop(0) if unsent else await news.or_line("> ")
         except EOFError:
             return None
-        if text:
+        if isinstance(came, TurnRecord):
+            say(("A follow-up has come.", "dim"))
+            active.append(came.turn_id)
+        elif isinstance(came, RequestRecord):
+            await ask_for_background_call(turns, came, by or user_name())
+        elif came:
             turn = await turns.start(
-                agent, text, conversation_id=conversation_id, streaming=True, started_by=by
+                agent,
+                came,
+                conversation_id=conversation_id,
+                on_busy="queue",  # a follow-up may just have started a turn
+                streaming=True,
+                started_by=by,
             )
             active.append(turn.id)
 
@@ -128,19 +146,15 @@ class _Follower:
         if callable(self._on_request):
             await self._on_request(request)
             return None
-        if request.kind in ("deferred", "sign_in"):  # these are not answered at the terminal
-            how = f"To give its result: agentturn complete {request.request_id} RESULT"
-            if request.kind == "sign_in":
-                how = f"To decline: agentturn reject {request.request_id}"
-            say((f"  {how}", "dim"))
+        if request.kind in ANSWERED_ELSEWHERE:
+            say_how_to_answer(request)
             return await self._result_if_waiting() if self._on_request == "return" else None
         if self._on_request == "ask":
             with suppress(EOFError):
                 await self._ask(request, reading)
                 await self._say_who_is_missing(request.request_id)
                 return None
-        how = "approve" if "approve" in ACTIONS[request.kind] else "submit"
-        say((f"  To answer: agentturn {how} {request.request_id}", "dim"))
+        say_how_to_answer(request)
         return None if self._on_request == "wait" else await self._result_if_waiting()
 
     async def _result_if_waiting(self) -> RunResult[Any] | None:

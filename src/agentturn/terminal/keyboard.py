@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from agentturn.terminal.screen import err, printable, say
@@ -15,6 +16,8 @@ class _Keyboard:
         self._unread = bytearray()
         self._ended_early = False
         """Ctrl-D was pressed while nothing was asked, so it ends the next question."""
+        self.is_typing = False
+        """The line editor holds text, which withdrawing its question would lose."""
 
     async def ask(self, prompt: str) -> str:
         """The line that answers `prompt`. Raises `EOFError` when there is no more input."""
@@ -22,7 +25,10 @@ class _Keyboard:
             self._ended_early = False
             raise EOFError
         if os.isatty(0) and err.file.isatty() and not err.is_dumb_terminal:
-            return (await _edit_line(prompt)).strip()
+            try:
+                return (await _edit_line(prompt, self._note_text)).strip()
+            finally:
+                self.is_typing = False
         say((prompt, "bold"), end="")
         try:
             line = await self._read_line()
@@ -61,6 +67,9 @@ class _Keyboard:
             with suppress(termios.error):
                 termios.tcflush(0, termios.TCIFLUSH)
 
+    def _note_text(self, text: str) -> None:
+        self.is_typing = bool(text)
+
     async def _read_line(self) -> str:
         searched = 0
         while (end := self._unread.find(b"\n", searched)) < 0:
@@ -74,7 +83,7 @@ class _Keyboard:
         return line.removeprefix("\ufeff").strip()
 
 
-async def _edit_line(prompt: str) -> str:
+async def _edit_line(prompt: str, on_change: Callable[[str], None]) -> str:
     # Imported here, because every command and worker loads this module, and few ask anything.
     from prompt_toolkit import PromptSession
     from prompt_toolkit.key_binding import KeyBindings
@@ -87,6 +96,7 @@ async def _edit_line(prompt: str) -> str:
     if isinstance(output, Vt100_Output):
         output.enable_cpr = False  # only menus need the cursor's row, and asking for it can stall
     session = PromptSession[str](output=output, key_bindings=keys, enable_suspend=True)
+    session.default_buffer.on_text_changed += lambda buffer: on_change(buffer.text)
     return await session.prompt_async(
         [("bold", printable(prompt))], handle_sigint=False, set_exception_handler=False
     )

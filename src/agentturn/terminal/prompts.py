@@ -9,11 +9,13 @@ from rich.console import Console
 from agentturn.client.client import TurnClient
 from agentturn.contract.base import JsonObject
 from agentturn.contract.records import RequestRecord
-from agentturn.contract.requests import Action, Request, actions_of, deciding_roles
+from agentturn.contract.requests import ACTIONS, Action, Request, actions_of, deciding_roles
 from agentturn.terminal.fields import fields_of, fill
 from agentturn.terminal.keyboard import keyboard
 from agentturn.terminal.screen import as_text, err, indented, local_time, one_line, say
 
+ANSWERED_ELSEWHERE = ("deferred", "sign_in")
+"""The kinds of request that are not asked at the terminal."""
 _TITLES = {"approval": "Approval", "form": "Form", "question": "Question"}
 _WRITERS = {"user": "User", "assistant": "Agent", "follow_up": "Follow-up"}
 _CORRECTABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
@@ -64,6 +66,15 @@ def show_request(request: RequestRecord, to: Console = err) -> None:
         say(("  expires ", "dim"), local_time(request.expires_at), to=to)
     if request.status == "open" and (queued := request.queued):
         say((f"  {queued.by} chose to {queued.action}, which waits for a worker.", "dim"), to=to)
+
+
+def say_how_to_answer(request: Request) -> None:
+    command = "approve" if "approve" in ACTIONS[request.kind] else "submit"
+    how = {
+        "deferred": f"To give its result: agentturn complete {request.request_id} RESULT",
+        "sign_in": f"To decline: agentturn reject {request.request_id}",
+    }.get(request.kind, f"To answer: agentturn {command} {request.request_id}")
+    say((f"  {how}", "dim"))
 
 
 def _approval_notes(request: RequestRecord) -> Iterator[str]:

@@ -82,6 +82,19 @@ async def test_a_childs_image_reaches_its_parent_as_media(site, provider):
     assert model.requests[1].messages[-1].content == [IMAGE]
 
 
+async def test_a_functions_media_is_parts_however_it_is_written(site):
+    answers = {"plain": ["Here.", IMAGE], "parts": [Text(text="Here."), IMAGE], "alone": IMAGE}
+    painter = Agent(name="painter", function=lambda _, form: answers[form])
+    model = ScriptedModel([call("painter", input=form) for form in answers], "Done.")
+    lead = Agent(name="lead", model=model, tools=[painter.as_tool()])
+    turns = await site.host(lead)
+    await turns.run(lead, "Three cats, please")
+    results = [message.content for message in model.requests[1].messages[-3:]]
+    assert results == [answers["parts"], answers["parts"], [IMAGE]]
+    assert (await turns.run(painter, "plain")).output == answers["parts"]
+    assert (await turns.run(painter, "alone")).output == IMAGE
+
+
 @pytest.mark.parametrize("output", [[{"type": "image", "url": "a.png"}], [], ["a"], {"a": 1}, None])
 def test_other_outputs_are_not_taken_for_media(output):
     assert restore_media(output) is output

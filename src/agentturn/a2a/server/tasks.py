@@ -94,8 +94,9 @@ class Tasks:
     async def _answer(self, output: Any) -> list[a2a.Part]:
         if isinstance(output, str):
             return [a2a.Part(text=output)]
-        parts: list[Text | Media] = restore_media(output)
-        return [write_data(output)] if parts is output else await self._parts(parts)
+        if (restored := restore_media(output)) is output:
+            return [write_data(output)]
+        return await self._parts(restored if isinstance(restored, list) else [restored])
 
     async def _parts(self, parts: list[Text | Media]) -> list[a2a.Part]:
         return await write_parts(parts, self.console.turns.read_file)
