@@ -31,10 +31,6 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
         await page.goto(place)
         return page
 
-    async def shot(name):
-        await ada.screenshot(path=f"/tmp/shop-shots/{name}-ada.png")
-        await maria.screenshot(path=f"/tmp/shop-shots/{name}-maria.png")
-
     async def write(text, answer=None):
         await ada.get_by_label("Message").fill(text)
         await ada.get_by_role("button", name="Send", exact=True).click()
@@ -64,7 +60,6 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await expect(pending).to_contain_text(["Refund"])
             await expect(card).to_contain_text("Refund $129.00 of order 1042?")
             assert get_order("1042").refunded == 0
-            await shot("1")
 
             await card.get_by_role("button", name="Approve").click()
             await expect(answers.last).to_contain_text("Refunded $129.00 of order 1042")
@@ -80,7 +75,6 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await expect(card.locator("img")).to_have_js_property("naturalWidth", 1)
             await card.get_by_label("Reply", exact=True).fill("Sorry about the grinder.")
             await card.get_by_label("Hand the conversation back to billing").check()
-            await shot("2")
             await card.get_by_role("button", name="Send reply").click()
             await expect(ada.locator(".bubble.person")).to_contain_text("Sorry about the grinder.")
             await expect(holder).to_have_text("Now with billing")
@@ -96,5 +90,4 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await expect(answers).to_have_count(0)
             await write("Hello", "You told me: I work nights.")
             await expect(holder).to_be_hidden()
-            await shot("4")
     assert faults == []

@@ -126,13 +126,15 @@ async def _problems(runtime: Runtime, waiting: OpenTurn) -> list[Problem]:
         return True
 
     first = next((request for _, request in waiting.calls if request), None)
-    if await passes(_hosted(runtime, turn), first):
+    if turn.setup.kind != "reminder" and await passes(_hosted(runtime, turn), first):
         hosted = await _hosted(runtime, turn)
         for call, request in waiting.calls:
             await passes(_check_call(hosted, waiting, call, request), request)
         await passes(_check_next_step(hosted, waiting), first)
         for undo, owner in waiting.undos:
             await passes(_check_undo(runtime, undo, owner))
+    if waiting.agent_to_tell:
+        await passes(_agent(runtime, waiting.agent_to_tell, None), first)
     return found
 
 
@@ -150,8 +152,7 @@ async def _agent(runtime: Runtime, name: str, version: str | None) -> AnyAgent:
 
 
 async def _hosted(runtime: Runtime, turn: StoredTurn) -> HostedTurn:
-    version = None if turn.setup.kind == "reminder" else turn.version  # any takes its follow-up
-    return HostedTurn(runtime, turn, await _agent(runtime, turn.agent, version))
+    return HostedTurn(runtime, turn, await _agent(runtime, turn.agent, turn.version))
 
 
 async def _check_call(

@@ -13,6 +13,8 @@ from agentturn.contract.internal.payloads import CallInput
 from agentturn.contract.turn import Usage
 from agentturn.journal.db import tables
 from agentturn.journal.db.transaction import Transaction
+from agentturn.journal.follow_ups import rows as follow_ups
+from agentturn.journal.follow_ups.outcome import agent_to_tell
 from agentturn.journal.requests import StoredRequest, approvers, store
 from agentturn.journal.turns import entries, progress, turns, undos
 from agentturn.journal.turns.entries import Entry
@@ -32,6 +34,8 @@ class OpenTurn:
     """Those without a result, each with its open request."""
     undos: list[tuple[StoredUndo, StoredTurn]] = field(default_factory=list)
     """A root's, each with the turn that made the call."""
+    agent_to_tell: str | None = None
+    """The agent that a background call's or a reminder's follow-up will name."""
 
 
 def keys(tx: Transaction) -> list[int]:
@@ -59,6 +63,9 @@ def read(tx: Transaction, batch: list[int]) -> list[OpenTurn]:
     for root, undo in undos.open_under(tx, list(found)):
         if found[root].turn.setup.policy.undo_on and (owner := undos.owner_of(tx, undo)):
             found[root].undos.append((undo, owner))
+    for waiting in found.values():
+        if waiting.turn.setup.background_of and (own := follow_ups.find(tx, waiting.turn.id)):
+            waiting.agent_to_tell = agent_to_tell(tx, own)
     return list(found.values())
 
 

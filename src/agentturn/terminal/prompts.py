@@ -17,7 +17,7 @@ from agentturn.terminal.screen import as_text, err, indented, local_time, one_li
 ANSWERED_ELSEWHERE = ("deferred", "sign_in")
 """The kinds of request that are not asked at the terminal."""
 _TITLES = {"approval": "Approval", "form": "Form", "question": "Question"}
-_WRITERS = {"user": "User", "assistant": "Agent", "follow_up": "Follow-up"}
+_WRITERS = {"user": "User", "assistant": "Agent", "follow_up": "Follow-up", "ending": "Ended early"}
 _CORRECTABLE = ("invalid_values", "invalid_arguments", "invalid_command", "denied")
 _CHOICES = {
     "approval": {"y": "yes", "n": "no", "e": "edit"},

@@ -7,16 +7,18 @@ import pytest
 from temporalio.client import Client
 from temporalio.converter import DataConverter
 
-from agentturn import Agent, Allow, Ask, Person, Price, SpendLimit, ToolContext, tool
+from agentturn import Agent, Allow, Ask, Media, Person, Price, SpendLimit, ToolContext, tool
 from agentturn.journal.db import tables
 from agentturn.replay import Case, check, replay
-from agentturn.testing import ScriptedModel
+from agentturn.testing import ScriptedModel, serve
 from agentturn.toolsets import Notes, Reminders, ToolSearch
 from tests.activities.follow_ups.cast import follow_up_of, follow_ups_in, obey, order, waiting
 from tests.journal.db.test_codecs import Keyring
 from tests.support.site import Site, until
 
 CHAT = {"conversation_id": "c", "on_busy": "steer", "started_by": "ada"}
+STAFF = Person("staff", role="support")
+REMIND = ["remind", {"text": "Hi", "in_minutes": 999}]
 
 
 class Shop:
@@ -25,7 +27,7 @@ class Shop:
         self.model = ScriptedModel.answering(obey)
         self.model.name = "clerk"
 
-        @tool(background=True, approval=approval)
+        @tool(background=True, approval=approval, undo=lambda *_: self.paid.pop())
         async def refund(ctx: ToolContext, amount: int) -> str:
             """Pay money back."""
             files = [file for message in await ctx.history() for file in message.media]
@@ -33,16 +35,15 @@ class Shop:
             await ctx.store.put("refunded", amount)
             return f"Secretly paid {amount}"
 
-        staff = Person("staff", role="support")
         search = ToolSearch([refund] if has_refund else [])
         self.billing = Agent(
             name="billing",
             model=self.model,
             tools=[search, Notes(), Reminders()],
-            handoffs=[staff, "triage"],
+            handoffs=[STAFF, "triage"],
         )
         self.triage = Agent(
-            name="triage", model=self.model, tools=[Notes()], handoffs=[self.billing, staff]
+            name="triage", model=self.model, tools=[Notes()], handoffs=[self.billing, STAFF]
         )
 
 
@@ -78,6 +79,11 @@ async def answer(turns, request, text, **more):
     return await turns.get(request.turn_id).result()
 
 
+async def missing(turns, agent):
+    """The open turns that need an agent which a worker with only this one would lack."""
+    return {each.turn_id for each in await check(turns, agent) if each.code == "agent_missing"}
+
+
 async def test_a_refund_outlasts_a_deploy_while_a_person_has_the_conversation(site, tmp_path):
     turns = site.turns.scoped("acme/ada")
     async with site.worker(Shop().triage):
@@ -85,18 +91,23 @@ async def test_a_refund_outlasts_a_deploy_while_a_person_has_the_conversation(si
         await turns.run("triage", ["Look", photo], **CHAT)
         await turns.run("triage", order("remember", text="Secretly works nights"), **CHAT)
         item = await ask_for_a_refund(turns)
-        await turns.run("triage", order("transfer_to_staff"), **CHAT)
+        both = json.dumps([REMIND, ["transfer_to_staff", {}]])
+        await turns.run("triage", both, **CHAT)
+        reminder_id = (await waiting(turns, 2))[1].turn_id
         await turns.start("triage", ["And this", photo], **CHAT)
         request = await reply_request(turns, "And this")
         said = request.arguments["messages"][-1]
         [file] = (await turns.message(said["id"])).media
         assert await turns.read_file(file) == b"Secret dent"
 
-    assert await check(turns, (shop := Shop()).triage) == []
+    shop = Shop()
+    assert await check(turns, shop.triage) == []
     [problem] = await check(turns, Shop(has_refund=False).triage)
     assert (problem.turn_id, problem.code) == (item.turn_id, "tool_missing")
-    alone = replace(shop.triage, handoffs=[])
-    assert [p.code for p in await check(turns, alone)] == ["agent_missing"] * 2
+    only_triage = replace(shop.triage, handoffs=[STAFF])
+    assert await missing(turns, only_triage) == {item.turn_id, request.turn_id}
+    only_billing = replace(shop.billing, handoffs=[STAFF])
+    assert await missing(turns, only_billing) == {item.turn_id, reminder_id}
 
     await site.host(shop.triage)
     await turns.decide(item.pending[0].request_id, "approve", by="omar", arguments={"amount": 30})
@@ -110,7 +121,7 @@ async def test_a_refund_outlasts_a_deploy_while_a_person_has_the_conversation(si
 
     cases = []
     for record in (await turns.turns()).items:
-        if record.status != "steered" and record.kind != "background_call":
+        if record.status != "steered" and record.kind in (None, "follow_up"):
             (await turns.export(record.turn_id)).save(tmp_path / "case.json")
             cases.append(Case.load(tmp_path / "case.json"))
     for live in (False, True):
@@ -143,6 +154,37 @@ async def test_follow_ups_reach_a_person_and_the_agent_that_gets_the_turn_back(s
     assert "is cancelled" in cancelled.output
 
 
+async def test_a_person_learns_that_a_refund_they_were_told_of_is_undone(site):
+    turns = (await site.host((shop := Shop(Allow())).billing, shop.triage)).scoped("acme/ada")
+    await turns.run("billing", order("search_tools", query="refund"), **CHAT)
+    both = json.dumps([["refund", {"amount": 4}], ["transfer_to_staff", {}]])
+    turn = await turns.start("billing", both, **CHAT)
+    await reply_request(turns, "paid 4")
+    await turn.cancel()
+    assert ([undo.outcome for undo in (await turn.result()).undos], shop.paid) == (["undone"], [])
+    [request] = (await turns.run("billing", "Well?", **CHAT)).pending
+    paid, ending, _ = request.arguments["messages"][-3:]
+    assert (paid["role"], ending["role"]) == ("follow_up", "ending")
+    assert "were undone" in ending["text"]
+
+
+async def test_a_background_result_that_the_model_cannot_read_is_still_told(site, monkeypatch):
+    @tool(background=True, approval=True)
+    def record_call() -> Media:
+        return Media.from_bytes(b"\xff", "audio/wav")
+
+    with serve(ScriptedModel.answering(obey)) as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        model = "openai:scripted"  # the Responses API, which takes no audio
+        turns = await site.host(Agent(name="desk", model=model, tools=[record_call]))
+        await turns.run("desk", order("record_call"), **CHAT)
+        [item] = await waiting(turns)
+        await turns.decide(item.pending[0].request_id, "approve", by="omar")
+        told = await follow_up_of(turns, item.turn_id)
+    assert "audio/wav content, which you cannot read" in told.output
+
+
 async def test_past_the_spend_limit_no_outcome_is_lost_and_erasing_leaves_nothing(site):
     most = [1000]
     limit = SpendLimit(lambda ctx: most[0])
@@ -157,7 +199,7 @@ async def test_past_the_spend_limit_no_outcome_is_lost_and_erasing_leaves_nothin
     await turns.decide(item.pending[0].request_id, "approve", by="omar")
     assert (await follow_up_of(turns, item.turn_id)).code == "spend_limit"
     most[0] = 1000
-    both = json.dumps([["refund", {"amount": 5}], ["remind", {"text": "Hi", "in_minutes": 999}]])
+    both = json.dumps([["refund", {"amount": 5}], REMIND])
     await turns.run("triage", both, **CHAT)
     assert "paid 40" in follow_ups_in(shop.model.requests[-1])[0]
     await turns.run("triage", order("transfer_to_staff"), **CHAT)

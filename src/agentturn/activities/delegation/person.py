@@ -94,7 +94,7 @@ def _ask(step: Step, person: Person, withdrawn: RequestRecord | None) -> StepAct
 
 
 def _conversation(transcript: Sequence[Entry]) -> list[JsonObject]:
-    """The latest follow-ups and messages that the user wrote or saw, oldest first."""
+    """The latest follow-ups, endings and messages that the user wrote or saw, oldest first."""
     shown: list[JsonObject] = []
     for entry in reversed(transcript):
         message = entry.message
@@ -102,9 +102,11 @@ def _conversation(transcript: Sequence[Entry]) -> list[JsonObject]:
             continue
         is_from_runtime = message.role == "user" and message.hidden
         is_note = is_from_runtime and not (entry.opens or entry.steers)
-        if is_note or entry.hidden_from_model or ids.is_part(entry.id, "end"):
+        if is_note or entry.hidden_from_model:
             continue
         role, text = "follow_up" if is_from_runtime else message.role, message.text
+        if ids.is_part(entry.id, "end"):  # it says why a turn ended early, and what was undone
+            role = "ending"
         said: JsonObject = {"id": entry.id, "role": role, "text": preview(text, _SHOWN_CHARS)}
         if message.role == "assistant" and message.by:
             said["by"] = message.by

@@ -38,7 +38,7 @@ def _add(tx: Transaction, turn: StoredTurn, head: list[str], result: TurnResult)
     if not rows.find(tx, turn_id):
         entry = Entry(id=ids.part(turn_id, "note"), kind="value", message=message)
         entries.add_missing(tx, turn, entry)
-        spec = Spec(agent=_agent_of(tx, row), task_queue=row.spec.task_queue, reply=entry.id)
+        spec = Spec(agent=agent_to_tell(tx, row), task_queue=row.spec.task_queue, reply=entry.id)
         rows.add(tx, turn, turn_id, "follow_up", spec)
     return turn_id
 
@@ -84,7 +84,7 @@ def _quoted(text: str) -> str:
     return to_json(text).decode()
 
 
-def _agent_of(tx: Transaction, row: StoredFollowUp) -> str:
+def agent_to_tell(tx: Transaction, row: StoredFollowUp) -> str:
     """The conversation's first agent. A start that names it goes to whoever has it by then."""
     found = conversations.find(tx, row.conversation)
     latest = turns.at(tx, found.latest_turn) if found else None

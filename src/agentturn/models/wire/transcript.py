@@ -61,7 +61,7 @@ def request_entries(
     ids = _CallIds(valid_id)
     for position, message in enumerate(messages):
         if isinstance(message, UserMessage):
-            if position == len(messages) - 1:
+            if position == len(messages) - 1 and not message.hidden:  # a follow-up is a result
                 _check_new_input(message, accepts)
             body = _body(message, accepts)
             yield "(empty)" if isinstance(body, str) and (not body or body.isspace()) else body

@@ -5,7 +5,7 @@ import { fill, h } from "../../lib/dom.js";
 import { address, plural } from "../list.js";
 import { contentOf } from "../values.js";
 
-const WRITERS = { user: "User", assistant: "Agent", follow_up: "Follow-up" };
+const WRITERS = { user: "User", assistant: "Agent", follow_up: "Follow-up", ending: "Ended early" };
 const LONGEST = 4000; // a request has only the start of a longer message
 
 /** The latest messages, newest at the bottom and in view. */
