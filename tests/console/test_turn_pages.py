@@ -395,7 +395,8 @@ async def test_each_example_of_the_reference_is_accepted(office):
     request = await office.parked(refund_of("example"), "clerk")
     for path, methods in paths.items():
         content = methods.get("post", {}).get("requestBody", {}).get("content", {})
-        if body := content.get("application/json"):
+        # A sign-in's example stands for the address that another system sends the browser to.
+        if (body := content.get("application/json")) and "sign-in" not in path:
             path = path.format(**request)
             example = body["example"]
             answer = await office.maria.post(path, json=example)
