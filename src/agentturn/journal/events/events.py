@@ -113,7 +113,7 @@ def after_each(tx: Transaction, readers: list[Reader]) -> list[list[Event]]:
 
 def _read_together(tx: Transaction, readers: Sequence[Reader]) -> list[list[Event]]:
     if len(readers) > 1:
-        values = {}
+        values: dict[str, int] = {}
         for place in range(_PLACES):
             _, turn, cursor = readers[min(place, len(readers) - 1)]
             values |= {f"root{place}": turn.root_key, f"after{place}": cursor}
