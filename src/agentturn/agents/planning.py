@@ -36,7 +36,7 @@ class Planning:
     max_depth: int = 1
     """Levels of plans. At 1, a task cannot make a plan of its own."""
     max_replans: int = 0
-    """How often the model may revise the plan. While it may, a failed task is put to it."""
+    """How often the model may revise the plan. While it may, it decides after a task fails."""
     on_failure: Literal["stop", "continue"] = "stop"
     """With no replan left: skip all other tasks, or only those that depend on the failed one."""
     max_result_chars: int | None = 20_000

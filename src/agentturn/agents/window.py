@@ -13,7 +13,7 @@ AskModel: TypeAlias = Callable[[ModelRequest, str | Model | None], Awaitable[Mod
 
 
 class Compressor(ABC):
-    """Stands in for the messages that leave the window."""
+    """Writes the summary that the model sees in place of messages that leave the window."""
 
     @abstractmethod
     async def compress(self, summary: str, messages: Sequence[Message], ask: AskModel) -> str:
@@ -26,18 +26,21 @@ class Compressor(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class Window:
-    """With no limit set, nothing is cut until the provider says that the view is too long."""
+    """Limits how much of a conversation the model sees. The journal still keeps all of it.
+
+    With no limit set, nothing is left out until the provider refuses a request as too long.
+    """
 
     max_turns: int | None = None
-    """The current turn included."""
+    """The most turns that the model sees, the current one included."""
     max_messages: int | None = None
     """The most messages that the model sees."""
     max_tokens: int | None = None
-    """Of the messages, as estimated from their length."""
+    """The most tokens in the messages that the model sees, as estimated from their length."""
     max_result_tokens: int | None = None
-    """Of the text of one tool result. The model gets `read_result` to read the rest."""
+    """The most tokens in one tool result's text. The model gets `read_result` for the rest."""
     keep_recent_turns: int = 2
-    """These stay whole for as long as the limits allow."""
+    """How many of the latest turns stay whole for as long as the limits allow."""
     compact_tool_turns: bool | None = None
     """Whether older finished turns shrink to their question and answer.
 

@@ -14,10 +14,11 @@ class Assignment:
     """Work for one member, which runs as a child turn."""
 
     member: str
+    """The member's name."""
     task: str = ""
-    """Without one, the member works on the team's request."""
+    """What to do. Without a task, the member works on the team's request."""
     context: Mapping[str, Any] | None = field(default=None, kw_only=True)
-    """What it is shown: JSON data and lists of reports. By default, the recent reports."""
+    """What the member is shown: JSON data and lists of reports. By default, the recent reports."""
     output: Any = field(default=None, kw_only=True)
     """A type or JSON Schema for its answer, unless it is a function or has its own `output`."""
     extras: Mapping[str, JsonObject] = field(default_factory=dict, kw_only=True)
@@ -28,7 +29,7 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Finish:
-    """The team's answer. If it does not fit the team's `output`, the team's model recasts it."""
+    """The team's answer. If it does not fit the team's `output`, the team's model rewrites it."""
 
     output: Any
 
@@ -55,14 +56,16 @@ class Report(Received):
 
     @property
     def completed(self) -> bool:
+        """Whether the member answered."""
         return self.status == "completed"
 
     @property
     def failed(self) -> bool:
+        """Whether the member's turn ended without an answer. A skipped member has not failed."""
         return self.status not in ("completed", "skipped", "running")
 
     def raise_if_failed(self) -> None:
-        """End the team's turn with this member's reason."""
+        """If this member failed, end the team's turn with the member's reason."""
         if self.failed:
             reason = f"The member {self.member!r} ended as {self.status}. {self.reason}"
             raise StopTurn(reason, code="member_failed")

@@ -19,15 +19,19 @@ from agentturn.teams.assignments import Assignment, Decision, Finish, Report
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Team(Definition[Output]):
-    """Its `model` and `instructions` are those of its supervisor, if the protocol has one."""
+    """An agent whose work is done by its members, in the order that its protocol decides.
+
+    Its `model` and `instructions` are for its own calls, which pick members and merge answers.
+    """
 
     members: Sequence[Definition[Any]]
+    """Agents and teams, each with a different name."""
     protocol: "TeamProtocol | None" = None
     """Decides who works next. The default is `agentturn.teams.Hierarchical()`."""
     max_rounds: int = 20
-    """A round is one launch of members, however many."""
+    """The most rounds in a turn. Members that start together count as one round."""
     max_repeats: int | None = 3
-    """The loop guard: how often the same rounds may come in a row, with the same answers."""
+    """The turn fails once the same rounds, with the same answers, come this often in a row."""
     recall: int = 8
     """How many earlier messages of the conversation, and how many reports, a member is shown."""
 
@@ -72,25 +76,29 @@ class TeamRun(ABC):
     """Where a team's turn stands, before a round."""
 
     team: Team[Any]
+    """The team whose turn this is."""
     ctx: TurnContext
-    """Its `variables` include the answers of members with an `output_key`."""
+    """The turn's context. Its `variables` include the answers of members with an `output_key`."""
     request: str
     """The text of the turn's input."""
     trace: Sequence[Report]
+    """The report of each assignment so far, oldest first."""
     output_schema: JsonObject | None
-    """The shape that is wanted of the team's answer."""
+    """The JSON Schema that the team's answer should fit."""
 
     @property
     def members(self) -> Mapping[str, Definition[Any]]:
+        """The team's members, by name."""
         return self.team._named
 
     @property
     def rounds(self) -> int:
-        """How many there have been."""
+        """How many rounds there have been."""
         return self.trace[-1].round if self.trace else 0
 
     @property
     def last_round(self) -> list[Report]:
+        """The reports of the latest round. Before the first round there are none."""
         return [report for report in self.trace if report.round == self.rounds]
 
     @property
@@ -160,7 +168,7 @@ class Skip(Exception):
 
 
 class Interceptor(Middleware):
-    """Middleware that also sees a team's members come and go."""
+    """Middleware that also runs before and after each member of a team."""
 
     async def before_member(self, run: TeamRun, assignment: Assignment) -> Assignment | None:
         """Return an assignment to replace this one, or raise `Skip`."""
