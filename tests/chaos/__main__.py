@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import gc
+import os
 import shutil
 import sys
 import tempfile
@@ -11,6 +13,7 @@ from agentturn.worker.logs import configure_logs
 from tests.chaos.checks import CHECKS
 from tests.chaos.guards import GUARDS
 from tests.chaos.round import play, play_without
+from tests.support.temporal import write_temporal_command
 
 
 def table(heading, unit, counts):
@@ -44,6 +47,10 @@ def main():
     parser.add_argument("--prove", action="store_true", help="remove each guard in turn")
     options = parser.parse_args()
     configure_logs("text", "error")  # the clients' warnings are about the faults
+    gc.set_threshold(20_000)
+    programs = tempfile.TemporaryDirectory()
+    asyncio.run(write_temporal_command(Path(programs.name)))
+    os.environ["PATH"] = programs.name + os.pathsep + os.environ["PATH"]
     if vars(options).pop("prove"):
         prove(options.without)
     if options.faults is None:

@@ -46,7 +46,7 @@ class BankVisit(Visit):
         while (cards := await self._cards()) is not None:
             if new := [card for card in cards if card != other_than]:
                 return new[0]
-            await asyncio.sleep(0.3)
+            await asyncio.sleep(0.6)
         return None
 
     async def _deny_a_call_that_waits_behind(self, first):

@@ -120,7 +120,7 @@ class Visit:
                     self.result = await asyncio.wait_for(self.handle.result(), 10)
             for card in cards or ():
                 await self._answer_once(card)
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
 
     async def _cards(self):
         """The open requests, or None if the turn is over."""

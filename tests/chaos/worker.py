@@ -1,6 +1,7 @@
 """A worker of a round. Each release runs it too, so it may use only what the first has."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -65,6 +66,7 @@ async def main():
 
 
 if __name__ == "__main__":
+    gc.set_threshold(20_000)
     threading.Thread(target=end_with_the_round, daemon=True).start()
     asyncio.new_event_loop().run_until_complete(main())
     os._exit(0)  # without waiting for the threads that tools hang in

@@ -20,6 +20,7 @@ LIBRARIES = """
     agentturn.connection agentturn.console agentturn.plugin agentturn.testing alembic.command
     alembic.config docstring_parser filelock httpx2 jinja2.sandbox jsonschema mcp openai psycopg
     rich.console rich.traceback sqlalchemy.dialects.postgresql sqlalchemy.dialects.sqlite uvicorn
+    agentturn.models.providers.openai_chat genai_prices.data
 """
 
 
