@@ -66,8 +66,8 @@ def breaks(before, after):
 
 
 def unannounced(found, changelog):
-    unreleased = changelog.partition("\n## Unreleased")[2].partition("\n## ")[0]
-    named = re.findall(r"`([^`]+)`", unreleased.partition("\n### What to change")[2])
+    newest = changelog.split("\n## ")[1]
+    named = re.findall(r"`([^`]+)`", newest.partition("\n### What to change")[2])
     return {name: kind for name, kind in found.items() if name not in named}
 
 
@@ -105,7 +105,7 @@ def test_a_break_is_noticed_and_a_move_is_not(tmp_path):
         package("after", "new", "class Turn:" + method("wait", "a")),
     )
     changelog = (
-        "\n## Unreleased\n`Turn.stop`\n### What to change\n`Turn.wait(b=)`\n## Older\n`Turn.stop`"
+        "\n## 2.0.0\n`Turn.stop`\n### What to change\n`Turn.wait(b=)`\n## Older\n`Turn.stop`"
     )
 
     assert set(found) == {"Turn.wait(b=)", "Turn.stop"}
