@@ -9,6 +9,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import structlog
@@ -18,11 +19,11 @@ from temporalio.client import Client
 
 from tests.compatibility.cast import AGENTS, Caller, use
 from tests.compatibility.faults import Faults
-from tests.compatibility.paths import PATHS, second_release
+from tests.compatibility.paths import PATHS, second_release, third_release
 from tests.compatibility.paths.driving import REFUND, start
 from tests.compatibility.replay import commands_of
-from tests.compatibility.saved import as_history, as_saved, write
-from tests.support.site import HEARTBEAT, ROOT, Site, pending
+from tests.compatibility.saved import as_history, as_saved, file_of, write
+from tests.support.site import HEARTBEAT, ROOT, Site, pending, until
 
 SEARCH_ATTRIBUTES = ("AgentTurnAgent", "AgentTurnStatus", "AgentTurnConversation")
 WITHOUT_SEARCH_ATTRIBUTES = ("parked", "plain")
@@ -37,6 +38,11 @@ class RecordingSite(Site):
             return await super().host(*agents, **options)
 
 
+def check_not_private(name, stored):
+    for private in PRIVATE:
+        assert str(private).encode() not in stored, f"{name} holds {private}."
+
+
 async def runs_of(site, workflow_id):
     """Each run, oldest first, back to the start or a reset, with the commands that it issued."""
     runs, run_id = [], None
@@ -45,9 +51,7 @@ async def runs_of(site, workflow_id):
         history = as_history(run := as_saved(await handle.fetch_history()))
         [run["commands"]] = await commands_of([history])
         stored = b"".join(event.SerializeToString() for event in history.events)
-        stored += json.dumps(run["commands"]).encode()
-        for private in PRIVATE:
-            assert str(private).encode() not in stored, f"{workflow_id} holds {private}."
+        check_not_private(workflow_id, stored + json.dumps(run["commands"]).encode())
         runs.insert(0, run)
         started = history.events[0].workflow_execution_started_event_attributes
         run_id = started.continued_execution_run_id
@@ -71,37 +75,58 @@ async def record_parked(site):
 
     Beside it wait the turns that use what the first release lacks.
     """
-    await site.host(*AGENTS, *second_release.AGENTS if second_release else ())
+    later = [release for release in (second_release, third_release) if release]
+    await site.host(*AGENTS, *(agent for release in later for agent in release.AGENTS))
     await (await start(site, conversation_id="saved", turn_id="earlier")).result()
     handle = await start(site, [use("look")], [REFUND], conversation_id="saved", turn_id="parked")
     await pending(handle)
     [run] = await runs_of(site, handle.id)
-    if second_release:
-        others = await second_release.park(site)
-        for other in others:
-            await pending(other)
-        run["others"] = [its for other in others for its in await runs_of(site, other.id)]
+    for release in later:
+        for other in await release.park(site):
+            await until(partial(is_idle, site, other))
+            run.setdefault("others", []).extend(await runs_of(site, other.id))
     with closing(sqlite3.connect(site.directory / "journal.db")) as journal:
-        return run | {"journal": list(journal.iterdump())}
+        run["journal"] = list(journal.iterdump())
+    check_not_private("The journal", "".join(run["journal"]).encode())
+    return run
+
+
+async def is_idle(site, handle):
+    """Whether it waits, with no task or activity under way that `restore` could not finish."""
+    if (await handle.snapshot()).status in ("ready", "running"):
+        return False
+    now = (await site.temporal.get_workflow_handle(handle.id).describe()).raw_description
+    return not (now.pending_activities or now.HasField("pending_workflow_task"))
+
+
+async def record_case(site, file):
+    await site.host(*third_release.AGENTS)
+    case = await third_release.case(site)
+    check_not_private("The case", case.model_dump_json().encode())
+    case.save(file)
 
 
 async def record(address, target, name, slots):
     """Whether the path went as planned, and was saved."""
-    if name != "parked" and name not in PATHS:
+    if not (name == "parked" or name in PATHS or (name == "case" and third_release)):
         print(f"{name} is skipped: this release lacks what it uses.", flush=True)
         return True
-    faults = Faults()
+    faults, file = Faults(), file_of(target, name)
     temporal = await Client.connect(address, identity="recorder", interceptors=[faults])
     try:
         with tempfile.TemporaryDirectory() as scratch:
             site = RecordingSite(temporal, address, Path(scratch))
             async with slots, site, asyncio.timeout(90):
                 site.faults, site.callers = faults, []
-                saved = await (record_parked(site) if name == "parked" else record_path(site, name))
+                if name == "case":
+                    await record_case(site, file)
+                elif name == "parked":
+                    write(file, await record_parked(site))
+                else:
+                    write(file, await record_path(site, name))
     except Exception:
         print(f"{name} was not saved:\n{traceback.format_exc()}", flush=True)
         return False
-    write(target / f"{name}.json.gz", saved)
     print(name, flush=True)
     return True
 

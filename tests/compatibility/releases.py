@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 
 from tests.support.site import ROOT, kill
 
+# Those that this checkout upgrades from. `saved/` may also have a set of the version being made.
 FIRST, SECOND = RELEASES = "a12db1e", "1300ae7"
 
 

@@ -82,6 +82,14 @@ def _command(event, saved, queue):
                 "search_attributes": saved.search_attributes
             },
         )
+    if event.HasField("timer_started_event_attributes"):
+        return Command(
+            command_type=CommandType.COMMAND_TYPE_START_TIMER,
+            start_timer_command_attributes={
+                "timer_id": saved.timer_id,
+                "start_to_fire_timeout": saved.start_to_fire_timeout,
+            },
+        )
     kept = ("activity_id", "activity_type", "input", "start_to_close_timeout")
     return Command(
         command_type=CommandType.COMMAND_TYPE_SCHEDULE_ACTIVITY_TASK,

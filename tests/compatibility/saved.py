@@ -1,4 +1,4 @@
-"""The files of a release: `saved/RELEASE/NAME.json.gz`."""
+"""The files of a release: `saved/RELEASE/NAME.json.gz`, and `case.json` as users keep one."""
 
 import gzip
 import json
@@ -9,6 +9,15 @@ from temporalio.client import WorkflowHistory
 SAVED = Path(__file__).with_name("saved")
 PARKED = sorted(SAVED.glob("*/parked.json.gz"))
 HISTORIES = sorted(set(SAVED.glob("*/*.json.gz")) - set(PARKED))
+CASES = sorted(SAVED.glob("*/case.json"))
+
+
+def file_of(folder, name):
+    return folder / ("case.json" if name == "case" else f"{name}.json.gz")
+
+
+def unrecorded(names):
+    return [name for name in names if not any(SAVED.glob(f"*/{name}.json.gz"))]
 
 
 def name_of(file):

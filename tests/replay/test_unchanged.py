@@ -28,7 +28,7 @@ from agentturn.teams import Sequential
 from agentturn.testing import ScriptedModel, call, reply
 from tests.compatibility import cast
 from tests.compatibility.cast import use
-from tests.compatibility.paths import second_release
+from tests.compatibility.paths import second_release, third_release
 from tests.compatibility.saved import PARKED, name_of, read
 from tests.replay.cast import above, decided, desk, pay, refund_tool, script, ship_tool
 from tests.support.site import pending
@@ -198,7 +198,7 @@ async def test_the_turns_of_a_released_journal(file, site, tmp_path):
     with closing(sqlite3.connect(tmp_path / "journal.db")) as database:
         roots = database.execute("SELECT id FROM agentturn_v3_turns WHERE parent_id IS NULL")
         turn_ids = [turn_id for (turn_id,) in roots]
-    agents = [*cast.AGENTS, *second_release.AGENTS]
+    agents = [*cast.AGENTS, *second_release.AGENTS, *third_release.AGENTS]
 
     cases = [await site.turns.export(turn_id) for turn_id in turn_ids]
     report = await assert_no_difference(cases, agents, tmp_path)

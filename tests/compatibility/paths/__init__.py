@@ -11,8 +11,26 @@ if hasattr(agentturn, "Deferred"):
     from tests.compatibility.paths import second_release
 else:
     second_release = None
+if hasattr(agentturn, "Person"):
+    from tests.compatibility.paths import third_release
+else:
+    third_release = None
+
+# A new set has the paths that no set has yet, and these, whose histories now differ in kind.
+AGAIN = (
+    "plain",  # activities carry the journal's position
+    "children",  # only children share a budget
+    "approvals",  # signals and updates have a fixed order
+    "expiry",  # a timer that has fired is due
+    "queueing",  # a start that is refused as busy is recorded
+    "continue_with_requests",  # these have a new format of state, and count their own events
+    "continue_child",
+    "continue_undoing",
+    "continue_when_parked",
+)
 
 __all__ = [
+    "AGAIN",
     "PATHS",
     "cancels",
     "delegation",
@@ -21,4 +39,5 @@ __all__ = [
     "second_release",
     "stalls",
     "steps",
+    "third_release",
 ]

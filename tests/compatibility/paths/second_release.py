@@ -234,12 +234,15 @@ async def park(site):
     body = {"request_id": (await first(quorum)).request_id, "by": "maria"}
     await raw(site, quorum).signal("approve", body)
     await sees(quorum, "approval_counted")
-    return [
+    waiting = [
         quorum,
         await start(site, [use("reserve")], turn_id="deferred"),
         await start(site, [use("pick_seat")], turn_id="seat", client_tools=[PICK_SEAT], **ann),
         await start(site, book("1A", "stuck"), "fatal", turn_id="undoing"),
     ]
+    for handle in waiting:
+        await first(handle)
+    return waiting
 
 
 async def finish(turns):
