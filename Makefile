@@ -18,7 +18,7 @@ PYTEST := PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --dist loadfile --no-loadscope-
 QUICK := tests/agents tests/contract tests/models tests/workflows/test_basics.py \
 	tests/workflows/test_approvals.py tests/compatibility/test_interfaces.py
 
-.PHONY: demo test quick pytest snapshots lint docs chaos races undo-sweep deferred-sweep mcp-conformance replay-edits bench bench-peers constraints
+.PHONY: demo test quick pytest snapshots lint docs chaos races undo-sweep deferred-sweep mcp-conformance replay-edits upgrades bench bench-peers constraints
 
 demo: $(DEMO_EXTRAS:%=.venv/.extra-%)
 	@$(BIN)/python demo.py
@@ -79,6 +79,10 @@ mcp-conformance: .venv/.dev
 # Edits the workflow's commands in many small ways, and fails unless replay catches each.
 replay-edits: .venv/.dev
 	$(BIN)/python -m tests.compatibility.edits
+
+# Upgrades from each release on each database, and runs the programs in the previous release's docs.
+upgrades: .venv/.dev
+	UPGRADES=1 $(PYTEST) -n 2 tests/compatibility/test_upgrade.py tests/compatibility/released_docs.py
 
 bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)
