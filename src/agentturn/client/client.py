@@ -91,9 +91,9 @@ class TurnClient:
         self._send_order = SendOrder()
 
     def scoped(self, scope: str) -> Self:
-        """A client that starts turns in `scope`, and to which only those within it exist.
+        """A client that starts its turns in `scope`, and sees only the turns within it.
 
-        `scope` is a whole path, within this client's own. The two share their connections.
+        `scope` is a whole path, within this client's own. Both clients share their connections.
         """
         twin = copy.copy(self)
         twin.scope = narrowed(self.scope, scope)
@@ -235,7 +235,10 @@ class TurnClient:
         by: str = "callback",
         command_id: str | None = None,
     ) -> DecisionOutcome:
-        """Give a deferred call its `result`, or an `error`. The first counts, however early."""
+        """Give a deferred call its `result`, or an `error`.
+
+        Only the first answer counts. It may come even before the tool has returned.
+        """
         action, fields = deferred_results.as_decision(deferred_id, result, error)
         return await self.decide(deferred_id, action, by=by, command_id=command_id, **fields)
 
@@ -375,7 +378,10 @@ class TurnClient:
         cursor: str | None = None,
         limit: int = 50,
     ) -> Found[ConversationRecord]:
-        """The most recently used first. A search finds those that have a turn that matches."""
+        """A page of conversations, the most recently used first.
+
+        A search finds the conversations that have a matching turn.
+        """
         wanted = {"key": None if conversation_id is None else self._conversation(conversation_id)}
         return await lists.find(
             self._journal, CONVERSATIONS, wanted, search, count, cursor, limit, for_customer
@@ -387,14 +393,17 @@ class TurnClient:
         return await self._journal.read(conversations.find, key) is not None
 
     async def follow_ups(self, conversation_id: str) -> list[PendingFollowUp]:
-        """Its pending background calls and reminders, oldest first. Each has a turn to cancel."""
+        """A conversation's pending background calls and reminders, oldest first.
+
+        To cancel one, cancel the turn that its `turn_id` names.
+        """
         key = self._conversation(conversation_id)
         return await follow_ups.listing(self._unscoped_temporal, self._journal, key)
 
     async def delete_conversation(self, conversation_id: str) -> int:
-        """Remove a conversation and its forks, but not the audit and usage. Counts the turns.
+        """Remove a conversation and its forks. Returns how many turns were removed.
 
-        Its pending background calls and reminders are cancelled first.
+        Its pending background calls and reminders are cancelled first. The audit and usage stay.
         """
         key = self._conversation(conversation_id)
         return await pruning.delete_conversation(self._unscoped_temporal, self._journal, key)

@@ -8,7 +8,10 @@ from agentturn.agents.option_checks import check_duration, check_label
 
 @dataclass(frozen=True, kw_only=True)
 class Deferred:
-    """Return it after handing on `ctx.deferred_id`. `turns.complete` then gives the result."""
+    """What a tool returns when another system will give its result later.
+
+    Pass `ctx.deferred_id` to that system. The turn waits until `turns.complete` is given that id.
+    """
 
     expires_in: timedelta | None = None
     """After this long, the model is told that the outcome is unknown."""
