@@ -4,7 +4,7 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from urllib.parse import quote, unquote
@@ -24,6 +24,8 @@ _ABOUT_A_SECRET = re.compile(
     r"_(DIR|DOMAIN|ENDPOINT|FILE|HOST|METHOD|MODE|NAME|PATH|SOCK|TYPE|(?<!WEBHOOK_)UR[IL]|USER)$"
 )
 _ORDINARY_WORD = re.compile(r"[A-Z]{1,14}\d?|[A-Za-z][a-z]{0,13}(_[a-z]{1,13})?")
+_PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
+_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 _URL_PASSWORD = re.compile(r"(?<=://)([^\s/:@]*):([^\s/]+)@")
 _OUR_MODULES = re.compile(r"(agentturn|asyncio|concurrent)\.")
 _LONG = 8  # a shorter secret may be a part of any word, or a placeholder such as "x" or "EMPTY"
@@ -46,6 +48,20 @@ def secrets_in(name: str, value: str) -> tuple[str, ...]:
         and not (os.path.isabs(value) and os.path.exists(value))
     )
     return (value, *passwords) if is_secret else passwords
+
+
+def secrets_in_headers(headers: Mapping[str, str]) -> list[str]:
+    secrets: list[str] = []
+    for name, value in headers.items():
+        if name.lower().endswith("authorization"):
+            secrets += secrets_in(name, value.strip().split(" ")[-1])  # less "Bearer"
+        elif name.lower() not in _PUBLIC_HEADERS:  # a server may give its key's header any name
+            secrets += [value] if looks_random(value) else secrets_in(name, value)
+    return secrets
+
+
+def looks_random(value: str) -> bool:
+    return bool(_LOOKS_RANDOM.fullmatch(value))
 
 
 def keep_secret(value: str | None) -> None:

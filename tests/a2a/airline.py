@@ -63,6 +63,9 @@ class Airline(AgentExecutor):
             )
         if said == "fail":
             return await task.failed(task.new_agent_message([types.Part(text="Sold out.")]))
+        if said == "echo":
+            quoted = types.Part(text=f"Not for {self.headers[-1]}")
+            return await task.failed(task.new_agent_message([quoted]))
         if said == "hold":
             await task.start_work()
             await self.release.wait()

@@ -75,7 +75,7 @@ async def test_what_it_returns_is_data_within_the_limits(site, airline):
         seats: int
 
     flights, fares = (
-        RemoteAgent("flights", airline.url),
+        RemoteAgent("flights", airline.url, headers=HEADERS),
         RemoteAgent("fares", airline.url, output=Fare),
     )
     turns = await site.host(flights, fares)
@@ -99,6 +99,7 @@ async def test_what_it_returns_is_data_within_the_limits(site, airline):
     assert "larger than 16 MB" in (await ended(turns, flights, "huge")).reason
     failed = await ended(turns, flights, "fail")
     assert failed.code == "remote_failed" and failed.reason.endswith("Sold out.")
+    assert (await ended(turns, flights, "echo")).reason.endswith("Not for Bearer [redacted]")
 
 
 async def test_a_question_is_asked_once_and_a_cancel_is_passed_on(site, airline):
@@ -233,6 +234,7 @@ async def test_a_long_task_is_looked_at_ever_less_often(airline):
     [
         {"url": "flights.example"},
         {"url": "https://ana:secret@flights.example"},
+        {"url": "https://:secret@flights.example"},
         {"url": "https://flights.example?key=1"},
         {"headers": {"Authorization": "secret\n"}},
         {"model": "openai:any"},

@@ -101,7 +101,8 @@ async def test_text_files_and_data_go_both_ways(shop):
     async with client_of(shop.console) as client:
         stored = await shop.turns.scoped("acme/ana").upload(b"%PDF", "application/pdf")
         task = await send(client, "see", helpers.new_url_part(stored.url, stored.media_type))
-    assert task.history[0].parts[1].raw == b"%PDF"
+    async with http_as("ana") as http:  # a stored file may have 50 MB, so it comes as a link
+        assert (await http.get(task.history[0].parts[1].url)).content == b"%PDF"
     async with client_of(shop.console, agent="quote") as client:
         parts = (await send(client, "7")).artifacts[0].parts
         assert helpers.get_data_parts(parts) == [{"price": 9.5, "reference": 7}]

@@ -3,18 +3,21 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
-from typing import Literal
+from typing import Literal, TypeVar
 
 import httpx2
 from a2a.client import A2ACardResolver, A2AClientError, Client, ClientConfig, ClientFactory
 from a2a.utils.constants import TransportProtocol
 from a2a.utils.errors import A2AError, InternalError
+from google.protobuf.json_format import MessageToJson, Parse
+from google.protobuf.message import Message
 
 from agentturn.contract.base import preview
 from agentturn.contract.limits import MAX_RESULT_BYTES, MB
-from agentturn.redaction import describe, secrets_in, without
+from agentturn.redaction import describe, secrets_in_headers, without
 
 Cause = Literal["unreachable", "not_accepted", "no_reply", "refused"]
+_Reply = TypeVar("_Reply", bound=Message)
 _CONNECT_SECONDS = 10
 _BINDINGS: list[str] = [TransportProtocol.JSONRPC, TransportProtocol.HTTP_JSON]
 
@@ -50,9 +53,16 @@ async def connected(url: str, headers: Mapping[str, str], seconds: float) -> Asy
             yield client
     except Exception as error:
         text, cause = _explain(error, has_card=has_card)
-        secrets = [secret for item in headers.items() for secret in secrets_in(*item)]
-        secrets += [secret.split()[-1] for secret in secrets if secret.strip()]  # less "Bearer"
-        raise RemoteError(preview(without(secrets, text), 1000), cause) from None
+        raise RemoteError(
+            preview(without(secrets_in_headers(headers), text), 1000), cause
+        ) from None
+
+
+def without_secrets(reply: _Reply, headers: Mapping[str, str]) -> _Reply:
+    """An agent may quote the credentials that it was sent, and its reply is stored."""
+    text = MessageToJson(reply, indent=None)
+    cleaned = without(secrets_in_headers(headers), text)
+    return reply if cleaned == text else Parse(cleaned, type(reply)())
 
 
 async def _client(http: httpx2.AsyncClient, url: str) -> Client:

@@ -15,8 +15,9 @@ from a2a.client import Client
 from a2a.types import a2a_pb2 as a2a
 from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import TaskNotCancelableError, TaskNotFoundError
+from google.protobuf.message import Message
 
-from agentturn.a2a.connection import Cause, RemoteError, connected
+from agentturn.a2a.connection import Cause, RemoteError, connected, without_secrets
 from agentturn.a2a.parts import write_parts
 from agentturn.a2a.replies import answer_of, content_of, is_marked, mark_of, said_in
 from agentturn.agents.context import ToolContext, TurnContext
@@ -195,7 +196,8 @@ class RemoteAgent(Remote[Output]):
             fault = "The `headers` function must return a dict of printable ASCII."
             raise RemoteError(fault, "not_accepted")
         async with connected(self.url, headers, seconds) as client:
-            return await request(client)
+            reply = await request(client)
+            return without_secrets(reply, headers) if isinstance(reply, Message) else reply
 
 
 def _call(tool: str, **arguments: str) -> ToolCall:
@@ -245,7 +247,9 @@ async def _cancel(task_id: str, client: Client) -> None:
 def _is_plain_url(url: object) -> bool:
     with suppress(ValueError):
         if isinstance(url, str) and (parts := urlsplit(url)).scheme in ("https", "http"):
-            return bool(parts.hostname) and not (parts.query or parts.fragment or parts.username)
+            return bool(parts.hostname) and not (
+                parts.query or parts.fragment or "@" in parts.netloc
+            )
     return False
 
 

@@ -29,12 +29,10 @@ from agentturn.mcp.oauth import Account, OAuth
 from agentturn.mcp.source import Server
 from agentturn.mcp.statuses import note_status
 from agentturn.mcp.vault import secret_key
-from agentturn.redaction import redact, secrets_in, without
+from agentturn.redaction import looks_random, redact, secrets_in, secrets_in_headers, without
 
 T = TypeVar("T")
 ByTurn: TypeAlias = T | Callable[[TurnContext], MaybeAwaitable[T]]
-_PUBLIC_HEADERS = ("accept", "content-type", "user-agent")
-_LOOKS_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}")
 
 
 def _without_secrets(record: logging.LogRecord) -> bool:
@@ -142,12 +140,13 @@ class HttpServer(Server):
     def _endpoint_with(
         self, url: str, headers: dict[str, str], account: Account | None
     ) -> Endpoint:
-        settings = [("url", url), *parse_qsl(urlsplit(url).query), *_as_settings(headers)]
+        settings = [("url", url), *parse_qsl(urlsplit(url).query)]
         if callable(self.url):  # some services put a tenant's key in the path
             parts = urlsplit(url).path.split("/")
-            settings += [("token", part) for part in parts if _LOOKS_RANDOM.fullmatch(part)]
+            settings += [("token", part) for part in parts if looks_random(part)]
         key = url, frozenset(headers.items()), account and (account.id, account.is_replay)
-        return Endpoint(key, partial(_open_http, url, headers), _secrets(settings), account)
+        secrets = [*_secrets(settings), *secrets_in_headers(headers)]
+        return Endpoint(key, partial(_open_http, url, headers), secrets, account)
 
     def _checked_url(self, url: object) -> str:
         if not re.match(r"https?://[^/]", str(url), re.IGNORECASE):
@@ -202,14 +201,6 @@ async def _value(setting: ByTurn[T], ctx: TurnContext) -> T:
 
 def _secrets(settings: Iterable[tuple[str, str]]) -> list[str]:
     return [secret for name, value in settings for secret in secrets_in(name, value)]
-
-
-def _as_settings(headers: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    for name, value in headers.items():
-        if name.lower().endswith("authorization"):
-            yield name, value.split(" ")[-1]
-        elif name.lower() not in _PUBLIC_HEADERS:  # a server may give its key's header any name
-            yield "token" if _LOOKS_RANDOM.fullmatch(value) else name, value
 
 
 def _options(arguments: Sequence[str]) -> Iterator[tuple[str, str]]:

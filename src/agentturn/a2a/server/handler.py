@@ -93,10 +93,10 @@ class Handler(RequestHandler):
                 cursor=params.page_token or None,
                 limit=size,
             )
-            tasks = []
+            tasks, history, with_answer = [], params.history_length, params.include_artifacts
             for record in found.items:
                 turn = await self._tasks.turn(record.turn_id)
-                tasks.append(await self._tasks.task(turn, params.history_length))
+                tasks.append(await self._tasks.task(turn, history, with_answer=with_answer))
             since = params.status_timestamp_after.ToNanoseconds()
             wanted = [
                 task

@@ -57,7 +57,9 @@ class Tasks:
             key=lambda request: (request.opened_at, request.request_id),
         )
 
-    async def task(self, turn: Overview, history: int | None = 0) -> a2a.Task:
+    async def task(
+        self, turn: Overview, history: int | None = 0, *, with_answer: bool = True
+    ) -> a2a.Task:
         """With the latest `history` messages, or for `None` with all that a page holds."""
         task = a2a.Task(id=turn.turn_id, context_id=turn.conversation_id or turn.turn_id)
         if turn.tree:
@@ -65,7 +67,8 @@ class Tasks:
         otherwise = a2a.TASK_STATE_FAILED if turn.result else a2a.TASK_STATE_WORKING
         task.status.state = STATES.get(turn.status, otherwise)
         if turn.result and turn.status == "completed":
-            task.artifacts.add(artifact_id=ANSWER, parts=await self._answer(turn.result.output))
+            if with_answer and (output := turn.result.output) is not None:
+                task.artifacts.add(artifact_id=ANSWER, parts=await self._answer(output))
         elif turn.result and turn.status != "cancelled":
             text = f"It could not be done ({turn.result.code or turn.status})."
             task.status.message.CopyFrom(_message(task, f"{task.id}-end", [a2a.Part(text=text)]))
@@ -105,8 +108,18 @@ class Tasks:
         page = await self.console.turns.timeline(turn_id=task.id, limit=MAX_PAGE)
         said = [item for item in page.items if isinstance(item, MessageRecord)]
         for item in [item for item in said if customers.sees(self.viewer, item)][-most:]:
-            parts = await self._parts(item.message.parts)
+            parts = await self._parts(self._with_links(item))
             task.history.append(_message(task, item.id, parts, item.message.role == "user"))
+
+    def _with_links(self, record: MessageRecord) -> list[Text | Media]:
+        """Stored files become links, since a page of tasks could otherwise hold gigabytes."""
+        parts = list(record.message.parts)
+        for index, part in enumerate(parts):
+            if isinstance(part, Media) and part.file_id:
+                place = {"message_id": record.id, "index": index}
+                link = self.console.request.url_for("open_attachment", **place)
+                parts[index] = part.model_copy(update={"url": str(link)})
+        return parts
 
 
 def _message(
