@@ -20,7 +20,7 @@ from tests.console.conftest import _office
 from tests.console.desk import calls
 from tests.console.test_scopes import Mall
 from tests.support.npm import run_script
-from tests.support.site import ROOT, Site
+from tests.support.site import ROOT, Site, pending, until
 
 CUSTOMER = {"scope": "acme/ana", "staff": False, "agents": ["shop"]}
 TOKENS = {
@@ -31,7 +31,7 @@ TOKENS = {
     "lee": {"name": "lee", "staff": True},
 }
 SCENARIOS = Path(__file__).with_name("use_chat.mjs").read_text()
-refunds, failed = [], set()
+refunds, failed, may_follow_up = [], set(), asyncio.Event()
 
 
 @tool(approval=lambda ctx, call: Ask("SECRET-ask", role="manager"))
@@ -53,6 +53,11 @@ def buy() -> str:
 @tool
 def look() -> dict[str, str]:
     return {"found": "SECRET-result"}
+
+
+@tool(background=True, approval=True)
+def ship() -> str:
+    return "Shipped."
 
 
 class Size(BaseModel):
@@ -84,6 +89,8 @@ class Shopkeeper(ScriptedModel):
         if request.messages[-1].text == "ramble":
             request.on_delta(TextDelta(text="Well"))
             await asyncio.Event().wait()
+        if (last := request.messages[-1]).role == "user" and last.hidden and "Shipped" in last.text:
+            await may_follow_up.wait()
         said = await super().reply(request)
         if not request.messages[-1].media:
             return said
@@ -95,7 +102,7 @@ helper = Agent(name="helper", model=ScriptedModel.answering(answer), tools=[buy]
 shop = Agent(
     name="shop",
     model=Shopkeeper.answering(answer),
-    tools=[refund, wire, look, helper.as_tool()],
+    tools=[refund, wire, look, ship, helper.as_tool()],
     forms=[Form("size", Size)],
     handoffs=[Person("team", role="manager")],
     ask_user=True,
@@ -171,6 +178,60 @@ async def test_a_forged_answer_decides_nothing_and_a_repeat_starts_nothing(offic
     for _ in range(2):
         assert chunks_of(await post("maria", answered()))[-1]["finishReason"] == "stop"
     assert refunds == ["real"]
+
+
+def says(office, protocol, chat, text, token="ana", **fields):
+    """Posts one message to either protocol."""
+    body = {"id": chat, "messages": [from_user(text)]}
+    if protocol == "agui":
+        messages = [{"id": text, "role": "user", "content": text}] if text else []
+        body = {"threadId": chat, "runId": uuid.uuid4().hex, "messages": messages}
+    sent = Mall(office).send(token, "POST", f"/{protocol}/shop", body | fields, scope="acme/ana")
+    return asyncio.ensure_future(sent)
+
+
+async def turn_where(office, chat, **facts):
+    async def look():
+        turns = (await office.turns.scoped("acme/ana").turns(conversation_id=chat)).items
+        return [turn for turn in turns if facts.items() <= dict(turn).items()]
+
+    return office.turns.get((await until(look))[0].turn_id)
+
+
+@pytest.mark.parametrize("protocol", ["chat", "agui"])
+async def test_a_message_joins_a_turn_that_waits_for_a_person(office, protocol):
+    chat = uuid.uuid4().hex
+    first = says(office, protocol, chat, 'call [["transfer_to_team", {}]]')
+    waiting = await turn_where(office, chat, status="waiting_for_user")
+    second = says(office, protocol, chat, "It is order 7")
+    await turn_where(office, chat, status="steered")
+
+    async def has_it():
+        return "order 7" in str((await pending(waiting))[0].arguments)
+
+    await until(has_it)
+    ending = (await says(office, "agui", chat, "", "maria")).text.rpartition("data: ")[2]
+    [asked] = json.loads(ending)["outcome"]["interrupts"]
+    resume = [{"interruptId": asked["id"], "status": "resolved", "payload": "Maria here."}]
+    assert (await says(office, "agui", chat, "", "maria", resume=resume)).status_code == 200
+    first, second = (await first).text, (await second).text
+    assert "One moment." in first and "One moment." not in second
+    assert "Maria here." in first and "Maria here." in second
+
+
+async def test_a_follow_up_makes_no_message_fail_and_none_start_again(office):
+    chat, again = uuid.uuid4().hex, {"trigger": "regenerate-message"}
+    await says(office, "chat", chat, text := 'call [["ship", {}]]')
+    [item] = await office.turns.scoped("acme/ana").follow_ups(chat)
+    shipping = office.turns.get(item.turn_id)
+    await shipping.approve((await pending(shipping))[0], by="maria")
+    await turn_where(office, chat, kind="follow_up", status="running")
+    assert (await says(office, "chat", chat, text, **again)).status_code == 422
+    later = says(office, "chat", chat, "hello")
+    await turn_where(office, chat, status="steered")
+    may_follow_up.set()
+    chunks = chunks_of(await later)
+    assert "hello" in str(chunks) and chunks[-1]["finishReason"] == "stop"
 
 
 def paths_in(value, path=()):

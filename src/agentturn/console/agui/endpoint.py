@@ -55,9 +55,10 @@ async def _begin(console: Here, agent: Name, given: ag.RunAgentInput) -> Encoder
 async def _start(console: Console, agent: str, thread: str, given: ag.RunAgentInput) -> Run:
     turn_id = turn_id_for(console, thread, given.run_id)
     recent = await begin.recent_turns(console, thread)
-    if recent and recent[0].turn_id == turn_id:  # the same run, sent again
+    latest = begin.latest_from_user(recent)
+    if latest and latest.turn_id == turn_id:  # the same run, sent again
         return Run(console, turn_id)
-    new = _new_messages(given.messages, await begin.input_of(console, recent[0]) if recent else [])
+    new = _new_messages(given.messages, await begin.input_of(console, latest) if latest else [])
     has_begun = recent and await console.turns.has_conversation(thread)
     props = given.forwarded_props
     return await begin.start(

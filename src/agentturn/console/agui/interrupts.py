@@ -54,9 +54,11 @@ def choice_of(entry: ag.ResumeEntry, request: RequestRecord) -> Choice:
     if entry.status == "cancelled":
         return Choice(action="reject")
     payload = entry.payload
-    if request.kind == "question" and isinstance(payload, str):
+    if request.kind == "sign_in":
+        raise bad_input("Sign in at the request's `url` first, and then resume.")
+    if request.kind in ("question", "reply") and isinstance(payload, str):
         payload = {"text": payload}
-    if request.kind in ("form", "question"):
+    if request.kind in ("form", "question", "reply"):
         return Choice(action="submit", values=payload)
     given = payload if isinstance(payload, dict) else {"approved": payload}
     return _approval_choice(given, request)

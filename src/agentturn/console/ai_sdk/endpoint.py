@@ -49,12 +49,11 @@ async def _begin(console: Here, agent: Name, given: ChatRequest) -> Encoder:
 async def _start(console: Console, agent: str, given: ChatRequest) -> Run:
     content, key = content_of(given.message), [given.id, given.message.id]
     is_again = given.trigger == "regenerate-message" or given.message_id
-    if is_again and (recent := await begin.recent_turns(console, given.id)):
+    if is_again and (latest := begin.latest_from_user(await begin.recent_turns(console, given.id))):
         # Only a message that has had no answer may be tried again.
-        latest = recent[0]
         is_same = begin.ends_with(await begin.input_of(console, latest), content)
         is_of_earlier = given.message_id not in (None, latest.turn_id)
-        if is_of_earlier or (is_same and latest.status == "completed"):
+        if is_of_earlier or (is_same and latest.status in ("completed", "steered")):
             raise begin.bad_input(_IS_RECORDED)
         if is_same and not latest.result:
             return Run(console, latest.turn_id)

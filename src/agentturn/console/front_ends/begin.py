@@ -12,6 +12,7 @@ from agentturn.console.errors import status_of
 from agentturn.console.front_ends.run import Run
 from agentturn.console.services.context import Console
 from agentturn.console.services.decide import Choice, check_role, decide
+from agentturn.console.services.overview import overview
 from agentturn.console.services.start import start_once
 from agentturn.console.services.visibility_lookups import visible_request
 from agentturn.contract.base import JsonObject, explain
@@ -22,6 +23,7 @@ from agentturn.contract.records import RequestRecord, TurnRecord
 
 MAX_BODY_BYTES = 20 * MB
 """More than other routes take, since a front end sends its files inside its messages."""
+_BEHIND = ("ready", "steered")
 Answer = Callable[[RequestRecord], Choice | None]
 """Reads what a front end sent as a decision on this open request. `None` decides nothing."""
 
@@ -43,14 +45,19 @@ def was_refused(turn: TurnRecord) -> bool:
 
 
 async def recent_turns(console: Console, conversation_id: str) -> list[TurnRecord]:
-    """Newest first, and back to the active one however many are queued or refused behind it."""
+    """Newest first, and back to the active one however many came while it was open."""
     found: list[TurnRecord] = []
     cursor = None
     while True:
         page = await console.turns.turns(conversation_id=conversation_id, cursor=cursor)
         found += [turn for turn in page.items if not was_refused(turn)]
-        if not (cursor := page.next) or any(turn.status != "ready" for turn in found):
+        if not (cursor := page.next) or any(turn.status not in _BEHIND for turn in found):
             return found
+
+
+def latest_from_user(recent: Sequence[TurnRecord]) -> TurnRecord | None:
+    """A follow-up's turn does not count, since no message started it."""
+    return next((turn for turn in recent if not turn.kind), None)
 
 
 async def open_turn(console: Console, conversation_id: str) -> str | None:
@@ -97,8 +104,20 @@ async def start(
     if not console.user.staff:  # front ends send these unasked, so they are not refused
         options = {name: options[name] for name in options.keys() & customers.START_OPTIONS}
     options |= {"conversation_id": conversation_id, "streaming": True}
-    await start_once(console, turn_id, agent, content, options)
+    on_busy = await _on_busy(console, conversation_id)
+    await start_once(console, turn_id, agent, content, options, on_busy=on_busy)
     return Run(console, turn_id)
+
+
+async def _on_busy(console: Console, conversation_id: str) -> str:
+    """A message is refused only while an agent is still answering an earlier one."""
+    still_open = [turn for turn in await recent_turns(console, conversation_id) if not turn.result]
+    if not still_open:
+        return "queue"  # a follow-up may start a turn at any moment
+    active = still_open[-1]
+    if active.kind == "follow_up" or (await overview(console, active.turn_id)).waits_for_person:
+        return "steer"
+    return "reject"
 
 
 async def answer(

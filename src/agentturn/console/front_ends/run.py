@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from agentturn import events
 from agentturn.console.auth import customers
@@ -35,12 +36,17 @@ class Run:
     _client_tools: list[str] = field(default_factory=list)
     _deltas: list[str] = field(default_factory=list)
     _last_reply: str = ""
+    _joined_at: datetime | None = None
 
     async def follow(self, asks: Asks) -> AsyncIterator[Update]:
         console = self.console
         try:
             async with console.stream(console.turns.get(self.turn_id).events()) as stream:
                 async for event in stream:
+                    if event.root_id != self.turn_id:
+                        await self._join(event.root_id)
+                    if self._joined_at and event.at < self._joined_at:
+                        self.after = event.cursor
                     await self._note(event)
                     if event.cursor > self.after and (update := await self._update(event)):
                         yield update
@@ -54,6 +60,15 @@ class Run:
         except AgentTurnError as error:
             reason = customers.reason_for(console.user, error.code, str(error))
             yield updates.Failed(error.code, reason)
+
+    async def _join(self, receiver_id: str) -> None:
+        """The message has joined an open turn, so the run goes on with that one."""
+        [own, *_], [receiver, *_] = [
+            await self.console.turns.tree(turn_id) for turn_id in (self.turn_id, receiver_id)
+        ]
+        self.turn_id = receiver_id
+        if not receiver.kind:  # the front end has had its beginning, unlike a follow-up's
+            self._joined_at = own.ended_at
 
     def shows_call(self, call_id: str) -> bool:
         return call_id in self._calls

@@ -48,15 +48,18 @@ def checked_options(console: Console, turn_id: str, agent: str, options: JsonObj
 
 
 async def start_once(
-    console: Console, turn_id: str, agent: str, content: Any, options: Any
+    console: Console, turn_id: str, agent: str, content: Any, options: Any, **chosen: Any
 ) -> bool:
-    """Returns whether the turn is new. One that exists must have had the same input."""
+    """Returns whether the turn is new. One that exists must have had the same input.
+
+    `chosen` are options that the console adds, and that may differ on a retry.
+    """
     check_parts(console.user, content)
 
     def digest_of_start() -> str:  # without the user's metadata, which may differ on a retry
         return digest(start_body(agent, content, options))
 
     sent = await run_in_threadpool(digest_of_start)
-    options = checked_options(console, turn_id, agent, options)
+    options = checked_options(console, turn_id, agent, options | chosen)
     turn = await console.turns.start(agent, content, turn_id=turn_id, digest=sent, **options)
     return turn.is_new
