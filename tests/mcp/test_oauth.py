@@ -11,11 +11,12 @@ import pytest
 from mcp.client.oauth import RegisteredClient
 from playwright.async_api import async_playwright, expect
 
-from agentturn import Agent, AgentTurnError, DefinitionError
+from agentturn import Agent, AgentTurnError, DefinitionError, tool
 from agentturn.console import create_app, serving
 from agentturn.mcp import HttpServer, OAuth
 from agentturn.replay import check
 from agentturn.testing import ScriptedModel, call, context
+from agentturn.toolsets import ToolSearch
 from tests.mcp.mcp_calendar import Calendar
 from tests.support.browser import chromium_path
 from tests.support.dumps import journal_bytes, runs_of
@@ -178,6 +179,30 @@ async def test_a_turn_goes_on_without_a_server_or_a_scope_that_was_declined(offi
 
         nobodys = await office.turns.run(office.agent, "who")
         assert nobodys.status == "failed" and "`started_by`" in nobodys.reason
+
+
+async def test_a_tool_search_asks_at_its_first_search_and_works_on_after_a_refusal(office):
+    @tool(name="whoami_here")
+    def local() -> str:
+        return "Nobody."
+
+    def search(request):
+        """Searches until it finds something, calls the first of that, and gives the result."""
+        last = request.messages[-1]
+        if last.role != "tool" or last.is_error:
+            return call("search_tools", query="whoami")
+        found = sorted(offered.name for offered in request.tools if "whoami" in offered.name)
+        return call(found[0]) if last.name == "search_tools" else last.text
+
+    tools = [ToolSearch([local, office.source])]
+    agent = Agent(name="planner", model=ScriptedModel.answering(search), tools=tools)
+    async with office.site.worker(agent):
+        adas, bobs = await office.start(), await office.start(person="bob")
+        await office.sign_in(adas)
+        await bobs.reject((await pending(bobs))[0], by="bob")
+        assert (await adas.result()).output.startswith("ada@calendar")
+        assert not (await bobs.wait()).pending
+        assert (await bobs.result()).output == "Nobody."
 
 
 async def test_the_chat_has_a_button_that_leads_there_and_back(office):

@@ -65,6 +65,8 @@ class TurnContext:
     _read_file: Callable[[Media], Awaitable[bytes]] = field(repr=False)
     _results: Callable[[str], Awaitable[list[ToolMessage]]] = field(repr=False)
     _spent: Callable[[Period, int], Awaitable[float]] = field(repr=False)
+    _has_declined: Callable[[str], Awaitable[bool]] = field(repr=False)
+    """Whether the turn's starter has declined to sign in to this account."""
 
     async def history(self) -> list[Message]:
         """The messages so far, back to where the window was last cut."""

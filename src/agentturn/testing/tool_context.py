@@ -95,6 +95,9 @@ def context(
     async def has_spent(*_: object) -> float:
         return spent
 
+    async def has_declined(_: str) -> bool:
+        return False
+
     async def read_file(file: Media) -> bytes:
         from agentturn.journal.turns.files import content_of  # slow to import
 
@@ -114,6 +117,7 @@ def context(
         _read_file=read_file,
         _results=results,
         _spent=has_spent,
+        _has_declined=has_declined,
         _forms=forms or {},
         _cancelled=ending,
         _progress=progress,

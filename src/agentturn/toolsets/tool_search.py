@@ -94,8 +94,8 @@ class ToolSearch(ToolSource):
         """Each source's tools. It is asked once in a step or a call."""
         key = f"tool search {id(self)}"
         if key not in ctx.scratch:
-            listed = await asyncio.gather(*(source.tools(ctx) for source in self._sources))
-            ctx.scratch[key] = list(map(list, listed))
+            asking = (source.tools_unless_declined(ctx) for source in self._sources)
+            ctx.scratch[key] = list(map(list, await asyncio.gather(*asking)))
         listings: list[list[Tool]] = ctx.scratch[key]
         return listings
 

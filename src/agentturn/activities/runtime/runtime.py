@@ -31,6 +31,7 @@ from agentturn.contract.internal.payloads import Tuning
 from agentturn.contract.messages import Media, Message, ToolMessage
 from agentturn.contract.money import Period, in_dollars
 from agentturn.contract.turn import Usage
+from agentturn.journal import requests
 from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.journal import Journal
 from agentturn.journal.reports import spending
@@ -230,6 +231,11 @@ class HostedTurn:
 
         self.runtime.detach(say())
 
+    async def _has_declined(self, account: str) -> bool:
+        asked = await self.runtime.journal.read(requests.of_kind, self.turn, "sign_in")
+        declined = (known.record for known in asked if known.record.status == "rejected")
+        return any((request.arguments or {}).get("account") == account for request in declined)
+
     async def _spent(self, period: Period, level: int) -> float:
         if self.runtime.is_replay:
             return 0
@@ -282,6 +288,7 @@ class HostedTurn:
             _history=history,
             _results=results,
             _spent=self._spent,
+            _has_declined=self._has_declined,
             _read_file=read_file,
         )
 

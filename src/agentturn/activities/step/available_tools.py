@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from agentturn.activities.step import sign_ins
 from agentturn.activities.step.context import Step
 from agentturn.agents.agent import Agent, by_name
 from agentturn.agents.context import TurnContext
@@ -23,6 +22,8 @@ from agentturn.contract.messages import UserMessage
 from agentturn.journal.db.errors import JournalDown
 from agentturn.models.base import ModelError
 from agentturn.redaction import describe
+
+_DECLINED = "The user declined to sign in to {}, so you lack its tools."
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,9 @@ async def offer(step: Step, agent: Agent) -> Offer:
                 try:
                     tools += (supplied := await _supplied(item, ctx))
                 except SignInRequired as needed:
-                    texts.append(await _note_if_declined(step, needed))
+                    if not await ctx._has_declined(needed.arguments["account"]):
+                        raise
+                    texts.append(_DECLINED.format(needed.arguments["server"]))
                     continue
                 sources |= {tool.name: _source_position(agent, number, index) for tool in supplied}
                 last |= {tool.name for tool in supplied if item.offered_last}
@@ -73,14 +76,6 @@ async def offer(step: Step, agent: Agent) -> Offer:
     shown = {tool.name: await _described(tool, step) for tool in tools}
     context = [UserMessage(content=text, hidden=True) for text in data if text]
     return Offer("\n\n".join(filter(None, texts)), shown, sources, context)
-
-
-async def _note_if_declined(step: Step, needed: SignInRequired) -> str:
-    """Raises, so that the turn waits, unless its starter has declined this sign-in."""
-    hosted = step.hosted
-    if not await hosted.runtime.journal.read(sign_ins.was_declined, hosted.turn, needed):
-        raise needed
-    return f"The user declined to sign in to {needed.arguments['server']}, so you lack its tools."
 
 
 async def find_tool(agent: Definition, name: str, ctx: TurnContext, place: str | None) -> Tool:

@@ -32,11 +32,3 @@ def for_step(
     """For a source that will not list its tools. The step is taken again after the answer."""
     closed = [known for known in requests.of_kind(tx, turn, "sign_in") if known.answer]
     return for_call(turn, new.Place(turn.id, f"{step_id}s", len(closed)), None, needed)
-
-
-def was_declined(tx: Transaction, turn: StoredTurn, needed: SignInRequired) -> bool:
-    return any(
-        known.record.status == "rejected"
-        and (known.record.arguments or {}).get("account") == needed.arguments["account"]
-        for known in requests.of_kind(tx, turn, "sign_in")
-    )

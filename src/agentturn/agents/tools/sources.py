@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from agentturn.agents.context import TurnContext
 from agentturn.agents.invoke import MaybeAwaitable, invoke
 from agentturn.agents.templates import check_template
+from agentturn.agents.tools.interruptions import SignInRequired
 from agentturn.agents.tools.tool import Tool
 from agentturn.contract.errors import DefinitionError
 
@@ -23,6 +24,18 @@ class ToolSource(ABC):
     @abstractmethod
     async def tools(self, ctx: TurnContext) -> Iterable[Tool]:
         """The tools to offer now."""
+
+    async def tools_unless_declined(self, ctx: TurnContext) -> Iterable[Tool]:
+        """Its `tools`, or none if it needs a sign-in that the user has declined in this turn.
+
+        A source that wraps several others asks each in this way, so that the rest stay usable.
+        """
+        try:
+            return await self.tools(ctx)
+        except SignInRequired as needed:
+            if not await ctx._has_declined(needed.arguments["account"]):
+                raise
+            return ()
 
     async def instructions(self, ctx: TurnContext) -> str:
         """Text to add to the agent's instructions for this model call. It is not a template."""
