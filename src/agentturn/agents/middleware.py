@@ -20,9 +20,10 @@ DELIVERED = ("on_request", "after_turn")
 
 
 class Middleware:
-    """Override what you need. The methods of a step or call may raise `StopTurn` or `TaskComplete`.
+    """Code that runs around a turn's steps, model calls and tool calls. Override what you need.
 
-    Each runs inside an activity, so it may do I/O, and it runs again when that is retried.
+    The methods of a step or call may raise `StopTurn` or `TaskComplete` to end the turn. Each
+    runs inside an activity, so it may do I/O, and it runs again when the activity is retried.
     """
 
     priority: int = 0
@@ -47,7 +48,7 @@ class Middleware:
         return self.changes_replies and overrides(self, "around_model")
 
     async def before_step(self, ctx: TurnContext) -> None:
-        """Runs before a step's model call or launch."""
+        """Runs before a step calls the model or starts child turns."""
 
     async def after_step(self, ctx: TurnContext) -> None:
         """Runs once all of a step's calls have their results."""
@@ -55,6 +56,7 @@ class Middleware:
     async def around_model(
         self, ctx: TurnContext, request: ModelRequest, call_next: NextModel
     ) -> ModelReply:
+        """Runs around each model call. `call_next` runs the inner layers, and then the model."""
         return await call_next(request)
 
     async def around_tool(self, ctx: ToolContext, call: Call, call_next: NextTool) -> Any:

@@ -183,6 +183,7 @@ class Case(Sent):
     """A recorded turn, with its children, the conversation before it and every decision."""
 
     format: Literal[1]
+    """The version of the file's format."""
     turns: list[CaseTurn] = Field(min_length=1)
     """The turn, and then its descendants."""
     store: JsonObject | None = Field(default_factory=dict)
@@ -201,6 +202,7 @@ class Case(Sent):
 
     @property
     def turn_id(self) -> str:
+        """The id of the turn that was exported."""
         return self.turns[0].turn_id
 
     def to_json(self) -> str:

@@ -33,10 +33,12 @@ class Retry(Sent):
 
     @classmethod
     def none(cls) -> Self:
+        """No retries."""
         return cls(retries=0)
 
     @classmethod
     def rate_limited(cls) -> Self:
+        """Ten retries, with waits from 5 s to 300 s, for a provider that limits your rate."""
         return cls(retries=10, initial_seconds=5, max_seconds=300)
 
 

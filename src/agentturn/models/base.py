@@ -18,18 +18,25 @@ class ToolSpec:
     """A tool as the model sees it."""
 
     name: str
+    """The name by which the model calls the tool."""
     description: str
+    """Tells the model what the tool does."""
     parameters: JsonObject
+    """The JSON Schema of the tool's arguments."""
     examples: Sequence[JsonObject] = ()
     """Sample arguments, for models that learn their tools from the prompt."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
+    """Everything that a model is sent in one call."""
+
     messages: Sequence[Message]
     """Begins with a user message. Each call is followed by its result, in the calls' order."""
     instructions: str = ""
+    """The system prompt, with its templates filled in."""
     tools: Sequence[ToolSpec] = ()
+    """The tools that the model may call."""
     output_schema: JsonObject | None = None
     """The JSON Schema that a final answer must match. The runtime validates the answer."""
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -44,12 +51,16 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelReply:
+    """A model's answer to one request, with the tokens that it used."""
+
     message: AssistantMessage
+    """What the model wrote, with its tool calls."""
     input_tokens: int = 0
     """Cached tokens included."""
     output_tokens: int = 0
     """Reasoning included."""
     cached_tokens: int = 0
+    """The part of `input_tokens` that was read from the provider's cache."""
     finish: Finish = "stop"
     """The calls of a reply that is truncated or blocked never run.
 
@@ -90,6 +101,8 @@ class ModelError(AgentTurnError):
 
 
 class Model(ABC):
+    """A language model. To use one that has no adapter, subclass this and implement `reply`."""
+
     name: str = "custom"
     """Shown in events, traces and the Temporal Web UI."""
 

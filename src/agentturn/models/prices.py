@@ -21,9 +21,13 @@ class Price:
     """US dollars for a million tokens. Cache reads and writes cost `input` unless given."""
 
     input: float | Decimal
+    """For tokens that are sent to the model."""
     output: float | Decimal
+    """For tokens that the model writes, reasoning included."""
     cached_input: float | Decimal | None = None
+    """For input tokens that the provider reads from its cache."""
     cache_write: float | Decimal | None = None
+    """For input tokens that the provider writes to its cache."""
 
     def __post_init__(self) -> None:
         for rate in fields(self):

@@ -60,7 +60,9 @@ class Problem(Received):
     request_id: str | None = None
     """The open request that it concerns, if there is one."""
     code: OneOf[Code]
+    """The kind of problem, such as `tool_missing`."""
     message: str
+    """What would go wrong, in words."""
 
 
 async def check(

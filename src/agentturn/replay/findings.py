@@ -12,16 +12,20 @@ Verdict: TypeAlias = Literal["regression", "improvement"]
 
 
 class Difference(Received):
-    """One way in which today's code would take a recorded step otherwise."""
+    """One way in which a replayed step differs from its record."""
 
     turn_id: str
+    """The turn that the step belongs to."""
     step: int
     """0 for a turn that could not be replayed at all."""
     kind: OneOf[Literal["ruling", "arguments", "calls", "answer", "error"]]
+    """What differs."""
     tool: str | None = None
+    """The tool of the call that it concerns, if any."""
     arguments: JsonObject | None = None
     """Those of the call that it concerns."""
     before: Any = None
+    """What was recorded, in the same form as `after`."""
     after: Any = None
     """A ruling, a call's arguments, an answer or an error's text. `None` where there is none."""
     reason: str | None = None
@@ -29,15 +33,20 @@ class Difference(Received):
     decision: Decision | None = None
     """What a person decided on the call. It has `arguments` if they edited it."""
     verdict: Verdict | None = None
+    """Whether it is a regression or an improvement. `None` if it is neither."""
 
 
 class Rulings(Received):
     """How many calls got each ruling."""
 
     allowed: int = 0
+    """Calls that may run without a person's approval."""
     asked: int = 0
+    """Calls that need a person's approval."""
     denied: int = 0
+    """Calls that a policy refuses."""
     invalid: int = 0
+    """Calls of an unknown tool, or with arguments that do not fit."""
 
 
 class RulingChange(Received):
