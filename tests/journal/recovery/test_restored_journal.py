@@ -8,7 +8,8 @@ from datetime import timedelta
 import pytest
 
 from agentturn import Agent, AgentTurnError, Team, tool
-from agentturn.journal.workflow_history import Run
+from agentturn.contract.internal.encoding import outcome_of
+from agentturn.journal.workflow_history import _Reader
 from agentturn.teams import Sequential
 from agentturn.testing import ScriptedModel, call
 from tests.journal.db.test_codecs import Keyring, with_codec
@@ -252,7 +253,12 @@ async def test_calls_are_found_in_earlier_runs_and_a_lost_journal_is_rebuilt(sit
 
 async def test_a_history_without_positions_is_compared_by_its_entries(site, monkeypatch):
     """Those of earlier releases have none."""
-    monkeypatch.setattr(Run, "reach", lambda run, result: None)
+    read = _Reader._json
+
+    async def without_position(*arguments):
+        return outcome_of(await read(*arguments))
+
+    monkeypatch.setattr(_Reader, "_json", without_position)
     agent = clerk(PAY, CONFIRM)
     turns = await site.host(agent)
     turn = await turns.start(agent, "Go.")
