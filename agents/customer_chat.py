@@ -5,10 +5,10 @@ from pathlib import Path
 
 from activities.orders import find_order, refund
 from agents.support import support
-from agentturn import Agent, Person
+from agentturn import Agent, Person, Tool, ToolSource
 from agentturn.toolsets import Notes, Reminders, Skills
 
-COMMON_TOOLS = [
+COMMON_TOOLS: list[Tool | ToolSource] = [
     find_order,
     Notes(shared=True),  # each customer has a scope, so only your own trials share notes
     Reminders(),

@@ -104,10 +104,11 @@ def _conversation(transcript: Sequence[Entry]) -> list[JsonObject]:
         is_note = is_from_runtime and not (entry.opens or entry.steers)
         if is_note or entry.hidden_from_model:
             continue
-        role, text = "follow_up" if is_from_runtime else message.role, message.text
+        role: str = "follow_up" if is_from_runtime else message.role
         if ids.is_part(entry.id, "end"):  # it says why a turn ended early, and what was undone
             role = "ending"
-        said: JsonObject = {"id": entry.id, "role": role, "text": preview(text, _SHOWN_CHARS)}
+        text = preview(message.text, _SHOWN_CHARS)
+        said: JsonObject = {"id": entry.id, "role": role, "text": text}
         if message.role == "assistant" and message.by:
             said["by"] = message.by
         if message.media:
