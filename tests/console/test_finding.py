@@ -1,12 +1,13 @@
 """What a person looks for on the console's pages can be found and read there."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from playwright.async_api import expect
 
-from agentturn import Agent, Middleware, Price
-from agentturn.testing import ScriptedModel
+from agentturn import Agent, Compressor, Hooks, Middleware, Policy, Price, Retry, Window, tool
+from agentturn.testing import ScriptedModel, call
 from tests.console.conftest import _office
 from tests.console.desk import calls, gates, refund_of
 from tests.console.studio import AGENTS, TOKENS, clerk
@@ -27,18 +28,48 @@ guarded = Agent(name="guarded", model=ScriptedModel(), middleware=[Broken()])
 lookup = Agent(name="lookup", function=look_up)
 
 
+def faulty(*_):
+    return [][7]
+
+
+class Faulty(ScriptedModel, Compressor):
+    async def reply(self, request):
+        return faulty()
+
+    async def compress(self, summary, messages, ask):
+        return faulty()
+
+
+@tool(approval=faulty)
+def pay() -> str:
+    return "Paid."
+
+
+sound = Agent(
+    name="sound",
+    model=ScriptedModel.answering(lambda _: call("pay")),
+    policy=Policy(model_retry=Retry(retries=0)),
+)
+FAULTY = [
+    replace(sound, name="model", model=Faulty()),
+    replace(sound, name="compressor", window=Window(max_turns=1, compressor=Faulty())),
+    replace(sound, name="hook", middleware=[Hooks(before_model=faulty)]),
+    replace(sound, name="policy", tools=[pay]),
+]
+
+
 @pytest.fixture(scope="module")
 async def office(server, temporal, tmp_path_factory):
     async with Site(temporal, server.address, tmp_path_factory.mktemp("finding")) as site:
         prices = {clerk.model.name: Price(input=100, output=100)}
-        await site.host(*AGENTS, guarded, lookup, prices=prices)
+        await site.host(*AGENTS, guarded, lookup, *FAULTY, prices=prices)
         async with _office(site, TOKENS) as made:
             yield made
 
 
 async def test_a_search_shows_where_it_matched_and_finds_what_has_not_started(page, office):
     long = f"say {'Some words. ' * 40}The Café's invoice 5399 is <b>late</b>."
-    for text in ("say Good morning", long, "say Thank you"):
+    for text in ("say Good morning", long, *["say Thank you"] * 11):  # more than a chat opens with
         await office.ended(await office.start(text, "clerk", conversation_id="invoice"))
     waiting = await office.start("Invoice 5399 again", "clerk", version="9")
     await office.start("Another matter", "clerk", version="9")
@@ -49,6 +80,11 @@ async def test_a_search_shows_where_it_matched_and_finds_what_has_not_started(pa
     await expect(page.locator(".excerpt")).to_have_text(said)
     await expect(page.locator("mark")).to_have_text(["Café's", "5399"])
     assert await serious_findings(page) == []
+    await page.locator(".excerpt").click()
+    found = page.locator(".bubble.user", has_text="invoice 5399")
+    await expect(found).to_be_focused()
+    await expect(page.locator(".bubble")).to_have_count(26)
+    await expect(found).to_be_in_viewport()
 
     await page.goto("#/turns")
     await expect(page.locator(".unopened a")).to_have_count(2)
@@ -122,6 +158,14 @@ async def test_an_exception_in_the_agents_code_has_its_traceback(page, office, a
         f"/api/turns/{turn_id}", headers={"Authorization": "Bearer ana-token"}
     )
     assert (own.status_code, "KeyError" in own.text) == (200, False)
+
+
+@pytest.mark.parametrize("agent", FAULTY, ids=lambda agent: agent.name)
+async def test_each_part_of_an_agent_that_raises_leaves_a_traceback(office, agent):
+    history = [{"role": "user", "content": "Earlier"}, {"role": "assistant", "content": "Yes."}]
+    turn_id = await office.start("Hello", agent.name, history=history)
+    assert (await office.ended(turn_id))["status"] == "failed"
+    assert "return [][7]" in (await office.read(turn_id, bool))["traceback"]
 
 
 async def test_axe_reports_a_fault(page):

@@ -121,9 +121,9 @@ async def _ruling_of(approval: Approval, ctx: TurnContext, call: Call) -> Ruling
     except Exception as error:
         if is_journal_outage(error):
             raise
-        fault = f"raised {describe(error)}"
-    else:
-        if isinstance(ruling, Ruling):
-            return ruling
-        fault = f"returned {preview(repr(ruling))}, not Allow(), Deny() or Ask()"
+        reason = f"The approval policy for {call.tool!r} raised {describe(error)}"
+        raise AgentTurnError(reason, code="policy_error") from error
+    if isinstance(ruling, Ruling):
+        return ruling
+    fault = f"returned {preview(repr(ruling))}, not Allow(), Deny() or Ask()"
     raise AgentTurnError(f"The approval policy for {call.tool!r} {fault}", code="policy_error")

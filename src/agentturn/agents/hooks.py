@@ -93,12 +93,12 @@ class Hooks(Middleware):
         except Exception as error:
             if is_journal_outage(error) and "tool" not in name:
                 raise
-            fault = f"raised {describe(error)}"
-        else:
-            if answer is None or isinstance(answer, kinds):
-                return answer
-            wanted = ", ".join(f"a {kind.__name__}" for kind in kinds)
-            fault = f"returned {preview(repr(answer))}. Return {wanted} or None."
+            reason = f"The {name} hook raised {describe(error)}"
+            raise StopTurn(reason, code="middleware_error") from error
+        if answer is None or isinstance(answer, kinds):
+            return answer
+        wanted = ", ".join(f"a {kind.__name__}" for kind in kinds)
+        fault = f"returned {preview(repr(answer))}. Return {wanted} or None."
         raise StopTurn(f"The {name} hook {fault}", code="middleware_error")
 
 

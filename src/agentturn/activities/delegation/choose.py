@@ -42,7 +42,7 @@ async def _call_function(step: Step, agent: Agent) -> StepAction:
         raise
     except Exception as error:
         reason = f"The function of the agent {agent.name!r} raised {describe(error)}"
-        raise AgentTurnError(reason, code="function_error") from None
+        raise AgentTurnError(reason, code="function_error") from error
     if isinstance(output, Delegate):
         reason = f"The function of the agent {agent.name!r} returned a Delegate. Only a tool can."
         raise AgentTurnError(reason, code="function_error")

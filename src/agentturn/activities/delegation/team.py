@@ -55,7 +55,7 @@ async def _ask_protocol(run: StepRun) -> Sequence[Assignment] | Finish:
     except (AgentTurnError, StopTurn, TaskComplete):
         raise
     except Exception as error:
-        raise AgentTurnError(f"{name} raised {describe(error)}", code="protocol_error") from None
+        raise AgentTurnError(f"{name} raised {describe(error)}", code="protocol_error") from error
     if isinstance(decision, Finish):
         return decision
     assignments: Sequence[Any] = decision if isinstance(decision, list | tuple) else [decision]

@@ -241,8 +241,11 @@ def _completed_a_call(link: Entry) -> bool:
 
 
 async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
-    """Runs the step's hooks, middleware and model. An exception becomes a retry or an ending."""
-    trace = None
+    """Runs the step's hooks, middleware and model. An exception becomes a retry or an ending.
+
+    Where one of our errors reports an exception in the user's code, it is raised `from` that
+    exception, whose traceback the ending then keeps.
+    """
     try:
         try:
             with only_exceptions():
@@ -256,7 +259,7 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
     except actions.NotReady as waiting:
         return waiting.backoff
     except StopTurn as error:
-        ending = ending_of(error)
+        ending, cause = ending_of(error), error.__cause__
     except ModelError as error:
         retry, retries = step.hosted.turn.setup.policy.model_retry, step.params.retries
         reason = preview(redact(str(error)), 1000)
@@ -265,17 +268,16 @@ async def decide_step(step: Step, choose: Choose) -> StepAction | Backoff:
             log.warning("model call failed", error=reason, retry_in=seconds)
             return Backoff(seconds=seconds, reason=reason)
         tried = f" It was tried {retries + 1} times." if retries else ""
-        ending = Ending(code=error.code, reason=reason + tried)
+        ending, cause = Ending(code=error.code, reason=reason + tried), error.__cause__
     except AgentTurnError as error:
         if isinstance(error, SignInRequired) and not step.ctx.is_replay:
             raise
-        if error.code in ("function_error", "protocol_error") and error.__context__:
-            trace = traceback_of(error.__context__)
         ending = Ending(code=error.code, reason=preview(redact(str(error)), 2000))
+        cause = error.__cause__
     except Exception as error:
         reason = f"A middleware, hook or other function of the agent raised {describe(error)}"
-        trace = traceback_of(error)
-        ending = Ending(code="middleware_error", reason=preview(reason, 2000))
+        ending, cause = Ending(code="middleware_error", reason=preview(reason, 2000)), error
+    trace = traceback_of(cause) if cause else None
     if trace:
         log.warning("a function of the agent failed", exception=trace)
     step.ctx.state.clear()

@@ -212,7 +212,7 @@ class Step:
             fault = late if isinstance(error, TimeoutError) else f"failed: {describe(error)}"
             raise ModelError(f"The model {model.name} {fault}.", retryable=True) from None
         except Exception as error:
-            raise ModelError(f"The model {model.name} raised {describe(error)}") from None
+            raise ModelError(f"The model {model.name} raised {describe(error)}") from error
         if not isinstance(reply, ModelReply):
             raise ModelError(f"The model {model.name} must return a ModelReply.")
         return reply

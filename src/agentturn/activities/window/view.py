@@ -128,11 +128,11 @@ async def _compress(by: Compressor, summary: str, leaving: list[Message], ask: A
             code="compressor_error",
             retryable=error.code not in _PERMANENT_ERRORS,
             retry_after=error.retry_after,
-        ) from None
+        ) from error.__cause__
     except Exception as error:
-        fault = f"raised {describe(error)}"
-    else:
-        if isinstance(summary, str) and summary.strip():
-            return summary
-        fault = "returned no text. It must return the new summary."
-    raise ModelError(f"{failed} {fault}", code="compressor_error", retryable=True)
+        fault = f"{failed} raised {describe(error)}"
+        raise ModelError(fault, code="compressor_error", retryable=True) from error
+    if isinstance(summary, str) and summary.strip():
+        return summary
+    fault = f"{failed} returned no text. It must return the new summary."
+    raise ModelError(fault, code="compressor_error", retryable=True)

@@ -2,6 +2,7 @@
 
 import { button, h } from "../lib/dom.js";
 
+/** Submitting it calls `work(close)`, unless `action` has a handler of its own. Returns `close`. */
 export function dialog(title, content, action, work) {
   const close = () => element.close();
   const onsubmit = (event) => (event.preventDefault(), work(close));
@@ -13,4 +14,5 @@ export function dialog(title, content, action, work) {
   );
   document.querySelector("main").append(element);
   element.showModal();
+  return close;
 }

@@ -38,7 +38,7 @@ export function guardClicks(button, work) {
 
 const top = (element) => Math.round(element.getBoundingClientRect().top);
 
-const cardButtons = () => [...document.querySelectorAll(".request .guarded")];
+const guardedButtons = () => [...document.querySelectorAll(".guarded")];
 
 /** Where a button is in the window, and how many toasts, dialogs and the like lie over it. */
 function placeOf(button) {
@@ -52,7 +52,7 @@ function placeOf(button) {
 
 /** Notes the buttons' places. Calling the result pauses those that were moved or uncovered since. */
 export function noteButtons() {
-  const before = cardButtons().map((button) => [button, placeOf(button)]);
+  const before = guardedButtons().map((button) => [button, placeOf(button)]);
   return () => {
     for (const [button, place] of before)
       if (button.isConnected && placeOf(button) !== place) coolDown(button);
@@ -72,11 +72,14 @@ export function withoutShifting(change) {
 // A click that closes a form or removes a row brings other buttons to the pointer.
 addEventListener("click", () => setTimeout(noteButtons()), { capture: true });
 
+/** How far an element and all that contain it are scrolled. */
+const scrolledBy = (element) => (element ? element.scrollTop + scrolledBy(element.parentElement) : 0);
+
 /** Catches moves that no script made, as when a picture loads. The reader's scrolling is no move. */
 function coolDownShifted() {
-  for (const button of cardButtons()) {
+  for (const button of guardedButtons()) {
     const inWindow = top(button);
-    const inPage = inWindow + (button.closest(".thread")?.scrollTop ?? scrollY);
+    const inPage = inWindow + scrolledBy(button);
     const last = lastSeen.get(button);
     if (last && last.inWindow !== inWindow && Math.abs(last.inPage - inPage) > 1) coolDown(button);
     lastSeen.set(button, { inWindow, inPage });

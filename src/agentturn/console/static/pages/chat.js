@@ -87,7 +87,7 @@ export function chat({ signal, id: given, query }) {
   const holderName = h("strong");
   const holder = h("div.holder", { hidden: true, role: "status" }, "Now with ", holderName);
 
-  const thread = new Thread(signal, id, scope, (latest, open) => {
+  const thread = new Thread(signal, { id, scope, search: query.find }, (latest, open) => {
     erase.hidden = !latest;
     if (open?.turn_id !== active?.turn_id) coolDown(stop); // it now stands for another turn
     active = open;
@@ -182,7 +182,7 @@ function stickToEnd(signal, element) {
   let [lastEnd, frame] = [0, 0];
   function scroll() {
     const end = element.scrollHeight - element.clientHeight;
-    const isAimed = element.querySelector(".request[data-status=open]:hover");
+    const isAimed = element.querySelector(".request[data-status=open]:hover, .found:focus");
     const coolDownMoved = noteButtons();
     if (!isAimed && element.scrollTop >= Math.min(lastEnd, end) - 40) element.scrollTop = end;
     coolDownMoved();

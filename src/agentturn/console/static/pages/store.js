@@ -2,7 +2,7 @@
 
 import { enc, send, session } from "../lib/api.js";
 import { dialog } from "../components/dialog.js";
-import { button, empty, fill, h, notice, toast } from "../lib/dom.js";
+import { button, empty, fill, guardedButton, h, notice, toast } from "../lib/dom.js";
 import { eraseButton } from "../components/erase-dialog.js";
 import { address, listing, plural } from "../components/list.js";
 import { chosenScope, scopeSwitch } from "../components/scope-picker.js";
@@ -25,13 +25,10 @@ function row(record, onDeleted) {
 function confirm(record, onDeleted) {
   const { scope, key } = record;
   const alert = h("div");
-  const action = h("button.danger", "Delete");
-  async function remove(close) {
-    action.disabled = true;
+  async function remove() {
     try {
       await send("DELETE", `store/${enc(key)}${scope && `?scope=${enc(scope)}`}`);
     } catch (error) {
-      action.disabled = false;
       if (error.code !== "not_found") return fill(alert, notice("bad", error.message));
     }
     close();
@@ -42,7 +39,8 @@ function confirm(record, onDeleted) {
     ? "Agents no longer get this note. Turns that have read it still show it."
     : "Agents' code will find no value under this key.";
   const content = [shown(record), h("p.muted", effect), alert];
-  dialog(`Delete this ${isNote(record) ? "note" : "value"}?`, content, action, remove);
+  const action = guardedButton("Delete", remove, ".danger");
+  const close = dialog(`Delete this ${isNote(record) ? "note" : "value"}?`, content, action);
 }
 
 export function store(view) {

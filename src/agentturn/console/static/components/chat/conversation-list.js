@@ -8,15 +8,16 @@ import { scopeSwitch } from "../scope-picker.js";
 import { when } from "../../lib/format.js";
 
 /** Each scope has its own conversations, so an address names one that is not the user's own. */
-export const chatAddress = (id, scope) =>
-  address(`chat/${enc(id)}`, { scope: scope !== session.scope && scope });
+export const chatAddress = (id, scope, find) =>
+  address(`chat/${enc(id)}`, { scope: scope !== session.scope && scope, find });
 
 function line({ conversation_id, scope, agent, title, match, updated_at }, current, search) {
-  const href = chatAddress(conversation_id, scope);
+  const href = chatAddress(conversation_id, scope, match && search);
+  const isCurrent = chatAddress(conversation_id, scope) === current;
   const about = [agent, " · ", when(updated_at), scope !== session.scope && ` · ${scope}`];
   return h(
     "a.lines",
-    { href, "aria-current": href === current && "page" },
+    { href, "aria-current": isCurrent && "page" },
     titleWithMatch(title || "An attachment", match, search),
     h("span.muted", about),
   );

@@ -2,6 +2,7 @@
 
 import { get, poll } from "../../lib/api.js";
 import { arrange, button, h } from "../../lib/dom.js";
+import { hasMatch } from "../../lib/excerpt.js";
 import { ChatTurn } from "./chat-turn.js";
 
 const PAGE = 10;
@@ -18,12 +19,17 @@ export class Thread {
   #earlier = null;
   #more = button("Show earlier messages", () => this.#loadEarlier(), ".small");
   #hasAskedTemporal = false;
+  #search; // until its match has been shown
   conversation = null; // its record, which says who has it
   #conversationAsOf = "";
 
-  /** `onChange(latest, active)` is told the latest turn's record, and the open turn. */
-  constructor(signal, id, scope, onChange) {
+  /**
+   * It opens at the latest message that matches `search`, or else at its end.
+   * `onChange(latest, active)` is told the latest turn's record, and the open turn.
+   */
+  constructor(signal, { id, scope, search }, onChange) {
     [this.#id, this.scope, this.#signal, this.#onChange] = [id, scope, signal, onChange];
+    this.#search = search;
     this.refresh = poll(signal, this.banner, () => this.#load());
   }
 
@@ -53,10 +59,30 @@ export class Thread {
         () => {},
       ); // Temporal may be down
     }
+    const matching = this.#search && (await this.#loadMatch());
     await Promise.all([...this.#turns.values()].map((turn) => turn.load()));
     await this.#loadConversation();
     this.draw();
     this.#onChange(this.#listed.at(-1), this.#inOrder().find(({ isActive }) => isActive)?.turn);
+    if (matching) this.#showMatch(matching);
+    this.#search = null;
+  }
+
+  /** Goes back as far as the latest turn that matches, and returns it. */
+  async #loadMatch() {
+    const [found] = (await this.#page({ q: this.#search, limit: 1 })).items;
+    while (found && this.#earlier && !this.#turns.has(found.turn_id)) await this.#loadEarlier();
+    return this.#turns.get(found?.turn_id);
+  }
+
+  #showMatch(turn) {
+    const said = turn.elements().filter((each) => each && each.matches(".bubble, .ending"));
+    const found = said.find((each) => hasMatch(each.textContent, this.#search)) ?? said[0];
+    if (!found) return;
+    found.classList.add("found");
+    found.tabIndex = -1;
+    found.focus({ preventScroll: true });
+    found.scrollIntoView({ block: "center" });
   }
 
   /** It can only change hands when a turn begins, hands off or ends. */
