@@ -24,6 +24,8 @@ Values = TypeVar("Values")
 
 @dataclass(frozen=True, kw_only=True)
 class TurnContext:
+    """What middleware, policies, tool groups and resolvers know about the turn they run in."""
+
     turn_id: str
     """The id of this turn."""
     root_id: str
