@@ -1,6 +1,7 @@
 """A release leaves turns waiting in every way. It is shut out, and this checkout finishes them."""
 
 import asyncio
+import os
 import subprocess
 from collections import Counter
 from functools import partial
@@ -14,7 +15,7 @@ from tests.compatibility.releases import FIRST, SECOND, old_worker, python_of, r
 from tests.compatibility.worker import worker
 from tests.support.databases import url  # noqa: F401
 from tests.support.dumps import journal_bytes
-from tests.support.site import Site, events_of, snapshot_where, until
+from tests.support.site import Site, events_of, pending, snapshot_where, until
 
 pytestmark = pytest.mark.timeout(600)  # the first run installs the release
 
@@ -31,8 +32,15 @@ TURNS = {
     "panel": ("panel", "waiting_for_child", ["Checked.", PAID]),
 }
 UNASKED = ("retry", "conversation")
-REPLIES = {"cashier": 15, "checker": 5, "writer": 3, "shipper": 2, "manager": 2, "planner": 2}
-EFFECTS = {"look": 5, "refund 100": 4, "refund 40": 1, "ship Oslo": 1}
+REPLIES = {"cashier": 21, "checker": 5, "writer": 4, "shipper": 2, "manager": 2, "planner": 2}
+EFFECTS = {"look": 7, "refund 100": 4, "refund 40": 1, "refund 7": 1, "ship Oslo": 1}
+DECISIONS = {
+    "approve": {"by": "omar", "arguments": {"amount": 7}, "comment": "Only the postage."},
+    "reject": {"by": "dana", "reason": "Too late."},
+}
+PAIRS = [(FIRST, "sqlite"), (SECOND, "postgresql")]
+if os.environ.get("UPGRADES"):
+    PAIRS += [(FIRST, "postgresql"), (SECOND, "sqlite")]
 
 
 @pytest.fixture
@@ -92,8 +100,35 @@ async def leave_all_waiting(site):
     ]
     start = {"agent": "checker", "input": "Check.", "conversation_id": "old"}
     await site.temporal.execute_workflow("AgentTurn", start, id=site.queue, task_queue=site.queue)
-    await until(lambda: ended_turns(site, 4))  # the checkers
+    for action in DECISIONS:
+        await leave_decided(site, action)
+    await until(lambda: ended_turns(site, 4 + len(DECISIONS)))  # four are the checkers
     return left
+
+
+async def leave_decided(site, action):
+    start = {"agent": "cashier", "input": f"Please {action}."}
+    start |= {"conversation_id": "old"} if action == "approve" else {}
+    turn_id = f"{site.queue}-{action}"
+    turn = await site.temporal.start_workflow("AgentTurn", start, id=turn_id, task_queue=site.queue)
+    [request] = await pending(site.turns.get(turn_id))
+    await turn.signal(action, {"request_id": request.request_id} | DECISIONS[action])
+    await turn.result()
+
+
+async def check_the_past(site):
+    """The release's conversation goes on, and the audit has its decisions beside today's."""
+    said = (await site.turns.run("writer", "Sum up.", conversation_id="old")).output
+    parts = "Check.", "Checked.", "Please approve.", "Refunded 7 of A7.", "Sum up."
+    assert sorted(parts, key=said.index) == list(parts)
+
+    audit = [record async for record in site.turns.audit()]
+    approved, rejected, *later = sorted(audit, key=lambda record: record.decided_at)
+    assert (approved.by, approved.outcome, approved.tool) == ("omar", "approved", "refund")
+    assert (approved.arguments, approved.edits) == ({"amount": 100}, {"amount": 7})
+    assert approved.comment == "Only the postage."
+    assert (rejected.by, rejected.outcome, rejected.reason) == ("dana", "rejected", "Too late.")
+    assert Counter(record.by for record in later) == {"maria": 5, "sam": 1}
 
 
 async def check_shut_out(site, release, left):
@@ -119,9 +154,7 @@ async def check_shut_out(site, release, left):
     return site.turns.get(new_id)
 
 
-@pytest.mark.parametrize(
-    ("release", "url"), [(FIRST, "sqlite"), (SECOND, "postgresql")], indirect=["url"]
-)
+@pytest.mark.parametrize(("release", "url"), PAIRS, indirect=["url"])
 async def test_a_release_left_running_changes_nothing_and_its_turns_finish(site, release):
     await asyncio.to_thread(python_of, release)
     async with old_worker(in_flight.__name__, site.env, release):
@@ -134,6 +167,7 @@ async def test_a_release_left_running_changes_nothing_and_its_turns_finish(site,
             await asyncio.gather(*(answer(*left[name]) for name in TURNS if name != "approval"))
             results = {name: await handle.result() for name, (handle, _) in left.items()}
             assert (await new.result()).output == "Checked."
+            await check_the_past(site)
 
     for name, (_, _, parts) in TURNS.items():
         assert results[name].status == "completed", results[name]
