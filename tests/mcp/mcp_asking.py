@@ -9,7 +9,9 @@ RESULTS = {
         "capabilities": {"tools": {}},
         "serverInfo": {"name": "old", "version": "1"},
     },
-    "tools/list": {"tools": [{"name": "book", "inputSchema": {"type": "object"}}]},
+    "tools/list": {
+        "tools": [{"name": name, "inputSchema": {"type": "object"}} for name in ("book", "think")]
+    },
 }
 ROOM = {"type": "object", "properties": {"room": {"type": "string"}}}
 GAVE_UP = {"content": [{"type": "text", "text": "Gave up."}]}
@@ -23,6 +25,8 @@ for line in sys.stdin:
         # As a server whose own time-out for the question before this call has passed.
         print(json.dumps({"jsonrpc": "2.0", "id": asking, "result": GAVE_UP}), flush=True)
         answer = {"result": GAVE_UP}
+    elif method == "tools/call" and message["params"]["name"] == "think":
+        continue  # it is still at work when the client gives up, and may ask at any time
     elif method == "tools/call":
         asking = message["id"]
         params = {"message": "Which room?", "requestedSchema": ROOM}

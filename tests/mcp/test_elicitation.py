@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -143,3 +144,13 @@ async def test_over_stdio_no_question_is_guessed_and_a_server_may_stop_waiting(s
     await turns.run("planner", "book never")  # the server ends the call whose form is open
     await answer(late, room="blue")
     assert (await late.result()).output == "Gave up."
+
+
+async def test_over_stdio_a_question_that_may_be_of_an_abandoned_call_goes_to_nobody(site):
+    command = [sys.executable, Path(__file__).with_name("mcp_asking.py")]
+    options = {"think": {"timeout": timedelta(milliseconds=50)}}
+    turns = await site.host(planner(StdioServer("old", command, options=options)))
+    assert "gave no answer" in (await turns.run("planner", "think Monday", scope="acme")).output
+    doubtful = await turns.run("planner", "book Monday", scope="bolt")
+    assert not doubtful.pending and "cannot be matched to one call" in doubtful.output
+    assert (await turns.run("planner", "book Monday", scope="bolt")).pending  # a new process

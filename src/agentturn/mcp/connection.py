@@ -48,6 +48,8 @@ class Connection:
         self.listed: list[types.Tool] = []
         self.diagnostics: list[str] = []
         """Whatever the transport has seen that might explain a failure."""
+        self._has_abandoned_call = False  # the server may still be at work on it
+        self._closes_when_free = False
         self._client: Client | None = None
         self._failure: Exception = ConnectionError("the connection was closed")
         self._open_or_failed = asyncio.Event()
@@ -99,9 +101,14 @@ class Connection:
         self.calls.append(answerer)
         try:
             yield
+        except (asyncio.CancelledError, TimeoutError):
+            self._has_abandoned_call = True
+            raise
         finally:
             self.calls.remove(answerer)
             _own_call.reset(token)
+            if self._closes_when_free and not self.calls:
+                self.close()
 
     async def _elicit(
         self, context: object, params: types.ElicitRequestParams
@@ -111,7 +118,10 @@ class Connection:
         Over HTTP it comes on the call's own stream, whose context the SDK keeps. Any other must not
         be guessed, or one person would get another's form.
         """
-        answerer = _own_call.get(self.calls[0] if len(self.calls) == 1 else None)
+        is_clear = len(self.calls) == 1 and not self._has_abandoned_call
+        answerer = _own_call.get(self.calls[0] if is_clear else None)
+        if answerer is None and self._has_abandoned_call:  # only a new connection ends the doubt
+            self._closes_when_free = True
         fault = "The question cannot be matched to one call."
         if answerer in self.calls and isinstance(params, types.ElicitRequestFormParams):
             try:
