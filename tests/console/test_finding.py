@@ -6,7 +6,18 @@ from dataclasses import replace
 import pytest
 from playwright.async_api import expect
 
-from agentturn import Agent, Compressor, Hooks, Middleware, Policy, Price, Retry, Window, tool
+from agentturn import (
+    Agent,
+    Compressor,
+    Hooks,
+    Middleware,
+    Policy,
+    Price,
+    Retry,
+    ToolSource,
+    Window,
+    tool,
+)
 from agentturn.testing import ScriptedModel, call
 from tests.console.conftest import _office
 from tests.console.desk import calls, gates, refund_of
@@ -40,6 +51,11 @@ class Faulty(ScriptedModel, Compressor):
         return faulty()
 
 
+class FaultySource(ToolSource):
+    async def tools(self, ctx):
+        return faulty()
+
+
 @tool(approval=faulty)
 def pay() -> str:
     return "Paid."
@@ -53,6 +69,7 @@ sound = Agent(
 FAULTY = [
     replace(sound, name="model", model=Faulty()),
     replace(sound, name="compressor", window=Window(max_turns=1, compressor=Faulty())),
+    replace(sound, name="source", tools=[FaultySource()]),
     replace(sound, name="hook", middleware=[Hooks(before_model=faulty)]),
     replace(sound, name="policy", tools=[pay]),
 ]

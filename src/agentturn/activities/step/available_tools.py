@@ -145,18 +145,18 @@ async def _text_from(method: Callable[[TurnContext], Awaitable[str]], ctx: TurnC
 
 @contextmanager
 def _source_errors() -> Iterator[None]:
+    """A source that fails is retried like a provider."""
     try:
         yield
-        return
     except (StopTurn, TaskComplete, JournalDown, SignInRequired):
         raise
     except AgentTurnError as error:
         if error.code == "invalid_definition":
             raise
-        fault = str(error)
+        raise ModelError(str(error), code="tool_source_error", retryable=True) from None
     except Exception as error:
         fault = f"A tool source raised {describe(error)}"
-    raise ModelError(fault, code="tool_source_error", retryable=True)  # retried like a provider
+        raise ModelError(fault, code="tool_source_error", retryable=True) from error
 
 
 async def _described(tool: Tool, step: Step) -> Tool:

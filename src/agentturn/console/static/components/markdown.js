@@ -11,8 +11,11 @@ const MAX_MARKDOWN = 100_000; // characters, as on the server
 const FOLD_AT = 20_000;
 const REDRAW_MS = 500;
 
-const build = (node) =>
-  typeof node === "string" ? node : h(node.tag, node.attributes, node.children.map(build));
+function build(node) {
+  if (typeof node === "string") return node;
+  const mayScroll = node.tag === "table" && { tabindex: 0 };
+  return h(node.tag, { ...node.attributes, ...mayScroll }, node.children.map(build));
+}
 
 /** Null if the text has no Markdown, or the server refuses it. */
 async function drawn(text) {

@@ -11,7 +11,7 @@ import { when } from "../lib/format.js";
 
 const isNote = ({ key }) => key.startsWith("notes/");
 const shown = ({ value }) =>
-  h(typeof value === "string" ? "div.stored" : "pre.stored", asText(value));
+  h(typeof value === "string" ? "div.stored" : "pre.stored", { tabindex: 0 }, asText(value));
 
 function row(record, onDeleted) {
   const { scope, key, updated_at } = record;

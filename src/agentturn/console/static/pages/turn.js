@@ -159,7 +159,7 @@ export function turn({ signal, id }) {
     if (result && reason) {
       const tone = status === "cancelled" ? "plain" : "bad";
       const call = status === "failed" && failure?.isLast && jump;
-      const lines = () => h("pre.traceback", { tabindex: 0 }, now.traceback);
+      const lines = () => h("pre.traceback", now.traceback);
       const trace = now.traceback && disclosure(".step", "Traceback", lines);
       return notice(tone, reason, call, undosOf(result), trace);
     }

@@ -9,7 +9,7 @@ const PAGE = 10;
 
 export class Thread {
   banner = h("div");
-  element = h("div.thread", { role: "log" });
+  element = h("div.thread", { role: "log", tabindex: 0 });
   #id;
   scope;
   #signal;
@@ -76,7 +76,7 @@ export class Thread {
   }
 
   #showMatch(turn) {
-    const said = turn.elements().filter((each) => each && each.matches(".bubble, .ending"));
+    const said = turn.elements().filter(Boolean).filter((each) => each.matches(".bubble, .ending"));
     const found = said.find((each) => hasMatch(each.textContent, this.#search)) ?? said[0];
     if (!found) return;
     found.classList.add("found");

@@ -153,7 +153,7 @@ function context({ preview, root_id }) {
       h(
         "dl.values",
         said.map((message) =>
-          h("div", h("dt", who(message)), h("dd", contentOf(message, message.id))),
+          h("div", h("dt", who(message)), h("dd", { tabindex: 0 }, contentOf(message, message.id))),
         ),
       ),
       h("a", { href: `#/turns/${enc(root_id)}` }, "See the whole turn"),

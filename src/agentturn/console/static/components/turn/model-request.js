@@ -5,7 +5,6 @@ import { h } from "../../lib/dom.js";
 import { count, titled } from "../../lib/format.js";
 import { asText, contentOf, disclosure } from "../values.js";
 
-const pre = (...content) => h("pre", { tabindex: 0 }, content);
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const section = (title, content) => disclosure(".part", title, content);
@@ -32,16 +31,16 @@ async function earlier(read, from) {
 
 function whole({ model, instructions, tools, messages, output_schema, options }, before) {
   const described = ({ name, description, parameters }) =>
-    section([h("code", name), " ", description], () => pre(asText(parameters)));
+    section([h("code", name), " ", description], () => h("pre", asText(parameters)));
   return h(
     "div.stack",
     before && h("strong", "The whole request"),
     h("p", "Model ", h("code", model)),
-    instructions && section("Instructions", () => pre(instructions)),
+    instructions && section("Instructions", () => h("pre", instructions)),
     tools.length > 0 && section(counted(tools.length, "tool"), () => tools.map(described)),
     section(counted(messages.length, "message"), () => messages.map(message)),
-    output_schema && section("Output schema", () => pre(asText(output_schema))),
-    Object.keys(options).length > 0 && section("Options", () => pre(asText(options))),
+    output_schema && section("Output schema", () => h("pre", asText(output_schema))),
+    Object.keys(options).length > 0 && section("Options", () => h("pre", asText(options))),
   );
 }
 
@@ -49,7 +48,7 @@ function message(sent) {
   const calls = (sent.tool_calls ?? []).map((call) => `${call.name} ${JSON.stringify(call.arguments)}`);
   const [text, attachments] = contentOf(sent);
   const who = sent.role === "tool" ? `Result of ${sent.name}` : titled(sent.role);
-  return h("div", h("p.muted", who), pre([text, ...calls].filter(Boolean).join("\n")), attachments);
+  return h("div", h("p.muted", who), h("pre", [text, ...calls].filter(Boolean).join("\n")), attachments);
 }
 
 /** The items of each list that the other lacks. */
@@ -74,7 +73,7 @@ function changedLines(title, before, now) {
     gone.map((line) => h("del", `− ${line}\n`)),
     added.map((line) => h("ins", `+ ${line}\n`)),
   ].flat();
-  return h("div", h("p.muted", title), lines.length ? pre(lines) : "The order of its lines changed.");
+  return h("div", h("p.muted", title), lines.length ? h("pre", lines) : "The order of its lines changed.");
 }
 
 function changedTools(before, now) {

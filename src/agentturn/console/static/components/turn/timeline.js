@@ -196,11 +196,10 @@ export class Timeline {
     if (!(isOpened && resultId)) return;
     const whole = await message(resultId);
     const trace = whole.is_error && (await get(`messages/${enc(resultId)}/traceback`)).text;
-    const scrolling = (style, content) => h(`pre${style}`, { tabindex: 0 }, content);
     fill(
       result,
-      scrolling("", contentOf(whole, resultId)),
-      trace && scrolling(".traceback", trace),
+      h("pre", contentOf(whole, resultId)),
+      trace && h("pre.traceback", trace),
     );
   }
 
