@@ -12,7 +12,8 @@ pytestmark = pytest.mark.timeout(600)  # many processes, each of which is slow t
 
 async def test_a_script_starts_a_turn_decides_it_and_reads_it(hosted):
     shell, _ = hosted
-    parked = await shell.run("run", "desk", REFUND, "--json", "--id", "by-script")
+    whose = ("--scope", "acme/ann", "--by", "ann")
+    parked = await shell.run("run", "desk", REFUND, "--json", "--id", "by-script", *whose)
     assert (parked.code, parked.json["status"]) == (3, "waiting_for_approval")
     request = parked.json["pending"][0]["request_id"]
     watching = asyncio.create_task(shell.run("watch", "by-script", "--json"))
@@ -21,6 +22,7 @@ async def test_a_script_starts_a_turn_decides_it_and_reads_it(hosted):
         shell.run("inbox"), shell.run("approve", request, "amount=lots")
     )
     assert all(word in inbox.out for word in (request, "refund", "order: 007", "amount: 100"))
+    assert "Asked by ann in acme/ann: " in inbox.out
     assert (invalid.code, "amount" in invalid.err) == (1, True)
     assert (await shell.run("approve", request, "amount=40", "order=008")).code == 0
 
@@ -37,6 +39,7 @@ async def test_a_script_starts_a_turn_decides_it_and_reads_it(hosted):
     assert all(
         word in shown.out for word in ("completed", "approved by maria", "Refunded 40 of 008")
     )
+    assert "Started by    ann\nScope         acme/ann\n" in shown.out
 
 
 async def test_forms_and_questions_are_submitted_and_a_turn_is_cancelled(hosted):
@@ -148,6 +151,7 @@ async def test_mistakes_get_a_message_and_an_exit_code(hosted):
     shell, _ = hosted
     cases = [
         (("show", "nothing", "--json"), {}, 4, "no turn nothing"),
+        (("follow-ups", "elsewhere"), {}, 4, "--scope acme/ann"),
         (("run", "desk", " "), {}, 2, "must not be empty"),
         (("prune", "--older-than", "30"), {}, 2, "such as 90d"),
         (("inbox",), {"AGENTTURN_DATABASE_URL": "sqlite:///absent.db"}, 5, "no journal"),

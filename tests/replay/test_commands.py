@@ -1,5 +1,7 @@
 import asyncio
 
+from agentturn import Agent
+from agentturn.replay import check
 from agentturn.testing import ScriptedModel, serve
 from tests.cli.running import Shell
 from tests.replay.cast import decided, desk, follow, pay, script
@@ -21,7 +23,9 @@ def strict(case, before, after):
 async def test_a_user_checks_exports_and_replays_with_the_model(site):
     turns = await site.host(desk())
     await decided(turns, script(pay(100)), "reject", turn_id="../odd id")
-    await pending(await turns.start("desk", script(pay(100))))
+    await pending(await turns.scoped("acme").start("desk", script(pay(100))))
+    [problem] = await check(turns, Agent(name="another", model=ScriptedModel()))
+    assert (problem.code, problem.scope) == ("agent_missing", "acme")
     (site.directory / "app.py").write_text(APP)
     (site.directory / "empty").mkdir()
     model = ScriptedModel.answering(lambda r: "Other." if r.messages[1:] else follow(r))

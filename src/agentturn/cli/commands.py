@@ -357,7 +357,7 @@ def audit(
 
 @app.command(rich_help_panel=CHANGES)
 def check(sources: o.Sources, as_json: o.Json = False, scope: o.Scope = None) -> None:
-    """Name each open turn that this code would hurt. Exits with 1 if there is one."""
+    """Name each open turn that this code would affect. Exits with 1 if there is one."""
     from agentturn.cli.replay import check_open_turns
 
     _run(check_open_turns(sources, as_json), as_json)

@@ -44,9 +44,9 @@ async def check_open_turns(sources: Sequence[str], as_json: bool) -> Exit:
         print_json({"checked": checked, "problems": problems})
     else:
         print_problems(problems)
-        hurt = len({p.turn_id for p in problems} - {None})
+        count = len({p.turn_id for p in problems} - {None})
         of = wording.counted(checked, "open turn")
-        text = f"This code would hurt {hurt:,} of {of}." if hurt else f"No problem in {of}."
+        text = f"This code would affect {count:,} of {of}." if count else f"No problem in {of}."
         text += " New turns would fail." if any(not p.turn_id for p in problems) else ""
         say((text, "bold red" if problems else "bold green"), to=out)
     return Exit.FAILED if problems else Exit.OK
@@ -60,7 +60,9 @@ def print_problems(problems: Sequence[Problem]) -> None:
     for (code, message), found in sorted(causes.items()):
         say((f"{code} ({len(found):,}): ", "bold red"), one_line(message, 600), to=out)
         rows = (
-            f"  {p.turn_id or 'new turns'}" + (f"  request {p.request_id}" if p.request_id else "")
+            f"  {p.turn_id or 'new turns'}"
+            + (f"  in {p.scope}" if p.scope else "")
+            + (f"  request {p.request_id}" if p.request_id else "")
             for p in found
         )
         say("\n".join(rows), "\n", to=out)

@@ -44,7 +44,9 @@ async def inbox(
     for request in requests:
         about = f"  {request.agent}, turn {request.turn_id}, since {local_time(request.opened_at)}"
         say((request.request_id, "bold"), (about, "dim"), to=out)
-        say((f"Asked: {one_line(request.preview)}", "dim"), to=out)
+        by = f" by {one_line(request.started_by)}" if request.started_by else ""
+        where = f" in {request.scope}" if request.scope else ""
+        say((f"Asked{by}{where}: {one_line(request.preview)}", "dim"), to=out)
         show_request(request, to=out)
         if request.kind == "form":
             for field in fields_of(request.schema_).values():

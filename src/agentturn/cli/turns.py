@@ -29,7 +29,9 @@ async def listing(status: str | None, agent: str | None, limit: int, as_json: bo
     if as_json:
         print_json(records)
         return
-    rows = [(r.turn_id, local_time(r.started_at), with_spaces(r.status)) for r in records]
+    rows = [[r.turn_id, local_time(r.started_at), with_spaces(r.status)] for r in records]
+    if any(record.scope for record in records):
+        rows = [[*row, record.scope] for row, record in zip(rows, records, strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row, record in zip(rows, records, strict=True):
         cells = "  ".join(map(str.ljust, row, widths))
@@ -41,6 +43,12 @@ async def listing(status: str | None, agent: str | None, limit: int, as_json: bo
 async def follow_ups(conversation: str, as_json: bool) -> None:
     async with connect() as turns:
         items = await turns.follow_ups(conversation)
+        if not items and not await turns.has_conversation(conversation):
+            raise AgentTurnError(
+                f"There is no conversation {conversation} in this scope. "
+                "Give its whole scope, as in --scope acme/ann.",
+                code="not_found",
+            )
     if as_json:
         print_json(items)
         return
@@ -111,6 +119,8 @@ def _show_heading(turn: TurnRecord) -> None:
         "Status": with_spaces(turn.status),
         "Reason": turn.result and turn.result.reason,
         "Started": local_time(turn.started_at),
+        "Started by": turn.started_by,
+        "Scope": turn.scope,
         "Conversation": turn.conversation_id,
         "Parent": turn.parent_id,
         "Kind": turn.kind and turn.preview,

@@ -53,10 +53,12 @@ Code = Literal[
 
 
 class Problem(Received):
-    """One way in which the new code would hurt an open turn."""
+    """One way in which the new code would affect an open turn."""
 
     turn_id: str | None
     """`None` for a problem that every new turn of an agent would have."""
+    scope: str = ""
+    """Whose turn it is. Empty if the turn has no scope."""
     request_id: str | None = None
     """The open request that it concerns, if there is one."""
     code: OneOf[Code]
@@ -119,6 +121,7 @@ async def _problems(runtime: Runtime, waiting: OpenTurn) -> list[Problem]:
             message = redact(str(error)) if known else f"The agent's code raised {describe(error)}"
             problem = Problem(
                 turn_id=turn.id,
+                scope=turn.scope,
                 request_id=request.record.request_id if request else None,
                 code=_CODES.get(code, code),
                 message=message,
