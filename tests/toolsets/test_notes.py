@@ -45,11 +45,16 @@ async def test_notes_have_limits():
     for attempt, said in [
         (notes.remember(ctx, "Coffee"), "1 to 5 characters"),
         (notes.remember(ctx, "Milk"), "Forget one first"),
-        (notes.forget(ctx, "b"), "no note"),
     ]:
         with pytest.raises(ToolError, match=said):
             await attempt
     assert await context(store=ctx.store).store.list() == {"notes/a": "Tea"}
+
+
+async def test_forgetting_can_be_tried_again():
+    notes, ctx = Notes(shared=True), context(store={"notes/a": "Tea"})
+    assert await notes.forget(ctx, "a") == "Forgotten."
+    assert await notes.forget(ctx, "a") == "You have no note with the id 'a' now."
 
 
 async def test_a_replay_and_a_check_read_a_copy_of_the_store(desk, tmp_path):

@@ -86,7 +86,8 @@ class Notes(ToolSource):
         """
         if await ctx.store.delete(_PREFIX + note_id):
             return "Forgotten."
-        raise ToolError(f"There is no note with the id {note_id!r}.")
+        # It is no error, since an earlier attempt at this call may have removed the note.
+        return f"You have no note with the id {note_id!r} now."
 
 
 async def _notes(ctx: TurnContext) -> dict[str, Any]:
