@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import timedelta
 from typing import Annotated
 
 import pytest
@@ -218,6 +219,27 @@ async def test_a_turn_that_fails_cancels_its_own_and_undoes_those_that_ran(site)
     for turn_id in result.background[1:]:
         ended = await turns.get(turn_id).result()
         assert (ended.status, ended.follow_up) == ("cancelled", None)
+
+
+async def test_pruning_keeps_a_call_that_its_open_turn_may_still_undo(site):
+    @tool(approval=True)
+    async def confirm() -> str:
+        return "Confirmed"
+
+    desk = Desk(confirm, approval=_if_large(Ask()))
+    turns = await site.host(desk.agent)
+    text = json.dumps([["refund", {"amount": 1}], ["confirm", {}]])
+    handle = await turns.start("desk", text, conversation_id="c")
+
+    async def has_ended():
+        found = (await turns.turns()).items
+        return any(turn.kind == "background_call" and turn.ended_at for turn in found)
+
+    await until(has_ended)
+    assert await turns.prune(timedelta(0)) == 0
+    await handle.cancel()
+    await handle.result()
+    assert desk.undone == ["Paid 1 EUR"]
 
 
 async def _is_undoing(handle):

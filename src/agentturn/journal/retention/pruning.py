@@ -7,7 +7,7 @@ they are deleted in their turn.
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, Table, delete, exists, insert, or_, select
+from sqlalchemy import ColumnElement, Select, Table, delete, exists, func, insert, or_, select
 
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal import ids
@@ -66,18 +66,21 @@ def prune(tx: Transaction, ended_before: float, audit_before: float | None = Non
     Of those that ended before `audit_before`, nothing stays.
     """
     lock(tx)
-    live = turns.alias()
-    related = (live.c.conversation_key == turns.c.conversation_key, live.c.root_id == turns.c.id)
+    live, own = turns.alias(), follow_ups.alias()
+    # A background call is part of that history. The turn that made it may yet have to undo it.
+    conversation = func.coalesce(turns.c.conversation_key, own.c.conversation)
+    related = (live.c.conversation_key == conversation, live.c.root_id == turns.c.id)
     pending = (
         select(follow_ups.c.key)
         .outerjoin(live, live.c.id == follow_ups.c.id)
         .where(
-            follow_ups.c.conversation == turns.c.conversation_key,
+            follow_ups.c.conversation == conversation,
             follow_ups.c.cancelled_by.is_(None),
             live.c.ended_at.is_(None),
         )
     )
-    query = select(*turns.c["id", "conversation_key", "ended_at"]).where(
+    query = select(*turns.c["id", "conversation_key", "ended_at"])
+    query = query.outerjoin(own, own.c.id == turns.c.id).where(
         ~pending.exists(),
         turns.c.parent_id.is_(None),
         turns.c.ended_at < ended_before,
