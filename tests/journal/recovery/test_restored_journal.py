@@ -200,6 +200,7 @@ async def test_a_childs_calls_are_put_to_a_person_in_its_root(site, child_is_in_
     lost = ["pay"] if child_is_in_backup else ["mail", "pay"]
     assert [(c.turn_id, c.tool) for c in affected.calls] == [(request.turn_id, t) for t in lost]
     for unknown in await asked(turns, turn.id, *["unknown_outcome"] * len(lost)):
+        assert unknown.actions == ["submit", "reject"]  # the root's agent cannot run them again
         await submit(turns, unknown, {"mail": "Mailed ann.", "pay": "Paid."}[unknown.tool])
     assert (await turn.result()).output == "Mailed ann. Paid."
     assert ran == [("mail", "ann"), ("pay", 9000)]

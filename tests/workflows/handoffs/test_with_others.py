@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 from datetime import timedelta
 
-from agentturn import Agent, SyncTurnClient, TurnClient
+from agentturn import Agent, SyncTurnClient, TurnClient, tool
 from agentturn.testing import ScriptedModel, call
 from tests.cli.running import Shell
 from tests.journal.db.test_codecs import Keyring, with_codec
@@ -89,6 +89,38 @@ async def test_after_a_restore_the_turn_goes_on_as_the_agent_that_the_journal_ha
     await turn.submit(request, {"text": "Hello.", "hand_back": True}, by="maria")
     assert (await turn.result()).output == "Hello."
     assert (await turns.run("triage", "Thanks", **CHAT)).output == "billing: Thanks"
+
+
+async def test_a_lost_call_of_a_later_agent_is_not_run_or_undone_by_the_earlier_one(site):
+    undone = []
+
+    def booking(owner):
+        @tool(undo=lambda ctx, call, result: undone.append((owner, ctx.agent)))
+        def book() -> str:
+            return f"{owner} booked."
+
+        return book
+
+    model = ScriptedModel(call("book"), call("refund", order="A-1"))
+    billing = Agent(name="billing", version="2", model=model, tools=[booking("billing"), refund])
+    turns = await site.host(replace(triage, tools=[booking("triage")], handoffs=[billing]))
+    turn = await turns.start("triage", "charged", paused=True)
+    await turn.wait()
+    restore = await backup(site)
+    await turn.resume()
+    await asked(turns, turn.id, "approval")
+    await restore()
+    await turns.recover(settle=True)
+
+    [request] = await asked(turns, turn.id, "unknown_outcome")
+    assert (await turns.decide(request.request_id, "approve", by="sam")).code == "wrong_action"
+    assert "billing made the call" in request.message
+    await turn.pause()
+    await turn.submit(request, {"result": "Booked."}, by="sam")
+    await snapshot_where(turn, lambda now: now.status == "paused")
+    await turn.cancel()
+    await turn.result()
+    assert undone == [("billing", "billing")]
 
 
 async def test_a_turn_waits_for_a_worker_that_has_the_next_agent(site):

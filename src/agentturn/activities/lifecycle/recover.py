@@ -29,9 +29,10 @@ async def recover(
     runtime.turn_ref(turn)  # a record that was made from history has no audience
     if (current := turn.current).handoff:
         hosted = await runtime.hosted(runtime.ref_of(current))
-        taker = {"agent": current.agent, "version": current.version, "model": hosted.model_label}
+        taker = {"version": current.version, "model": hosted.model_label}
         about = {"turn_ref": runtime.ref_of(current), "policy": current.setup.policy}
         opened = opened.model_copy(update=taker | about)
+    opened.agent = current.agent  # the workflow may know of a handoff that the journal has lost
     has_model = is_steerable(hosted.agent)
     return await runtime.journal.write(
         _reopen, turn, found, recovery, opened, current_run(), has_model

@@ -175,6 +175,7 @@ def _facts(
         written=None if call.written == call.arguments else call.written,
         is_complete=call.completed is not None,
         source=call.reply.sources.get(call.asked.name),
+        made_by=known.call.made_by if known else None,
         changed=changed,
         role=next((request.role for request in reversed(approvals) if request.role), None),
         approved_by=call.approved_by,

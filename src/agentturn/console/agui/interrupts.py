@@ -36,7 +36,7 @@ def _schema(user: User, request: RequestRecord) -> JsonObject | None:
         return {"type": "object", "properties": properties, "required": ["approved"]}
     if request.kind == "unknown_outcome":
         properties = _APPROVED | OUTCOME_SCHEMA["properties"]
-        if "approve" not in actions_of(request):  # the turn is being undone, so nothing runs again
+        if "approve" not in actions_of(request):  # the call cannot run again
             properties["approved"] = {"type": "boolean", "const": False}
         return {"type": "object", "properties": properties}
     if request.kind == "undo_failed":

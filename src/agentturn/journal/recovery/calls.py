@@ -29,6 +29,9 @@ class Call:
     turn_id: str
     call_id: str
     planned: CallState
+    agent: str
+    """The agent that made it. Empty if that is not known."""
+    version: str
     may_have_run: bool = False
     result: str | None = None
     """How it begins."""
@@ -115,9 +118,11 @@ def _calls_of_one(tx: Transaction, member: Survey) -> Iterator[Call]:
     for run in member.runs:
         _read_run(member.turn_id, run, calls)
     if member.turn and member.is_open_in_journal and (link := entries.last_link(tx, member.turn)):
+        current = member.turn.current
         for index, planned in enumerate(progress.outcome_of(link).calls):
             call_id = ids.call(link.id, index)
-            call = calls.setdefault(call_id, Call(member.turn_id, call_id, planned))
+            new = _new_call(member.turn_id, call_id, planned, current.agent, current.version)
+            call = calls.setdefault(call_id, new)
             is_unseen = not (member.is_complete or planned.result)
             call.may_have_run |= is_unseen or claims.started(tx, call_id)
     undone = undos_of(member)
@@ -128,11 +133,21 @@ def _calls_of_one(tx: Transaction, member: Survey) -> Iterator[Call]:
         yield call
 
 
+def _new_call(turn_id: str, call_id: str, planned: CallState, agent: str, version: str) -> Call:
+    """`agent` had the turn then. But an earlier recovery may have listed another agent's call."""
+    request = planned.pending and planned.pending.request
+    is_anothers = request and request.kind == "unknown_outcome" and request.actions
+    return Call(turn_id, call_id, planned, "" if is_anothers else agent, version)
+
+
 def _read_run(turn_id: str, run: Run, calls: dict[str, Call]) -> None:
+    agent, version = str(run.input.get("agent", "")).strip(), ""
     for step in [run.state or {}, *run.outcomes(OPEN, STEP)]:
+        named = step.get("next_agent") or step
+        agent, version = named.get("agent") or agent, named.get("version") or version
         for index, body in enumerate(step.get("calls", ())):
             call_id, planned = ids.call(step["head"][0], index), CallState.model_validate(body)
-            call = calls.setdefault(call_id, Call(turn_id, call_id, planned))
+            call = calls.setdefault(call_id, _new_call(turn_id, call_id, planned, agent, version))
             call.note(planned.pending)
             call.approved = planned.approved or call.approved
             call.may_have_run |= planned.counted

@@ -71,19 +71,27 @@ class LostStep:
         """Asks what became of the call. It goes to the role that approved the call."""
         approval = call.approvals[-1] if call.approvals else None
         where = "" if call.turn_id == self.turn.id else f" in the turn {call.turn_id}"
+        is_own = call.agent == self.turn.agent  # or else a tool of that name is another tool
+        choices = "Check, then record what happened, run it again, or report it as failed."
+        if not is_own:
+            choices = (
+                f"It cannot be run again here, since {call.agent or 'another agent'} made the "
+                "call. Check, then record what happened or report it as failed."
+            )
         pending = new.request(
             new.Place(self.turn.id, call_id, 0),
             kind="unknown_outcome",
             message=(
                 f"{call.planned.tool} may have run{where}, and a restore has lost its record. "
-                f"{_known(call)} Check, then record what happened, run it again, "
-                "or report it as failed."
+                f"{_known(call)} {choices}"
             ),
             role=next((known.role for known in reversed(call.approvals) if known.role), None),
             tool=call.planned.tool,
             arguments=arguments,
             schema=OUTCOME_SCHEMA,
         )
+        if not is_own:
+            pending.update(actions=["submit", "reject"])
         if approval:
             new.require_approvals(pending, approval.approvals, allow_starter=approval.allow_starter)
         return pending
@@ -93,6 +101,7 @@ class LostStep:
     ) -> None:
         facts = undos.UndoableCall(
             arguments=arguments,
+            made_by=(call.agent, call.version) if call.agent and call.version else None,
             role=call.approvals[-1].role if call.approvals else None,
             timeout=call.planned.timeout,
             task_queue=call.planned.task_queue,

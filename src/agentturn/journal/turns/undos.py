@@ -5,7 +5,7 @@ is `undone` or `skipped`. Rows belong to calls and not to runs, so they survive 
 Those who write hold the turn's lock.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import Field
@@ -48,6 +48,8 @@ class UndoableCall(Internal):
     source: str | None = None
     handoff: str | None = None
     """The turn's handoff to the agent that made the call."""
+    made_by: tuple[str, str] | None = None
+    """That agent's name and version, for a call that a restore lost, perhaps with its handoff."""
     changed: JsonObject = Field(default_factory=dict)
     """The arguments that ran with other values than the recorded ones give."""
     role: str | None = None
@@ -81,7 +83,10 @@ def find(tx: Transaction, call_id: str) -> StoredUndo | None:
 def owner_of(tx: Transaction, undo: StoredUndo) -> StoredTurn | None:
     """The turn that made the call, with the agent that had it then."""
     turn = turns.at(tx, undo.turn)
-    return turn and turn.after(undo.call.handoff)
+    turn = turn and turn.after(undo.call.handoff)
+    if turn and (made_by := undo.call.made_by):
+        return replace(turn, agent=made_by[0], version=made_by[1])
+    return turn
 
 
 def result_of(tx: Transaction, call_id: str) -> str | None:
