@@ -16,8 +16,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
-# A shell's background job ignores Ctrl-C, and so would the programs that tests send it to.
+# A shell's background job ignores these signals, and so would the programs that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
 
 SLOW = ("tests/chaos/", "tests/cli/", "tests/console/", "tests/deployment/", "tests/test_")
 FAST = ("tests/agents/", "tests/contract/", "tests/models/")

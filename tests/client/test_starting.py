@@ -125,7 +125,8 @@ async def test_threads_start_follow_and_approve_through_one_sync_client(site):
 )
 def test_the_sync_classes_have_every_method_and_argument(awaiting, blocking):
     for name in (name for name in vars(awaiting) if not name.startswith("_")):
-        theirs, ours = (signature(getattr(cls, name)).parameters for cls in (awaiting, blocking))
+        members = (getattr(cls, name) for cls in (awaiting, blocking))
+        theirs, ours = (signature(getattr(each, "fget", each)).parameters for each in members)
         assert list(theirs) == [parameter for parameter in ours if parameter != "timeout"], name
 
 

@@ -48,11 +48,10 @@ async def test_workers_that_start_together_make_one_journal(url, connect):
 async def test_the_migrations_build_exactly_the_declared_tables(url, connect):
     def differences(tx):
         options = {"version_table": "agentturn_version", "compare_type": True}
+        declared = {index.name for t in tables.metadata.tables.values() for index in t.indexes}
         options["include_name"] = lambda name, kind, _: (
-            not (
-                kind == "index" and name.endswith(("_scope", "_tenant"))  # they differ by database
-            )
-        )
+            kind != "index" or name in declared or not name.endswith(("_scope", "_tenant"))
+        )  # those differ by database, so only the migrations have them
         context = MigrationContext.configure(tx.connection, opts=options)
         return compare_metadata(context, tables.metadata)
 

@@ -308,7 +308,7 @@ async def test_forking_over_http_and_in_a_terminal(site, monkeypatch, capsys):
         monkeypatch.setenv(name, site.env[name])
     capsys.readouterr()
     given = {"step": 1, "agent": "other", "version": None, "fork_id": f"{site.queue}-fork"}
-    await command.fork(source, detach=False, ask=False, by="al", as_json=True, **given)
+    await command.fork(source, None, detach=False, ask=False, by="al", as_json=True, **given)
     printed = json.loads(capsys.readouterr().out)
     assert (printed["turn_id"], printed["output"]) == (given["fork_id"], "a")
 
