@@ -92,7 +92,7 @@ class Recovery:
 
     async def _diagnose(self, found: Survey) -> _Diagnosis | None:
         family, is_open = list(found.family()), bool(found.status and found.status.is_open)
-        if found.is_child or (found.turn and found.turn.parent_id):
+        if found.is_settled or found.is_child or (found.turn and found.turn.parent_id):
             return None
         if not found.turn and not await self._whole.read(
             candidates.was_lost, found, self._whole.id

@@ -272,6 +272,27 @@ async def test_a_history_without_positions_is_compared_by_its_entries(site, monk
     assert [[call.tool for call in turn.calls] for turn in await turns.recover()] == [["pay"]]
 
 
+async def test_a_queued_turn_is_settled_once_and_then_waits_for_its_place(site):
+    agent = clerk(CONFIRM)
+    turns = await site.host(agent)
+    first = await turns.start(agent, "Go.", conversation_id="c")
+    await asked(turns, first.id, "approval")
+    restore = await backup(site)
+    second = await turns.start(agent, "Go.", conversation_id="c", on_busy="queue")
+    await snapshot_where(second, lambda now: "Queued" in (now.reason or ""))
+    await restore()
+
+    assert [turn.turn_id for turn in await turns.recover(settle=True)] == [second.id]
+
+    async def is_settled():
+        return await turns.recover() == []
+
+    await until(is_settled, 20)
+    for turn in (first, second):
+        await approve(turns, turn.id)
+        assert (await turn.result()).output == "Confirmed."
+
+
 async def test_a_team_ends_since_going_on_would_repeat_its_members_work(site):
     payer = clerk(PAY, CONFIRM, name="payer")
     team = Team(name="team", members=[payer], protocol=Sequential())

@@ -51,6 +51,8 @@ class Survey:
     """The journal has steps or an ending that the open workflow lacks."""
     has_lost_decision: bool = False
     """The journal has a decision that the open workflow still waits for."""
+    is_settled: bool = False
+    """It has been told to recover, and will as it opens. It may be queued until then."""
     children: list["Survey"] = field(default_factory=list)
 
     def family(self) -> Iterator["Survey"]:
@@ -151,6 +153,14 @@ def _compare(tx: Transaction, found: Survey) -> list[str]:
     if found.turn_ref and (is_running or found.is_open_in_journal or not turn):
         is_unclosed = has_closed and found.is_open_in_journal
         found.is_behind = not turn or is_unclosed or not _has(tx, named, positions)
+    if (
+        turn
+        and is_running
+        and found.runs
+        and "recovery" in ((latest := found.runs[-1]).state or {})
+    ):
+        has_opened = any(opened.get("head") for opened in latest.outcomes(OPEN))
+        found.is_settled = not has_opened and _has(tx, set(), list(latest.positions))
     if turn and record and found.status and found.status.is_open and not found.is_behind:
         # What the journal got before this moment, the workflow should have heard of by now.
         due = time.time() - (0 if found.status.is_idle else _REPORTED_WITHIN)
