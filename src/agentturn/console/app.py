@@ -97,6 +97,8 @@ def create_app(
     app.state.health = health.Checks(turns)
     app.add_middleware(OriginGuard, is_open=access.mode == "open")
     explain_errors(app)
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
+    app.mount("/static", StaticFiles(directory=_STATIC))  # first, as a page loads fifty files
     for routes in (
         requests,
         sign_ins,
@@ -123,8 +125,6 @@ def create_app(
         app.include_router(routes.router)
     for router in (session.public, sign_ins.public, requests.for_pages, messages.for_pages):
         app.include_router(router)
-    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which cannot load
-    app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:

@@ -11,14 +11,13 @@ from agentturn.contract.records import MessageRecord, TurnRecord
 
 def file_parts(console: Console, message_id: str, message: Message) -> dict[int, JsonObject]:
     """By their place in the message. A link keeps the browser from sending each file back."""
-    path_for = console.request.url_for
     return {
         index: {
             "type": "file",
             "mediaType": part.media_type or "application/octet-stream",
             "url": part.url
             if (part.url or "").startswith(("https://", "http://", "data:"))
-            else path_for("open_attachment", message_id=message_id, index=index).path,
+            else console.url_for("open_attachment", message_id=message_id, index=index).path,
         }
         | ({"filename": part.name} if part.name else {})
         for index, part in enumerate(message.parts)

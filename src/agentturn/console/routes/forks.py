@@ -3,7 +3,7 @@
 import uuid
 from typing import Annotated
 
-from fastapi import Header, Request, Response
+from fastapi import Header, Response
 from pydantic import Field
 
 from agentturn.console.responses import Started
@@ -43,7 +43,6 @@ class Fork(Sent):
 async def fork_turn(
     console: Here,
     turn_id: Name,
-    request: Request,
     response: Response,
     wanted: Fork | None = None,
     idempotency_key: Annotated[Name | None, Header()] = None,
@@ -59,5 +58,5 @@ async def fork_turn(
     )
     if not fork.is_new:
         response.status_code = 200
-    response.headers["Location"] = request.url_for("read_turn", turn_id=fork_id).path
+    response.headers["Location"] = console.url_for("read_turn", turn_id=fork_id).path
     return Started(turn_id=fork_id)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypeVar
 
 from fastapi import Request
+from fastapi.datastructures import URL
 
 from agentturn import TurnClient
 from agentturn.console.auth.authentication import Access
@@ -38,6 +39,12 @@ class Console(Service):
     def within(self, scope: str | None) -> Self:
         """Refuses a scope that is malformed, or outside the present one."""
         return replace(self, turns=self.turns.scoped(scope)) if scope else self
+
+    def url_for(self, route: str, **parameters: object) -> URL:
+        """`request.url_for` asks the outermost application, which middleware hides routes from."""
+        request = self.request
+        path = request.app.url_path_for(route, **parameters)
+        return request.base_url.replace(path=request.scope.get("root_path", "") + path)
 
     def stream(self, items: AsyncGenerator[_Item, None]) -> aclosing[AsyncGenerator[_Item, None]]:
         """Use it in `async with`. Its items raise `access_lost` once the user has lost access."""

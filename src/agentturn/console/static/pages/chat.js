@@ -24,7 +24,7 @@ export function chat({ signal, id: given, query }) {
     onkeydown,
   });
   const saveDraft = keepText(input, given ? here : "new chat");
-  const submit = h("button.primary", "Send");
+  const submit = h("button.primary", { disabled: true }, "Send");
   const stop = guardedButton("Stop", () =>
     send("POST", `turns/${enc(active.turn_id)}/cancel`).then(thread.refresh, report),
   );
@@ -46,8 +46,11 @@ export function chat({ signal, id: given, query }) {
   let agents = [];
   let agent, active;
   let isChosen = false;
+  let isLoaded = !given; // until then, nobody knows which agent the conversation is with
+  let isSending = false;
   let key = newKey();
 
+  const offerSend = () => (submit.disabled = !agent || !isLoaded || isSending);
   const report = (error) => fill(alert, notice("bad", error.message));
 
   const isHosted = (name) => agents.some((known) => known.name === name && known.hosted !== false);
@@ -66,7 +69,7 @@ export function chat({ signal, id: given, query }) {
           choose,
         ),
     );
-    submit.disabled = !agent;
+    offerSend();
     greet();
   }
 
@@ -99,6 +102,8 @@ export function chat({ signal, id: given, query }) {
     // After a handoff, a message still names the first agent, and goes to the one that has it.
     const { first_agent: first = latest?.agent, agent: has = first } = thread.conversation ?? {};
     if (first && !isChosen && first !== agent) (agent = first), drawPicker();
+    isLoaded = true;
+    offerSend();
     holder.hidden = has === first;
     const mayReply = session.staff && open?.waits_for_person; // the reply belongs in the card
     input.placeholder = mayReply ? "Write as the user" : "Write a message";
@@ -128,7 +133,8 @@ export function chat({ signal, id: given, query }) {
   async function deliver(work) {
     const text = input.value;
     if (isBlank() || submit.disabled) return;
-    submit.disabled = true;
+    isSending = true;
+    offerSend();
     try {
       const written = text.trim() ? [{ type: "text", text }] : [];
       await files.sendWith((parts) => work(parts.length ? [...written, ...parts] : text));
@@ -140,7 +146,8 @@ export function chat({ signal, id: given, query }) {
       if (error.code === "key_reused") key = newKey();
       report(error);
     }
-    submit.disabled = false;
+    isSending = false;
+    offerSend();
     if (steering.contains(document.activeElement)) input.focus();
     offerSteering();
   }

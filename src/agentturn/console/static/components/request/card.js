@@ -50,7 +50,7 @@ export function card(request, { onDecided, withContext }) {
     !(isSignIn || asksForValues(request)) && call(request),
     Object.keys(decision?.values ?? {}).length > 0 && readable(decision.values),
     approvalRules(request),
-    isOpen && !isReply && unreadMessages(request),
+    isOpen && unreadMessages(request),
     isOpen ? (isSignIn ? signInActions : actions)(request, onDecided) : outcome(request),
     !isOpen && request.reason && notice("plain", request.reason),
     (decision?.reason || decision?.comment) && h("blockquote", decision.reason || decision.comment),
