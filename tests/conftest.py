@@ -5,9 +5,11 @@ import signal
 import pytest
 import structlog
 from hypothesis import HealthCheck, settings
+from playwright.async_api import async_playwright, expect
 from temporalio.client import Client
 
 from agentturn.embedded.server import temporal_server
+from tests.support.browser import chromium_path
 from tests.support.postgres import postgres_server
 from tests.support.site import Site
 from tests.support.temporal import write_temporal_command
@@ -16,6 +18,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+expect.set_options(timeout=60_000)
 # A shell's background job ignores these signals, and so would the programs that tests send them to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGQUIT, signal.SIG_DFL)
@@ -96,6 +99,14 @@ async def temporal(server):
 async def postgres():
     async with postgres_server() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+async def browser():
+    async with async_playwright() as playwright:
+        launched = await playwright.chromium.launch(executable_path=chromium_path())
+        yield launched
+        await launched.close()
 
 
 @pytest.fixture

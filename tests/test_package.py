@@ -7,11 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from playwright.async_api import async_playwright
 
 from agentturn.testing import ScriptedModel, serve
 from tests.cli.running import Shell
-from tests.support.browser import chromium_path
 from tests.support.ports import reserved_port
 from tests.support.site import ROOT
 from tests.support.tutorial import Reader
@@ -46,13 +44,15 @@ def files_in(package):
     return {p.relative_to(package).as_posix() for p in files if "__pycache__" not in p.parts}
 
 
-async def test_an_install_runs_the_readmes_agent_and_the_tutorial(tmp_path, plain_temporal):
+async def test_an_install_runs_the_readmes_agent_and_the_tutorial(
+    tmp_path, plain_temporal, browser
+):
     (home := tmp_path / "desk").mkdir()
     (home / "app.py").write_text(readme_agent())
     ours = ("PYTHON", "PYTEST", "AGENTTURN", "TEMPORAL")
     env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
     env["TEMPORAL_ADDRESS"] = f"127.0.0.1:{reserved_port()}"  # until the tutorial starts a server
-    async with Shell(home, env) as shell, async_playwright() as playwright:
+    async with Shell(home, env) as shell:
 
         async def uv(*words):
             done = await shell.run(*words, program=UV)
@@ -75,5 +75,5 @@ async def test_an_install_runs_the_readmes_agent_and_the_tutorial(tmp_path, plai
             ran = await shell.run("run", "app.py", "Hello", program=program, **provider.env)
         assert (ran.code, ran.out) == (0, "Done.\n"), ran.err
 
-        async with await playwright.chromium.launch(executable_path=chromium_path()) as browser:
-            await Reader(shell, programs, await browser.new_page()).follow()
+        async with await browser.new_page() as page:
+            await Reader(shell, programs, page).follow()

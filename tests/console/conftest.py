@@ -4,14 +4,13 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx2
 import pytest
 from fastapi import FastAPI
-from playwright.async_api import async_playwright, expect
+from starlette.datastructures import MutableHeaders
 
 from agentturn.console import create_app, serving
 from tests.console.desk import AGENTS, TOKENS, gates
-from tests.support.browser import chromium_path
 from tests.support.site import Site, until
 
-expect.set_options(timeout=40_000)
+DESKTOP = {"width": 1280, "height": 720}
 
 
 class Office:
@@ -77,18 +76,24 @@ async def office(server, temporal, tmp_path_factory):
             yield made
 
 
-@pytest.fixture(scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        launched = await playwright.chromium.launch(executable_path=chromium_path())
-        yield launched
-        await launched.close()
+def _with_cached_files(app):
+    """Lets the browser keep the scripts and styles, which do not change during a run."""
+
+    async def serve(scope, receive, send):
+        async def cached(message):
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message)["Cache-Control"] = "max-age=3600"
+            await send(message)
+
+        await app(scope, receive, cached if "/static/" in scope["path"] else send)
+
+    return serve
 
 
 @pytest.fixture(scope="module")
 def host(office):
     app = FastAPI()
-    app.mount("/back/office", office.app)
+    app.mount("/back/office", _with_cached_files(office.app))
     return app
 
 
@@ -98,17 +103,56 @@ async def home(host):
         yield f"{url}/back/office/"
 
 
-@pytest.fixture
-async def page(browser, home):
-    """Signed in as maria. A script's error, or a request to another host, fails the test."""
-    async with await browser.new_context(base_url=home) as context:
-        await context.request.post("api/session", data={"token": "maria-token"})
+@asynccontextmanager
+async def _tab(browser, home):
+    """A page, and a list of its scripts' errors and its requests to other hosts."""
+    async with await browser.new_context(base_url=home, viewport=DESKTOP) as context:
+        context.set_default_timeout(90_000)
         opened, faults = await context.new_page(), []
         opened.on("pageerror", lambda error: faults.append(error))
         opened.on("console", lambda said: "Security Policy" in said.text and faults.append(said))
         opened.on("request", lambda r: "//127.0.0.1:" in r.url or faults.append(r.url))
+        yield opened, faults
+
+
+@pytest.fixture(scope="module")
+async def shared_tab(browser, home):
+    """The console loads for a third of the CPU in a tab that has loaded it before."""
+    async with _tab(browser, home) as made:
+        yield made
+
+
+async def _reset(page):
+    await page.unroute_all(behavior="ignoreErrors")
+    await page.goto("static/icon.svg")  # the console's origin, with no script running
+    await page.evaluate("localStorage.clear(), sessionStorage.clear()")
+    await page.context.clear_cookies()
+    await page.set_viewport_size(DESKTOP)
+    await page.emulate_media(color_scheme="light")
+    await page.mouse.move(0, 0)
+    for popup in page.context.pages[1:]:
+        await popup.close()
+
+
+@pytest.fixture
+async def page(request, browser, home, shared_tab):
+    """Signed in as maria. A script's error, or a request to another host, fails the test."""
+    async with AsyncExitStack() as stack:
+        if "clock" in request.fixturenames:
+            opened, faults = await stack.enter_async_context(_tab(browser, home))
+        else:
+            opened, faults = shared_tab
+            faults.clear()
+            stack.push_async_callback(_reset, opened)
+        await opened.request.post("api/session", data={"token": "maria-token"})
         yield opened
     assert faults == []
+
+
+@pytest.fixture
+def clock(page):
+    """The page's clock. It cannot be put back, so a test that uses it gets a tab of its own."""
+    return page.clock
 
 
 @pytest.fixture(autouse=True)

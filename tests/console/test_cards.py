@@ -13,8 +13,8 @@ from agentturn.contract.records import RefusedDecision
 from agentturn.contract.requests import Decision, refused
 from tests.console.conftest import _office
 from tests.console.desk import calls, refund_of, refunds
-from tests.console.test_pages import card_of, press
 from tests.console.treasury import attempts, banks, treasury
+from tests.support.pages import card_of, press
 from tests.support.site import Site, until
 
 
@@ -73,16 +73,17 @@ async def test_nothing_slides_under_the_pointer(page, office):
     assert (await office.turns.request(c["request_id"])).status == "open"
     await press(below, "Approve")
     await expect(page.locator(".toast")).to_have_text("Approved: Refund C?")
+    await expect(below).to_contain_text("Approved by maria")
     await expect(below).to_be_focused()
     await press(page, "Clear decided")
     await expect(page.get_by_role("heading", name="Nothing is waiting")).to_be_visible()
 
 
-async def test_a_button_ignores_a_click_when_it_is_new_just_used_or_just_moved(page):
+async def test_a_button_ignores_a_click_when_it_is_new_just_used_or_just_moved(page, clock):
     await page.goto("#/requests/none")
     await expect(page.get_by_role("heading", name="No such request")).to_be_visible()
-    await page.clock.install()
-    await page.clock.pause_at("2100-01-01")
+    await clock.install()
+    await clock.pause_at("2100-01-01")
     await page.evaluate(
         """async () => {
           const { arrange, guardedButton, h } = await import("./static/lib/dom.js");
@@ -94,23 +95,23 @@ async def test_a_button_ignores_a_click_when_it_is_new_just_used_or_just_moved(p
     )
 
     async def clicks_after(milliseconds):
-        await page.clock.run_for(milliseconds)
+        await clock.run_for(milliseconds)
         await page.get_by_role("button", name="Pay").click(force=True)
         await page.mouse.move(0, 0)
         return await page.evaluate("window.clicks")
 
     assert [await clicks_after(ms) for ms in (600, 600, 600, 600)] == [0, 1, 1, 2]
-    await page.clock.run_for(2000)
+    await clock.run_for(2000)
     await page.evaluate("document.activeElement.blur(), window.push()")
     assert [await clicks_after(ms) for ms in (600, 600)] == [2, 3]
 
 
 @pytest.mark.parametrize("cause", ["toast", "cover", "shift", "held"])
-async def test_a_tap_counts_only_on_a_button_that_was_there_before_it(page, cause):
+async def test_a_tap_counts_only_on_a_button_that_was_there_before_it(page, clock, cause):
     await page.goto("#/requests/none")
     await expect(page.get_by_role("heading", name="No such request")).to_be_visible()
-    await page.clock.install()
-    await page.clock.pause_at("2100-01-01")
+    await clock.install()
+    await clock.pause_at("2100-01-01")
     await page.evaluate(
         """async (cause) => {
           const { guardedButton, h, toast } = await import("./static/lib/dom.js");
@@ -130,23 +131,39 @@ async def test_a_tap_counts_only_on_a_button_that_was_there_before_it(page, caus
     if cause == "held":
         await page.mouse.move(*await middle_of(pay))
         await page.mouse.down()
-        await page.clock.run_for(1500)
+        await clock.run_for(1500)
         await page.mouse.up()
     else:
-        await page.clock.run_for(1500)
+        await clock.run_for(1500)
         await page.mouse.move(0, 0)
         await page.mouse.down()
         await page.mouse.up()
-        await page.clock.run_for(10)
+        await clock.run_for(10)
         if cause == "shift":
             await page.evaluate("window.shift()")
         for _ in range(2):
             await page.mouse.click(*await middle_of(pay))
-            await page.clock.run_for(100)
+            await clock.run_for(100)
     assert await page.evaluate("window.clicks") == 0
-    await page.clock.run_for(1500)
+    await clock.run_for(1500)
     await page.mouse.click(*await middle_of(pay))
     assert await page.evaluate("window.clicks") == 1
+
+
+async def test_the_tests_press_again_when_a_button_moves_as_it_is_pressed(page):
+    await page.goto("#/requests/none")
+    await expect(page.get_by_role("heading", name="No such request")).to_be_visible()
+    await page.evaluate(
+        """async () => {
+          const { coolDown } = await import("./static/lib/click-guard.js");
+          const { guardedButton } = await import("./static/lib/dom.js");
+          Object.assign(window, { clicks: 0, presses: 0 });
+          const pay = document.body.appendChild(guardedButton("Pay", () => clicks++));
+          addEventListener("pointerdown", () => presses++ || coolDown(pay), true);
+        }"""
+    )
+    await press(page, "Pay")
+    assert await page.evaluate("[presses > 1, clicks]") == [True, 1]
 
 
 async def test_a_double_tap_on_clear_decided_approves_nothing(page, office):
@@ -258,13 +275,13 @@ async def test_a_card_shows_what_was_written_while_it_waits(page, office):
     await expect(card.locator(".unread")).to_have_count(0)
 
 
-async def test_an_inbox_whose_refresh_hangs_says_so(page):
-    await page.clock.install()
+async def test_an_inbox_whose_refresh_hangs_says_so(page, clock):
+    await clock.install()
     held = []
     await page.route("**/api/requests?*", lambda route: held.append(route))
     await page.goto("#/inbox")
     await until(lambda: held)
-    await page.clock.fast_forward(9000)
+    await clock.fast_forward(9000)
     await expect(page.locator(".stale")).to_contain_text("This page may be out of date")
     await page.unroute("**/api/requests?*")
     await expect(page.locator(".stale")).to_have_count(0)

@@ -7,7 +7,7 @@ from agentturn.console import User
 from agentturn.console.auth.customers import shown
 from agentturn.testing import ScriptedModel
 from tests.console.desk import answer, calls
-from tests.console.test_pages import press
+from tests.support.pages import press
 
 
 def ask(ctx, call):

@@ -23,6 +23,7 @@ from tests.console.conftest import _office
 from tests.console.desk import calls, gates, refund_of
 from tests.console.studio import AGENTS, TOKENS, clerk
 from tests.support.axe import serious_findings
+from tests.support.pages import press
 from tests.support.site import Site
 
 
@@ -143,14 +144,14 @@ async def test_a_planner_that_is_paused_before_its_first_task_shows_its_plan(pag
     plan = {"goal": "Go", "tasks": [{"id": "a", "title": "Price rail", "agent": "analyst"}]}
     turn_id = await office.start(calls(("create_plan", plan)), "planner", paused=True)
     await page.goto(f"#/turns/{turn_id}")
-    await page.get_by_role("button", name="One step").click()
+    await press(page, "One step")
     await expect(page.locator(".panel", has_text="Price rail").locator(".badge")).to_have_text(
         "Pending"
     )
     assert len((await office.read(turn_id, lambda turn: turn["status"] == "paused"))["tree"]) == 1
 
     gates["rail"].set()
-    await page.get_by_role("button", name="Resume").click()
+    await press(page, "Resume")
     await expect(page.locator(".panel", has_text="Agents")).to_contain_text("analyst · Price rail")
 
 

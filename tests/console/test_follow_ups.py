@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from agentturn.testing import ScriptedModel, call
 from tests.activities.follow_ups.cast import Desk, say, waiting
 from tests.console.desk import TOKENS
+from tests.support.pages import press
 from tests.support.processes import start_process
 
 KIM = {"kim-token": {"name": "kim", "staff": False, "scope": "acme/kim", "agents": ["desk"]}}
@@ -43,7 +44,7 @@ async def test_a_customer_sees_what_is_pending_and_is_told_without_a_reload(
         await expect(page.locator(".follow-up")).to_have_count(1)
         await expect(page.locator(".bubble.user")).to_have_count(1)
         await expect(lines).to_have_count(1)
-        await page.get_by_role("button", name="Cancel Reminder").click()
+        await press(page, "Cancel Reminder")
         await expect(lines).to_have_count(0)
         assert (await turns.get(reminder.turn_id).result()).status == "cancelled"
 

@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.console.conftest import _office
+from tests.support.pages import press, say
 from tests.support.site import Site, events_of, pending
 from tests.workflows.handoffs.cast import AGENTS
 
@@ -53,14 +54,24 @@ async def test_a_customer_reaches_other_agents_only_through_handoffs(office):
         assert not any(private in answer.text for answer in seen)
 
 
+async def test_staff_see_a_message_that_was_queued_just_before_the_handoff(page, office):
+    chat = {"conversation_id": "quick", "on_busy": "queue"}
+    request = await office.parked("I was charged twice, a human please", "triage", **chat)
+    queued = await office.start("It is order B-2", "triage", **chat)
+    await page.goto(f"#/requests/{request['request_id']}")
+    await expect(page.locator(".unread q")).to_have_text("It is order B-2")
+    for turn_id in (queued, request["turn_id"]):
+        await office.turns.get(turn_id).cancel()
+        await office.ended(turn_id)
+
+
 async def test_staff_take_over_a_customers_chat_and_hand_it_back(browser, home, page):
     async with await browser.new_context(base_url=home) as context:
         await context.request.post("api/session", data={"token": "ana"})
         chat = await context.new_page()
 
         async def write(text):
-            await chat.get_by_label("Message").fill(text)
-            await chat.get_by_role("button", name="Send", exact=True).click()
+            await say(chat, text)
             await expect(chat.locator(".bubble.user").last).to_contain_text(text)
 
         await chat.goto("#/chat")
@@ -76,11 +87,11 @@ async def test_staff_take_over_a_customers_chat_and_hand_it_back(browser, home, 
         await expect(card).to_contain_text("billing: I was charged twice")
         await card.get_by_label("Reply", exact=True).fill("I have refunded it.")
         await write("It is order A-1")
-        await expect(card.filter(has_text="It is order A-1")).to_be_visible()
+        await expect(card.locator(".said", has_text="It is order A-1")).to_be_visible()
         await expect(page.locator(".request")).to_have_count(1)
         await expect(card.get_by_label("Reply", exact=True)).to_have_value("I have refunded it.")
         await card.get_by_label("Hand the conversation back to billing").check()
-        await card.get_by_role("button", name="Send reply").click()
+        await press(card, "Send reply")
 
         reply = chat.locator(".bubble.person")
         await expect(reply).to_have_text("A person from staffI have refunded it.")

@@ -14,7 +14,7 @@ from agentturn.journal.db import tables
 from bench.search import FIRST_ORDER, seed
 from tests.console.conftest import _office
 from tests.console.desk import AGENTS, calls, refund_of
-from tests.console.test_pages import card_of, press
+from tests.support.pages import card_of, press, say
 from tests.support.site import Site
 
 PHONE = {"width": 360, "height": 740}
@@ -107,8 +107,7 @@ async def test_conversations_keep_their_title_place_and_scope(page, office):
     await page.get_by_label("Search conversations").fill("my parcel")
     await chats.get_by_role("link", name="My parcel").click()
     await expect(page.get_by_role("log")).to_contain_text("Message 1: My parcel")
-    await page.get_by_label("Message").fill("Any news?")
-    await page.keyboard.press("Enter")
+    await say(page, "Any news?")
     await expect(page.get_by_role("log")).to_contain_text("Message 3: Any news?")
     await page.get_by_label("Search conversations").fill("news")
     await expect(chats).to_contain_text("1 conversation")

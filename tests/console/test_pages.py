@@ -7,16 +7,10 @@ import pytest
 from playwright.async_api import expect
 
 from agentturn.console import serving
-from tests.console.desk import AGENTS, calls, gates, refund_of, refunds
+from tests.console.desk import calls, gates, refund_of, refunds
+from tests.support.pages import card_of, press, say
 from tests.support.ports import reserved_port
-
-
-def card_of(page, text):
-    return page.get_by_role("article").filter(has=page.get_by_role("heading", name=text))
-
-
-def press(within, name):
-    return within.get_by_role("button", name=name, exact=True).click()
+from tests.support.site import until
 
 
 async def test_sign_in_and_approve_by_keyboard(page, office, home):
@@ -36,8 +30,7 @@ async def test_sign_in_and_approve_by_keyboard(page, office, home):
     await expect(card_of(page, "Refund p2?")).to_contain_text("Only someone with the role director")
     await card.locator("summary").focus()
     await page.keyboard.press("Tab")
-    await expect(page.locator(":focus")).to_be_enabled()
-    await page.keyboard.press("Enter")
+    await press(card, "Approve", by_keyboard=True)
 
     await expect(card).to_contain_text("Approved by maria")
     await office.ended(turn_id)
@@ -157,21 +150,16 @@ async def test_a_turn_shows_its_children_and_is_steered(page, office):
 
 
 async def test_a_chat_streams_takes_back_and_has_cards_inline(page, office):
-    async def say(agent, text):
-        await page.get_by_label("Agent").select_option(agent)
-        await page.get_by_label("Message").fill(text)
-        await page.keyboard.press("Enter")
-
     replies = page.locator(".bubble.assistant")
     await page.set_viewport_size({"width": 360, "height": 700})
     await page.goto("#/chat")
-    await say("talker", "c1 c2")
+    await say(page, "c1 c2", "talker")
     gates["c1"].set()
     await expect(replies).to_have_text(["[c1]"])
     gates["c2"].set()
-    await say("desk", "flaky c3")
+    await say(page, "flaky c3", "desk")
     await expect(replies).to_have_text(["[c1][c2]", "Message 3: flaky c3"])
-    await say("desk", refund_of("p7"))
+    await say(page, refund_of("p7"), "desk")
     await press(card_of(page, "Refund p7?"), "Approve")
 
     whole = ["[c1][c2]", "Message 3: flaky c3", "Heard: Refunded 100 for p7."]
@@ -181,6 +169,25 @@ async def test_a_chat_streams_takes_back_and_has_cards_inline(page, office):
     await expect(page.locator(".bubble.user")).to_have_count(3)
     await expect(card_of(page, "Refund p7?")).to_contain_text("Approved by maria")
     assert await page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+@pytest.mark.parametrize(("address", "late"), [("chat", "agents"), ("chat/early", "turns?*")])
+async def test_nothing_is_sent_until_the_chat_knows_its_agent(page, office, address, late):
+    if address != "chat":
+        await office.turns.run("desk", "Hello", conversation_id="early")
+    held, box = [], page.get_by_label("Message")
+    await page.route(f"**/api/{late}", lambda route: held.append(route))
+    await page.goto(f"#/{address}")
+    await until(lambda: held)
+    await box.fill("early")
+    await box.press("Enter")
+    await expect(page.get_by_role("button", name="Send")).to_be_disabled()
+
+    await page.unroute(f"**/api/{late}")
+    await expect(page.get_by_role("button", name="Send")).to_be_enabled()
+    await expect(box).to_have_value("early")
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    await expect(page.locator(".bubble.user")).to_have_count(int(address != "chat"))
 
 
 async def test_hostile_text_stays_text(page, office):
@@ -205,21 +212,9 @@ async def test_hostile_text_stays_text(page, office):
         await page.evaluate("document.body.innerHTML = '<b>'")
 
 
-async def test_with_no_worker_a_decision_shows_as_waiting_for_one(page, site, open_office):
-    async with open_office(site) as office:
-        async with site.worker(*AGENTS):
-            await office.parked(refund_of("p8"))
-        await page.request.post(f"{office.url}/api/session", data={"token": "maria-token"})
-        await page.goto(office.url)
-        await press(page, "Approve")
-        await expect(card_of(page, "Refund p8?")).to_contain_text("maria chose to approve this")
-        await site.host(*AGENTS)
-        await expect(card_of(page, "Refund p8?")).to_contain_text("Approved by maria")
-
-
 async def test_the_reference_and_a_missing_turn(page):
     await page.goto("docs")
-    await page.get_by_role("link", name="/api/session").first.click()
+    await page.locator("#operations-Session-read_session .opblock-summary-control").click()
     await press(page, "Try it out")
     await press(page, "Execute")
     await expect(page.locator(".live-responses-table")).to_contain_text('"name": "maria"')

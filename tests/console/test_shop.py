@@ -8,6 +8,7 @@ from activities.orders import get_order
 from agents.customer_chat import triage
 from agentturn.testing import ScriptedModel, serve
 from demo import play_the_support_desk
+from tests.support.pages import press, say
 
 PHOTO = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -32,8 +33,7 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
         return page
 
     async def write(text, answer=None):
-        await ada.get_by_label("Message").fill(text)
-        await ada.get_by_role("button", name="Send", exact=True).click()
+        await say(ada, text)
         await expect(ada.locator(".bubble.user").last).to_contain_text(text)
         if answer:
             await expect(answers.last).to_contain_text(answer)
@@ -61,13 +61,14 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await expect(card).to_contain_text("Refund $129.00 of order 1042?")
             assert get_order("1042").refunded == 0
 
-            await card.get_by_role("button", name="Approve").click()
+            await press(card, "Approve")
             await expect(answers.last).to_contain_text("Refunded $129.00 of order 1042")
             await expect(pending).to_have_count(0)
             assert get_order("1042").refunded == 129
 
             await write("I want a person")
             await expect(holder).to_have_text("Now with staff")
+            await expect(ada.get_by_text("Waiting for a person to reply")).to_be_visible()
             await expect(card).to_contain_text("Refunded $129.00 of order 1042")
             photo = {"name": "dent.png", "mimeType": "image/png", "buffer": PHOTO}
             await ada.locator("input[type=file]").set_input_files(photo)
@@ -75,13 +76,13 @@ async def test_a_customer_from_triage_to_a_refund_a_person_and_the_next_conversa
             await expect(card.locator("img")).to_have_js_property("naturalWidth", 1)
             await card.get_by_label("Reply", exact=True).fill("Sorry about the grinder.")
             await card.get_by_label("Hand the conversation back to billing").check()
-            await card.get_by_role("button", name="Send reply").click()
+            await press(card, "Send reply")
             await expect(ada.locator(".bubble.person")).to_contain_text("Sorry about the grinder.")
             await expect(holder).to_have_text("Now with billing")
 
             await write("Remind me to order beans.", "I will write to you")
             await expect(pending).to_contain_text(["Reminder"])
-            await ada.get_by_role("button", name="Cancel Reminder").click()
+            await press(ada, "Cancel Reminder")
             await expect(pending).to_have_count(0)
 
             await maria.goto("#/store")

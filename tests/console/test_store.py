@@ -2,7 +2,7 @@
 
 from playwright.async_api import expect
 
-from tests.console.test_pages import press
+from tests.support.pages import press
 
 NOTE = "<img src=x> Prefers email."
 

@@ -12,6 +12,7 @@ from agentturn.testing import ScriptedModel, serve
 from tests.console.conftest import _office
 from tests.console.desk import calls, gates, refund_of, talker
 from tests.console.studio import AGENTS, PIXEL, TOKENS, clerk
+from tests.support.pages import press, say
 from tests.support.site import Site, until
 
 
@@ -24,23 +25,12 @@ async def office(server, temporal, postgres, tmp_path_factory):
             yield made
 
 
-def press(within, name):
-    return within.get_by_role("button", name=name, exact=True).click()
-
-
 def title_of(page):
     return page.get_by_role("heading", level=1)
 
 
 def fact(page, name):
     return page.locator(".facts > div").filter(has_text=name).locator("dd")
-
-
-async def say(page, text, agent="clerk"):
-    await page.get_by_label("Agent").select_option(agent)
-    await page.get_by_label("Message").fill(text)
-    await page.keyboard.press("Enter")
-    await expect(page.get_by_label("Message")).to_be_empty()
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "terminated"])
@@ -114,8 +104,8 @@ async def test_a_stopped_stream_of_a_provider_is_kept_and_its_ending_said_once(p
 
 async def test_a_message_is_queued_withdrawn_added_or_interrupts(page, office):
     await page.goto("#/chat")
-    await say(page, calls(("slow", {"gate": "q1"})))
-    await say(page, "say Unwanted")
+    await say(page, calls(("slow", {"gate": "q1"})), "clerk")
+    await say(page, "say Unwanted", "clerk")
     await expect(page.locator(".working").last).to_contain_text("Queued")
     await press(page, "Withdraw")
     await expect(page.locator(".working").last).to_have_text("Withdrawn")
@@ -195,7 +185,7 @@ async def test_markdown_is_drawn_and_nothing_in_it_runs_or_is_fetched(page, offi
         await expect(answer.locator("pre")).to_have_text("<b>code</b>")
         await expect(answer).to_contain_text("<img src=x onerror=alert(1)>")
         await expect(answer.locator("a, img, b")).to_have_text(["chart", "web"])
-    await say(page, refund_of("**m1**"))
+    await say(page, refund_of("**m1**"), "clerk")
     await expect(page.get_by_role("article").locator("dd").first).to_have_text("**m1**")
 
 
@@ -260,8 +250,7 @@ async def test_a_fork_is_started_from_a_step_by_keyboard(page, office):
     await page.keyboard.press("Enter")
     await page.keyboard.type("say Again")
     await page.keyboard.press("Tab")
-    await expect(page.locator("button:focus")).to_be_enabled()
-    await page.keyboard.press("Enter")
+    await press(page, "Start the fork", by_keyboard=True)
 
     await expect(fact(page, "Forked from")).to_have_text("step 2")
     await expect(page.locator(".reply > .text")).to_have_text(["Again"])
@@ -274,11 +263,11 @@ async def test_a_customer_has_only_the_chat_and_learns_no_cause(page, office):
     refused = []
     page.on("response", lambda answer: answer.status >= 400 and refused.append(answer.url))
     await page.goto("#/turns")
-    await say(page, "say **Hello**")
+    await say(page, "say **Hello**", "clerk")
     await expect(page.locator(".bubble strong")).to_have_text("Hello")
-    await say(page, "count 0")
+    await say(page, "count 0", "clerk")
     await expect(page.get_by_role("log")).to_contain_text("This could not be finished.")
-    await say(page, refund_of("c1"))
+    await say(page, refund_of("c1"), "clerk")
     await expect(page.locator(".working")).to_have_text("Waiting for approval…")
     await page.set_viewport_size({"width": 360, "height": 350})  # as when a keyboard opens
     await expect(page.locator(".working")).to_be_in_viewport()
@@ -332,7 +321,7 @@ async def test_a_customer_learns_who_wrote_and_what_was_undone(page, office):
     await page.goto("#/chat/trip")
     await expect(page.locator(".bubble.user .mark")).to_have_text(["Written by someone else"])
     gates["undo c2"].set()
-    await say(page, calls(("book", {"seat": "c2"}), ("slow", {"gate": "c2"})))
+    await say(page, calls(("book", {"seat": "c2"}), ("slow", {"gate": "c2"})), "clerk")
 
     async def has_booked():
         timeline = await office.turns.scoped("shop/ana").timeline(conversation_id="trip")
@@ -378,14 +367,14 @@ async def test_a_whole_tree_is_paused_and_resumed(page, office):
     assert (await office.ended(turn_id))["status"] == "completed"
 
 
-async def test_a_page_empties_when_its_scope_is_erased_elsewhere(page, office):
+async def test_a_page_empties_when_its_scope_is_erased_elsewhere(page, clock, office):
     turn_id = await office.start("say Private", "clerk", scope="gone")
     await office.ended(turn_id)
-    await page.clock.install()
+    await clock.install()
     await page.goto(f"#/turns/{turn_id}")
     await expect(page.locator(".reply")).to_contain_text("Private")
     await office.maria.post("/api/erase", json={"scope": "gone"})
-    await page.clock.fast_forward(11_000)
+    await clock.fast_forward(11_000)
     await expect(page.get_by_role("heading", name="No such turn")).to_be_visible()
     await expect(page.get_by_role("main")).not_to_contain_text("Private")
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 from mcp.client.oauth import RegisteredClient
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from agentturn import Agent, AgentTurnError, DefinitionError, tool
 from agentturn.console import create_app, serving
@@ -18,8 +18,8 @@ from agentturn.replay import check
 from agentturn.testing import ScriptedModel, call, context
 from agentturn.toolsets import ToolSearch
 from tests.mcp.mcp_calendar import Calendar
-from tests.support.browser import chromium_path
 from tests.support.dumps import journal_bytes, runs_of
+from tests.support.pages import press, say
 from tests.support.site import pending
 
 CUSTOMER = {"staff": False, "scope": "acme", "agents": ["planner"]}
@@ -205,21 +205,18 @@ async def test_a_tool_search_asks_at_its_first_search_and_works_on_after_a_refus
         assert (await bobs.result()).output == "Nobody."
 
 
-async def test_the_chat_has_a_button_that_leads_there_and_back(office):
-    async with office.site.worker(office.agent), async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium_path())
-        page = await browser.new_page(base_url=office.url)
+async def test_the_chat_has_a_button_that_leads_there_and_back(office, browser):
+    async with (
+        office.site.worker(office.agent),
+        await browser.new_page(base_url=office.url) as page,
+    ):
         await page.request.post("/api/session", data={"token": "ada-token"})
         await page.goto("/#/chat")
-        await page.get_by_role("textbox").fill("Whose calendar is this?")
-        await page.keyboard.press("Enter")
-        button = page.get_by_role("button", name="Sign in to calendar")
-        await expect(button).to_be_visible(timeout=40_000)
-        await button.click(delay=100)
+        await say(page, "Whose calendar is this?")
+        await press(page, "Sign in to calendar")
         await page.get_by_role("link", name="Allow").click()
-        await expect(page.get_by_text("ada@calendar Bearer")).to_be_visible(timeout=40_000)
+        await expect(page.get_by_text("ada@calendar Bearer")).to_be_visible()
         assert "#/chat/" in page.url
-        await browser.close()
 
 
 async def test_a_worker_without_the_key_refuses_to_start(site, monkeypatch):

@@ -6,6 +6,7 @@ import signal
 
 from playwright.async_api import expect
 
+from tests.support.pages import card_of, press
 from tests.support.site import ROOT
 
 _STEP = re.compile(
@@ -80,11 +81,10 @@ class Reader:
             worker.process.send_signal(signal.SIGQUIT)
             assert await worker.ended() == -signal.SIGQUIT
             return
-        heading = self._page.get_by_role("heading", name=self._asked)
-        card = self._page.get_by_role("article").filter(has=heading).first
+        card = card_of(self._page, self._asked).first
         button = what.removeprefix("press ")
-        await card.get_by_role("button", name=button, exact=True).click()
-        if button == "Reject":
-            await card.get_by_role("button", name="Reject").last.click()
+        await press(card, button)
+        if button == "Reject":  # the first press opens a form for the reason
+            await press(card, button)
         outcome = {"Approve": "Approved|Replaced|worker", "Reject": "Rejected"}[button]
-        await expect(card).to_contain_text(re.compile(outcome), timeout=40_000)
+        await expect(card).to_contain_text(re.compile(outcome))
