@@ -102,6 +102,7 @@ def decisions_hold(found):
     is_whole = result and result.status == "completed" and not found.visit.is_interrupted
     for sent in winners if is_whole else ():
         is_payment = sent.action == "approve" and sent.request.tool == "pay"
+        is_payment &= set(sent.told) != {"refused"}  # the same person may have rejected it before
         if is_payment and sent.request.arguments["ref"] not in found.payments:
             yield f"{sent.request.arguments['ref']} was approved, and never paid."
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from temporalio.service import RPCError, RPCStatusCode
 
 from agentturn import AgentTurnError
+from agentturn.contract.requests import actions_of
 from agentturn.contract.turn import TERMINAL
 from tests.chaos.cast import read_ledger
 
@@ -208,6 +209,7 @@ class Visit:
             paid = {line["ref"] for line in read_ledger(self._site.directory)}
             ref = (request.arguments or {}).get("ref")
             is_due = ref and ref not in paid and request.tool != "book"
+            is_due = is_due and "approve" in actions_of(request)
             return ("approve", {}) if is_due else ("submit", {"values": {"result": "Done."}})
         edit = {"arguments": {"amount": self._rng.randrange(1, 100)}}
         choices = [("approve", {}), ("approve", edit), ("reject", {})]

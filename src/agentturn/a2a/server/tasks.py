@@ -117,7 +117,7 @@ class Tasks:
         for index, part in enumerate(parts):
             if isinstance(part, Media) and part.file_id:
                 place = {"message_id": record.id, "index": index}
-                link = self.console.request.url_for("open_attachment", **place)
+                link = self.console.url_for("open_attachment", **place)
                 parts[index] = part.model_copy(update={"url": str(link)})
         return parts
 
