@@ -53,7 +53,7 @@ lint: .venv/.dev
 
 # Builds the manual and its reference in site/, and fails on a broken link.
 docs: .venv/.dev
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
