@@ -18,7 +18,7 @@ from agentturn.cli.commands import app
 ROOT = Path(__file__).parent.parent
 TOP_PAGES = {"README.md": "index.md"} | {name: name for name in ("CHANGELOG.md", "CONTRIBUTING.md")}
 COMMANDS = "reference/commands.md"
-_LINK = re.compile(r"\[([^\]]+)\]\((?!\w+:|#)([^)#]+)(#[^)]*)?\)")
+_LINK = re.compile(r"\[((?:[^][]|\[[^]]*\])+)\]\((?!\w+:|#)([^)#]+)(#[^)]*)?\)")
 
 
 def public_modules() -> list[str]:
