@@ -195,13 +195,13 @@ async def test_pause_and_resume(hosted):
 
 async def test_a_scope_confines_a_command_and_can_be_erased(hosted):
     shell, _ = hosted
-    await shell.run("run", "desk", REFUND, "--json", "--id", "of-acme", "--scope", "acme/7")
+    await shell.run("run", "desk", REFUND, "--json", "--id", "scoped", "--scope", "initech/7")
 
     other, unset = await asyncio.gather(
-        shell.run("cancel", "of-acme", "--scope", "acme-2", "--json"),
+        shell.run("cancel", "scoped", "--scope", "initech-2", "--json"),
         shell.run("erase", "--scope", "", "--conversation", "main", "--json"),
     )
-    erased = await shell.run("erase", "--scope", "acme", "--json")
+    erased = await shell.run("erase", "--scope", "initech", "--json")
 
     assert [each.json["error"]["code"] for each in (other, unset)] == ["not_found", "invalid_input"]
     assert erased.json == {"turns": 1, "terminated": 1, "runs": 1}
