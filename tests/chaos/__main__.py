@@ -68,7 +68,7 @@ def main():
     print(table("Check", "Violations (target 0)", counts))
     if broken:
         sys.exit("\n".join(broken))
-    if not options.keep:
+    if not (options.keep or report.faults["worker killed after its grace"]):
         shutil.rmtree(directory)
 
 

@@ -30,6 +30,8 @@ class DeskVisit(Visit):
             if not self.rewound:
                 self._following = group.create_task(self._go_on())
                 await asyncio.wait([self._following])
+            async with self._operator.cluster.busy:  # a recovery may open its turns again
+                pass
             while any(await insist(self._open)):
                 await asyncio.sleep(0.5)
             answering.cancel()

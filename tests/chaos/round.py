@@ -12,6 +12,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from agentturn import AgentTurnError, MessageRecord
+from agentturn.contract.turn import WORKFLOW
 from agentturn.testing import ScriptedModel, serve
 from tests.chaos.bank_visit import BankVisit
 from tests.chaos.cast import read_ledger
@@ -28,6 +29,7 @@ from tests.compatibility.releases import RELEASES
 from tests.support.postgres import postgres_server
 from tests.support.site import Site, until
 
+NONE_LEFT = "No workflow was left open"
 TRAP_EVERY = 100
 OUTAGE_EVERY = 500  # for the traps that stop all turns. Fewer checks hold for those it rewinds
 BANK = 0.15  # the share of turns that wait for a deploy, or are reset
@@ -79,6 +81,7 @@ async def play(directory, *, turns, seed, faults=0, traps=None, upgrade=True, **
                 await _run(operator, old, faults, random.Random(seed), options)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(_all_told(directory, visits), options.patience)
+            await _look_for_open_workflows(temporal, report)
             ledgers = {name: _by_script(directory, name) for name in LEDGERS}
             for visit in visits:
                 lines = {name: ledgers[name][visit.script["name"]] for name in LEDGERS}
@@ -87,6 +90,7 @@ async def play(directory, *, turns, seed, faults=0, traps=None, upgrade=True, **
     report.faults += cluster.faults + provider.faults
     report.faults.update(f"{trap} turn" for trap in traps.values() if trap in BAD_TOOLS)
     report.faults["worker killed just after an effect"] = len(list(directory.glob("died-*")))
+    report.faults["worker killed after its grace"] = len(read_ledger(directory, "stuck"))
     report.seconds = time.monotonic() - began
     return report
 
@@ -186,6 +190,19 @@ async def _all_told(directory, visits):
         if not any(missing_notices(visit, notices[visit.script["name"]]) for visit in visits):
             return
         await asyncio.sleep(0.5)
+
+
+async def _look_for_open_workflows(temporal, report):
+    """Finds the turns that no visit knows of, and that the journal may have lost."""
+    query, found = f"WorkflowType='{WORKFLOW}' AND ExecutionStatus='Running'", []
+
+    async def all_closed():
+        found[:] = [each.id async for each in temporal.list_workflows(query)]
+        return not found
+
+    with suppress(TimeoutError):
+        await until(all_closed, 30)
+    report.violations[NONE_LEFT] = [f"{turn_id} is still open." for turn_id in found]
 
 
 def _by_script(directory, name):

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 import threading
 from datetime import timedelta
 from importlib import import_module
@@ -17,6 +18,7 @@ from tests.chaos.cast import clerk, die_once, note
 from tests.support.site import STICKY, until
 
 HEARTBEAT = timedelta(seconds=3)
+GRACE_SECONDS = 45
 
 
 class DiesBeforeReporting(ActivityInboundInterceptor):
@@ -38,6 +40,18 @@ class Traps(Interceptor):
 
 def end_with_the_round():
     os.read(0, 1)  # the round holds the other end, however it ends
+    os._exit(1)
+
+
+def end_by_force():
+    """As a supervisor does after its grace period. The log shows what the worker waited for."""
+    note("stuck")
+    for task in asyncio.all_tasks():
+        awaited = task.get_coro()
+        print("still running:", task.get_name(), file=sys.stderr)
+        while frame := getattr(awaited, "cr_frame", None):
+            print(f"  {frame.f_code.co_filename}:{frame.f_lineno}", file=sys.stderr)
+            awaited = awaited.cr_await
     os._exit(1)
 
 
@@ -63,6 +77,7 @@ async def main():
         await until(lambda: worker.is_running)
         note("ready", deploys=len(deploys))
         await stop.wait()
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, end_by_force)
 
 
 if __name__ == "__main__":

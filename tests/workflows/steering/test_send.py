@@ -11,6 +11,7 @@ from agentturn.events import TextDelta
 from agentturn.models import ModelError
 from agentturn.teams import Sequential
 from agentturn.testing import ScriptedModel, call
+from tests.support.resets import accepts_an_update, reset
 from tests.support.site import events_of, kill, messages_of, pending, until
 from tests.workflows.steering.cast import Gate, echo, said
 
@@ -119,6 +120,35 @@ async def test_an_interrupt_closes_only_the_calls_that_have_not_started(site):
     found, *dropped, _ = agent.model.requests[1].messages[2:]
     assert (found.text, ran, len(dropped)) == ("Found.", [], 4)
     assert all("interrupted the step" in message.text for message in dropped)
+
+
+@pytest.mark.parametrize("kind", [{}, {"read_only": True}, {"background": True}])
+async def test_a_dropped_call_stays_dropped_when_temporal_loses_the_interrupt(site, kind):
+    gate, ran = Gate("Found."), []
+
+    @tool
+    async def search() -> str:
+        return await gate()
+
+    @tool(**kind)
+    def mail() -> str:
+        ran.append("mail")
+
+    agent = desk([call("search"), call("mail")], echo, echo, tools=[search, mail])
+    turn = await (await site.host(agent)).start(agent, "Go", conversation_id="c")
+    await gate.reached.wait()
+    await turn.send("Stop", by="ann", interrupt=True)
+    await until(lambda: messages_of(site.turns, turn.id, "tool"))
+    gate.opened.set()
+    await turn.result()
+
+    await reset(site, turn, accepts_an_update)
+
+    result = await site.turns.get(turn.id).result()
+    assert (result.status, result.background) == ("completed", [])
+    dropped, found = await messages_of(site.turns, turn.id, "tool")
+    assert (ran, found.text) == ([], "Found.")
+    assert "interrupted the step" in dropped.text
 
 
 async def test_an_interrupt_leaves_a_tool_that_runs_in_its_step_alone(site):

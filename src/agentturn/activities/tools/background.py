@@ -7,6 +7,7 @@ from agentturn.agents.follow_ups import Refused
 from agentturn.contract.internal.payloads import CallOutcome
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.follow_ups.rows import StoredFollowUp
+from agentturn.journal.requests import claims
 from agentturn.journal.turns import turns
 from agentturn.journal.turns.turns import StoredTurn
 
@@ -14,6 +15,8 @@ from agentturn.journal.turns.turns import StoredTurn
 async def hand_over(hosted: HostedTurn, call: RecordedCall) -> CallOutcome:
     """Each part can be repeated, so it takes no claim."""
     turn, result_id = hosted.turn, call.params.result_id
+    if dropped := await hosted.runtime.journal.read(_if_dropped, call):
+        return dropped
     try:
         row = await CallScheduler(hosted, call.params, call.asked).hand_over()
     except Refused as refusal:
@@ -24,12 +27,16 @@ async def hand_over(hosted: HostedTurn, call: RecordedCall) -> CallOutcome:
 
     def record(tx: Transaction, turn: StoredTurn, run: str) -> CallOutcome:
         turn.lock(tx)
-        if recorded := call.outcome(tx, result_id):
+        if recorded := call.outcome(tx):
             return recorded
         turns.require_open(tx, turn, run)
         return call.write_result(tx, turn, entry, outcome)
 
     return await hosted.runtime.journal.write(record, turn, current_run())
+
+
+def _if_dropped(tx: Transaction, call: RecordedCall) -> CallOutcome | None:
+    return call.outcome(tx) if claims.result_of(tx, call.params.call_id) else None
 
 
 def _told(row: StoredFollowUp) -> str:

@@ -34,7 +34,7 @@ def begin(
     """The call to run, or else what comes of it without running."""
     params = call.params
     turn.lock(tx)
-    if recorded := call.outcome(tx, params.result_id):
+    if recorded := call.outcome(tx):
         return recorded
     turns.require_open(tx, turn, run)
     if turn.setup.background_of:

@@ -39,7 +39,7 @@ def _record(tx: Transaction, turn: StoredTurn, params: CallInput, run: str | Non
     last = call.answers[-1] if call.answers else None
     if params.child and params.child_result:
         entry, outcome = _from_child(tx, turn, call, entry_id, params.child, params.child_result)
-    elif (own := call.outcome(tx, entry_id)) and (own.result or (own.child and not params.skipped)):
+    elif (own := call.outcome(tx)) and (own.result or (own.child and not params.skipped)):
         return own  # the call's own late result replaces a person's answer
     elif params.has_early_result and (made := early_results.accepted(tx, params.call_id)):
         entry, outcome = deferred.given(turn, call, entry_id, made.decision, None)
@@ -52,14 +52,13 @@ def _record(tx: Transaction, turn: StoredTurn, params: CallInput, run: str | Non
     elif params.interrupted and (params.skipped or call.answers[-1].record.status == "cancelled"):
         text = "This call was dropped, because a message from the user interrupted the step."
         entry, outcome = call.result(entry_id, text, is_error=True)
-        if call.is_guarded and params.skipped and call.answers:  # it had been approved
-            claims.close(tx, turn, params.call_id, entry_id)
     elif params.skipped:
         text = "This call did not run, because an earlier one had finished the task."
         entry, outcome = call.result(entry_id, text, is_error=True)
     else:
         entry, outcome = _from_last_answer(tx, turn, call, entry_id)
-    if claims.started(tx, params.call_id):  # so that no attempt, and no reset, can run it now
+    # So that no attempt can run it now, even after a reset or the loss of this workflow task.
+    if params.skipped or claims.started(tx, params.call_id):
         claims.close(tx, turn, params.call_id, entry_id)
     return call.write_result(tx, turn, entry, outcome)
 

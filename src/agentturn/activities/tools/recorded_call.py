@@ -113,12 +113,12 @@ class RecordedCall:
     def takes_claim(self) -> bool:
         return self.is_guarded or not self.may_repeat
 
-    def outcome(self, tx: Transaction, result_id: str) -> CallOutcome | None:
+    def outcome(self, tx: Transaction) -> CallOutcome | None:
         """What an earlier attempt, or a run before a Temporal reset, has recorded."""
-        claimed = claims.result_of(tx, self.params.call_id) if self.takes_claim else None
+        claimed = claims.result_of(tx, self.params.call_id)
         if self.planned.undoable:  # it is undone once, so it must not take effect twice
             claimed = claimed or undos.result_of(tx, self.params.call_id)
-        found = entries.find(tx, claimed or result_id)
+        found = entries.find(tx, claimed or self.params.result_id)
         return CallOutcome.model_validate(found.outcome) if found else None
 
     @property

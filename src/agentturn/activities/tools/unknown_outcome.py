@@ -15,7 +15,7 @@ def record(tx: Transaction, turn: StoredTurn, call: RecordedCall, cause: str) ->
     """Ask a person if the call has an approval rule. Otherwise tell the model."""
     params = call.params
     turn.lock(tx)
-    if recorded := call.outcome(tx, params.result_id):
+    if recorded := call.outcome(tx):
         return recorded
     if call.is_guarded:
         claims.mark_unknown(tx, params.call_id, call.round)
