@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from contextlib import suppress
 
 from tests.chaos.bank_cast import DEPLOYS
 from tests.chaos.cast import read_ledger
+from tests.chaos.provider import RESTORES
 from tests.chaos.shop_visit import STARTER
 from tests.chaos.visit import Sent, Visit
 from tests.support.site import until
@@ -19,6 +19,16 @@ class BankVisit(Visit):
         self._operator, self.is_polled = operator, True
         self._change = self.script.get("change")
         self._options = self._options | {"started_by": STARTER}
+
+    async def _begin(self):
+        if self._change not in RESTORES:
+            await super()._begin()
+            return
+        change, self._change = self._change, None
+        async with self._operator.cluster.busy:  # a deploy would supersede its card
+            await super()._begin()
+            if card := await self._card():
+                await self._restore_during_the_call(card, change)
 
     async def _prelude(self):
         change, self._change = self._change, None
@@ -37,9 +47,6 @@ class BankVisit(Visit):
             await self._approve_while_no_worker_runs(card)
         elif change == "stale":
             await self._approve_a_card_from_before_a_reset(card)
-        else:
-            async with self._operator.cluster.busy:
-                await self._restore_during_the_call(card, change)
 
     async def _card(self, other_than=None):
         """The next request, unless the turn ends first."""
@@ -89,8 +96,10 @@ class BankVisit(Visit):
         before, after = (directory / f"{gate}-{ref}" for gate in ("before-claim", "after-paying"))
 
         async def reaches(gate):
-            with suppress(TimeoutError):  # a deploy may have come first
-                await until(lambda: ref in [at["ref"] for at in read_ledger(directory, gate)], 20)
+            try:
+                await until(lambda: ref in [at["ref"] for at in read_ledger(directory, gate)], 60)
+            except TimeoutError:  # another turn's tool may have killed its worker
+                self.faults["restore that missed its payment"] += 1
 
         after.touch()
         if change == "claim":

@@ -82,8 +82,7 @@ class Visit:
         self.has_begun, self.ended_at, self.result = True, math.inf, None
         try:
             if not self._is_started:
-                await insist(lambda: self._start(self.turn_id, json.dumps(self.script)))
-                self._is_started = True
+                await self._begin()
             if not self.is_polled:
                 await self._follow_until_rewound()
             if self.is_polled:
@@ -93,6 +92,10 @@ class Visit:
             self.trouble = repr(error)
         finally:
             self.ended_at = time.time()
+
+    async def _begin(self):
+        await insist(lambda: self._start(self.turn_id, json.dumps(self.script)))
+        self._is_started = True
 
     def rewind(self, how):
         """Some of what its people saw and did may be about to be undone."""
