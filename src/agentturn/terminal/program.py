@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Any, NoReturn
@@ -50,7 +50,12 @@ _EXITS = {
 Ending = TurnResult[Any] | int | None
 
 
-def run_main(main: Awaitable[Ending], *, stop_seconds: float = 30) -> NoReturn:
+def run_main(
+    main: Awaitable[Ending],
+    *,
+    stop_seconds: float = 30,
+    loop_factory: Callable[[], asyncio.AbstractEventLoop] | None = None,
+) -> NoReturn:
     """Like `asyncio.run`, but it ends the process, with the exit code for what `main` returns.
 
     An `AgentTurnError` is printed without a traceback. Ctrl-C or SIGTERM cancels `main`, which then
@@ -88,7 +93,7 @@ def run_main(main: Awaitable[Ending], *, stop_seconds: float = 30) -> NoReturn:
             _exit_within(_THREAD_EXIT_SECONDS, code)
         return code
 
-    with asyncio.Runner() as runner:
+    with asyncio.Runner(loop_factory=loop_factory) as runner:
         sys.exit(int(_run_to_its_end(runner.get_loop().create_task(run()))))
 
 

@@ -65,7 +65,17 @@ def serve(settings: WorkerSettings, sources: Sequence[AnyAgent | str], **options
             _tune_interpreter()
             await until_stopped()
 
-    run_main(main(), stop_seconds=settings.drain_seconds + _SECONDS_AFTER_DRAIN)
+    seconds = settings.drain_seconds + _SECONDS_AFTER_DRAIN
+    run_main(main(), stop_seconds=seconds, loop_factory=_new_loop)
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    """Temporal's SDK takes one task at a time, so a quicker loop starts activities sooner."""
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()
 
 
 def _tune_interpreter() -> None:

@@ -103,6 +103,8 @@ class Runtime:
     delivering: Counter[str] = field(default_factory=Counter)
     """How many deliveries each layer of middleware has under way."""
     attempts: Attempts
+    streams: set[object] = field(default_factory=set)
+    """The open streams that have had an event."""
     isolation: Isolation = field(default_factory=Isolation)
     state_locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """For each reply, lets one call at a time run again after a conflict over `ctx.state`."""

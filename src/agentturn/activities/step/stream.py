@@ -14,9 +14,8 @@ from agentturn.journal.journal import JournalDown
 from agentturn.journal.turns.turns import RunState
 from agentturn.log import log
 
-_BUSY_BATCH_SECONDS = 0.05
-_IDLE_BATCH_SECONDS = 0.01
-_IDLE_ATTEMPTS = 5  # a worker with no more activities than this has CPU to spare for commits
+_BATCH_SECONDS = (0.01, 0.05, 0.1, 0.2)
+_WRITES_PER_SECOND = 500  # of all of a worker's streams. Each costs CPU here and in its viewers
 _OPENING_SECONDS = 0.05
 _PIECES = (TextDelta, ReasoningDelta, ToolCallDelta)
 _MOST_WAITING = 1000  # events, after neighbouring deltas are joined
@@ -57,10 +56,12 @@ class Stream:
         elif self._writer is None and self._timer is None:
             self._write_with_next_batch()
         self._has_begun = True
+        self._hosted.runtime.streams.add(self)
 
     async def close(self) -> list[Event]:
         """Stop, and hand over what is not yet written."""
         self._is_closed = True
+        self._hosted.runtime.streams.discard(self)
         self._stop_timer()
         if self._writer:
             await self._writer
@@ -78,8 +79,7 @@ class Stream:
     def _write_with_next_batch(self, not_within: float = 0) -> None:
         """All of a worker's streams write at the same moments, so that they share a commit."""
         loop = asyncio.get_running_loop()
-        is_idle = len(self._hosted.runtime.attempts.under_way) <= _IDLE_ATTEMPTS
-        seconds = _IDLE_BATCH_SECONDS if is_idle else _BUSY_BATCH_SECONDS
+        seconds = batch_seconds(len(self._hosted.runtime.streams))
         moment = math.ceil((loop.time() + not_within) / seconds) * seconds
         self._timer = loop.call_at(moment, self._start_writing)
 
@@ -106,6 +106,12 @@ class Stream:
         self._writer = None
         if self._waiting and not self._is_closed:
             self._write_with_next_batch()
+
+
+def batch_seconds(streams: int) -> float:
+    """The more streams a worker has, the longer each gathers its events before it writes."""
+    needed = streams / _WRITES_PER_SECOND
+    return next((each for each in _BATCH_SECONDS if each >= needed), _BATCH_SECONDS[-1])
 
 
 def _continues(last: Event, event: Event) -> str | None:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 CHANNEL = "agentturn_events"
 _POLL_SECONDS = 0.01
+_BUSY_POLL_SECONDS = 0.025
+_BUSY_ROOTS = 25  # from here on, looking less often lets more readers share each read
 _POOLED_POLL_SECONDS = 0.05
 _CHECK_SECONDS = 1
 _LAST = f"SELECT value, (SELECT max(cursor) FROM {events.name} WHERE root = value) FROM "
@@ -97,7 +99,7 @@ class Watcher:
                     seen = now
                     found = connection.execute(_LAST + "json_each(?)", [json.dumps(now[1])])
                     self._wake_moved(found.fetchall())
-                time.sleep(_POLL_SECONDS)
+                time.sleep(_POLL_SECONDS if len(now[1]) < _BUSY_ROOTS else _BUSY_POLL_SECONDS)
 
     def _follow_postgres(self, stop: threading.Event) -> None:
         from agentturn.journal.db.postgres import Connection
