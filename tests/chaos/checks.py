@@ -100,9 +100,10 @@ def decisions_hold(found):
         if "refused" in sent.told and sent in winners and not found.visit.is_cancelled:
             yield f"{sent.by} was told that a winning {sent.action} was refused: {sent.request}"
     is_whole = result and result.status == "completed" and not found.visit.is_interrupted
+    approved = {e.request_id for e in found.of_type("request_closed") if e.status == "approved"}
     for sent in winners if is_whole else ():
         is_payment = sent.action == "approve" and sent.request.tool == "pay"
-        is_payment &= set(sent.told) != {"refused"}  # the same person may have rejected it before
+        is_payment &= sent.request.request_id in approved  # the same person may have rejected it
         if is_payment and sent.request.arguments["ref"] not in found.payments:
             yield f"{sent.request.arguments['ref']} was approved, and never paid."
 
