@@ -89,6 +89,8 @@ class Commands:
                 if request.request_id == wanted:
                     return Verdict(owner=request.turn_id)
             verdict = await self._look_up(decision)
+            if self._find(wanted) is None:
+                await self._wait_for_earlier_commands()
             if self._find(wanted) is None:  # after a reset, it may have opened meanwhile
                 if deferred.is_awaited(self._state, wanted):  # or its call may have begun
                     return await self._route(decision, at)
@@ -96,6 +98,12 @@ class Commands:
         # An edit needs a worker that has the agent. It waits for one outside the lock, so that
         # other decisions are not held up.
         return await self._turn.retry(EDITS, partial(self._decide_own, decision, at))
+
+    async def _wait_for_earlier_commands(self) -> None:
+        """After a lost workflow task or a reset, one of them may open the request again."""
+        if self.lock.locked() and workflow.patched("decide-in-order"):
+            async with self.lock:
+                pass
 
     async def _decide_own(self, decision: Decision, at: datetime) -> Verdict:
         wanted = decision.request_id
@@ -176,6 +184,9 @@ class Commands:
         if key == MAIN:
             state.question = None
             state.head += [answer.message] if answer.message else []
+            # A lost workflow task may have recorded the next step, without this answer.
+            if answer.message and workflow.patched("answer-renews-step"):
+                self._turn.next_step_id()
         elif state.undoing:
             state.undoing.take(answer)
         else:

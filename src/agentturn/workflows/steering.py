@@ -58,9 +58,10 @@ class Steering:
     async def _receive(self, message: Send) -> DecisionOutcome | None:
         """Returns the refusal, if there is one."""
         turn, state = self._turn, self._turn.state
-        key = ids.sent_message(
-            message.by, message.command_id or (self._mailbox.unnamed, message.model_dump_json())
-        )
+        # After a lost workflow task, signals keep their places, and an update may not.
+        update = workflow.current_update_info()
+        place = update.id if update else self._mailbox.unnamed
+        key = ids.sent_message(message.by, message.command_id or (place, message.model_dump_json()))
         with self._counted_as_arriving():
             async with self._commands.lock:
                 await workflow.wait_condition(lambda: bool(state.turn_ref or turn.ending))

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text
 
+from agentturn.activities.step.stream import batch_seconds
 from agentturn.contract.events import TextDelta
 from agentturn.journal.events import events
 from agentturn.journal.events.live import Batch
@@ -39,6 +40,11 @@ async def test_deltas_share_a_synced_commit(url):
         assert [event.text for [event] in found] == [turn.id for turn in turns]
         assert len({event.at for [event] in found}) == 1
         assert await journal.write(is_synced)
+
+
+def test_a_worker_with_more_streams_writes_each_less_often():
+    streams = (1, 5, 6, 25, 26, 50, 51, 2000)
+    assert [*map(batch_seconds, streams)] == [0.01, 0.01, 0.05, 0.05, 0.1, 0.1, 0.2, 0.2]
 
 
 async def test_batches_that_share_a_commit_keep_their_cursors_and_their_faults(url):

@@ -46,7 +46,9 @@ def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) ->
         found.append(StatusChanged(status=params.status, reason=params.reason))
     if params.pausing is not None or params.status == "paused":
         turns.note_request(tx, turn.id, "pause" if params.pausing else None)
-    if entries.add_missing(tx, turn, Entry(id=params.note, kind="value")):
+    # After a lost workflow task, the batch of the same number may have other events.
+    note = params.note + ids.digest_of([params.status, params.reason, params.events])[:8]
+    if entries.add_missing(tx, turn, Entry(id=note, kind="value")):
         events.emit(tx, turn, *found)
         for event in found:
             if isinstance(event, CommandRefused) and event.request_id:

@@ -9,9 +9,11 @@ from agentturn.activities.tools.recorded_call import RecordedCall, after_an_atte
 from agentturn.contract.base import preview
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.payloads import CallInput, CallOutcome, Child, Ending
+from agentturn.contract.internal.pending import Answer
 from agentturn.contract.messages import restore_media
 from agentturn.contract.requests import RUN_ELSEWHERE
 from agentturn.contract.turn import TurnResult
+from agentturn.journal import requests
 from agentturn.journal.db.errors import JournalBehind
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.requests import StoredRequest, claims, early_results
@@ -57,10 +59,19 @@ def _record(tx: Transaction, turn: StoredTurn, params: CallInput, run: str | Non
         entry, outcome = call.result(entry_id, text, is_error=True)
     else:
         entry, outcome = _from_last_answer(tx, turn, call, entry_id)
+    if params.skipped:
+        _close_requests(tx, turn, params.call_id, run)
     # So that no attempt can run it now, even after a reset or the loss of this workflow task.
     if params.skipped or claims.started(tx, params.call_id):
         claims.close(tx, turn, params.call_id, entry_id)
     return call.write_result(tx, turn, entry, outcome)
+
+
+def _close_requests(tx: Transaction, turn: StoredTurn, call_id: str, run: str | None) -> None:
+    """The workflow does not know of a request that a lost workflow task has opened."""
+    for request in requests.of_call(tx, turn, call_id):
+        if not request.answer:
+            requests.close_request(tx, turn, request, Answer(status="cancelled"), None, run)
 
 
 def _from_last_answer(

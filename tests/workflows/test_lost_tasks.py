@@ -1,0 +1,179 @@
+"""A workflow task is lost after a local activity has written to the journal.
+
+The next task has the events that came meanwhile, so it may take another path.
+"""
+
+import asyncio
+from contextlib import asynccontextmanager, suppress
+
+from temporalio import activity
+from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
+from temporalio.client import WorkflowUpdateFailedError
+from temporalio.service import RPCError
+from temporalio.worker import (
+    ActivityInboundInterceptor,
+    Interceptor,
+    UnsandboxedWorkflowRunner,
+    Worker,
+)
+
+from agentturn import Agent, AgentTurnPlugin, Ask, tool
+from agentturn.contract.internal.names import READ_MESSAGES, RECEIVE_MESSAGE, RECORD_STATUS
+from agentturn.testing import ScriptedModel, call
+from tests.support.site import STICKY, events_of, pending, until
+from tests.workflows.steering.cast import Gate, echo
+
+
+class Loss(Interceptor, UnsandboxedWorkflowRunner):
+    """Fails the workflow task once, as a killed worker would, and without its time-out."""
+
+    def __init__(self):
+        self._after = self._meanwhile = None
+        self._is_due, self.has_happened = False, asyncio.Event()
+
+    def after(self, name, meanwhile):
+        self._after, self._meanwhile = name, meanwhile
+
+    def intercept_activity(self, next):
+        loss = self
+
+        class Watching(ActivityInboundInterceptor):
+            async def execute_activity(self, input):
+                result = await super().execute_activity(input)
+                if activity.info().activity_type == loss._after:
+                    loss._after = None
+                    await loss._meanwhile()
+                    loss._is_due = True
+                    loss.has_happened.set()
+                return result
+
+        return Watching(next)
+
+    def create_instance(self, det):
+        instance = super().create_instance(det)
+        activate = instance.activate
+
+        def unless_lost(activation):
+            if not (
+                self._is_due and any(job.HasField("resolve_activity") for job in activation.jobs)
+            ):
+                return activate(activation)
+            self._is_due = False
+            failed = WorkflowActivationCompletion(run_id=activation.run_id)
+            failed.failed.failure.message = "Lost"
+            return failed
+
+        instance.activate = unless_lost
+        return instance
+
+
+@asynccontextmanager
+async def started(site, *replies, **fields):
+    agent, loss = Agent(name="desk", model=ScriptedModel(*replies), **fields), Loss()
+    async with Worker(
+        site.temporal,
+        task_queue=site.queue,
+        plugins=[AgentTurnPlugin([agent], database_url=site.url)],
+        interceptors=[loss],
+        unsandboxed_workflow_runner=loss,
+        sticky_queue_schedule_to_start_timeout=STICKY,
+    ):
+        turn = await site.turns.start(agent, "Go", conversation_id="c")
+        async with asyncio.timeout(90):
+            yield turn, site.temporal.get_workflow_handle(turn.id), loss
+        assert loss.has_happened.is_set()
+
+
+def gated():
+    gate = Gate("Found.")
+
+    @tool
+    async def search() -> str:
+        return await gate()
+
+    return gate, search
+
+
+async def test_an_approval_of_the_stage_that_the_lost_task_opened_counts(site):
+    @tool(approval=Ask(role="clerk"))
+    def pay() -> str:
+        return "Paid."
+
+    rules = {"tools": [pay], "approval": lambda ctx, call: Ask(role="manager")}
+    async with started(site, call("pay"), "Done.", **rules) as (turn, raw, loss):
+
+        async def approve_second():
+            [second] = (await site.turns.inbox()).items
+            assert second.role != first.role
+            await raw.signal("approve", {"request_id": second.request_id, "by": "bob"})
+
+        [first] = await pending(turn)
+        loss.after(RECORD_STATUS, approve_second)
+        await raw.signal("approve", {"request_id": first.request_id, "by": "ann"})
+
+        assert (await turn.result()).output == "Done."
+        assert await events_of(turn, "command_refused") == []
+
+
+async def test_a_refusal_that_only_the_next_task_makes_is_recorded(site):
+    gate, search = gated()
+    async with started(site, call("search"), "Done.", tools=[search]) as (turn, raw, loss):
+        await gate.reached.wait()
+        loss.after(RECORD_STATUS, lambda: raw.signal("hurry"))
+        await raw.signal("pause")
+        await loss.has_happened.wait()
+        await raw.signal("resume")
+        gate.opened.set()
+
+        assert [event.command for event in await events_of(turn, "command_refused")] == ["hurry"]
+
+
+async def test_the_answer_to_a_question_reaches_the_model(site):
+    gate, search = gated()
+    async with started(site, call("search"), echo, tools=[search]) as (turn, raw, loss):
+        await gate.reached.wait()
+        await turn.send("Friday", by="ann")
+        loss.after(READ_MESSAGES, lambda: raw.signal("pause", {"question": "Which seat?"}))
+        gate.opened.set()
+        await loss.has_happened.wait()
+        [question] = await pending(turn)
+        await turn.submit(question, {"text": "Aisle"}, by="ann")
+
+        assert (await turn.result()).output == "Go | Aisle | Friday"
+
+
+async def test_a_message_without_a_command_id_is_taken_once(site):
+    gate, search = gated()
+    async with started(site, call("search"), echo, tools=[search]) as (turn, raw, loss):
+
+        async def send():
+            with suppress(RPCError, WorkflowUpdateFailedError):
+                return await raw.execute_update("send", {"input": "Friday", "by": "ann"}, id="1")
+
+        await gate.reached.wait()
+        loss.after(RECEIVE_MESSAGE, lambda: raw.signal("send", {"input": "Aisle", "by": "ann"}))
+        await until(send)
+        gate.opened.set()
+
+        assert (await turn.result()).output == "Go | Friday | Aisle"
+
+
+async def test_the_card_of_a_dropped_call_is_closed(site):
+    first, last = Gate(call("pay")), Gate()
+
+    @tool(approval=Ask(remember_as="pay"))
+    def pay() -> str:
+        return "Paid."
+
+    async with started(site, first, last, tools=[pay]) as (turn, raw, loss):
+        await first.reached.wait()
+        stop = {"input": "Stop", "by": "ann", "interrupt": True}
+        loss.after(RECORD_STATUS, lambda: raw.signal("send", stop))
+        first.opened.set()
+        await last.reached.wait()
+
+        assert [card.status for card in (await site.turns.inbox(status=None)).items] == [
+            "cancelled"
+        ]
+        last.opened.set()
+        assert (await turn.result()).output == "Go | Stop"
