@@ -41,10 +41,14 @@ class Evidence:
         }
 
     def results(self):
-        """Each call that has a result: its `tool_called` and its latest `tool_result`."""
+        """Each call that has a result: its `tool_called` and its latest `tool_result`, uncut."""
         calls = {event.call_id: event for event in self.of_type("tool_called")}
-        latest = {event.call_id: event for event in self.of_type("tool_result")}
+        latest = {event.call_id: self._uncut(event) for event in self.of_type("tool_result")}
         return [(calls[call_id], event) for call_id, event in latest.items()]
+
+    def _uncut(self, result):
+        message = self.transcripts.get(result.turn_id, {}).get(result.message_id)
+        return result.model_copy(update={"preview": message.text}) if message else result
 
     def winners(self):
         """The decisions that closed a request."""
