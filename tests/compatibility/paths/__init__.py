@@ -22,6 +22,7 @@ AGAIN = (
     "children",  # only children share a budget
     "approvals",  # signals and updates have a fixed order
     "expiry",  # a timer that has fired is due
+    "pauses",  # the answer to a question gives the next step a new id
     "queueing",  # a start that is refused as busy is recorded
     "continue_with_requests",  # these have a new format of state, and count their own events
     "continue_child",
