@@ -4,8 +4,11 @@ import asyncio
 import json
 from contextlib import suppress
 
+from temporalio.service import RPCError
+
 from agentturn import AgentTurnError
 from tests.chaos.visit import Visit, insist
+from tests.support.site import until
 
 REPLY = "A person has looked at it."
 
@@ -19,6 +22,7 @@ class DeskVisit(Visit):
         self._conversation = f"desk-{self.turn_id}"
         self._options = self._options | {"conversation_id": self._conversation, "on_busy": "queue"}
         self._resets = self.script.get("resets")
+        self._answering = asyncio.Lock()  # held from an answer until its reset has taken effect
         self.later = []  # the results of its second and third turn
         self.is_over = False
 
@@ -32,8 +36,7 @@ class DeskVisit(Visit):
                 await asyncio.wait([self._following])
             async with self._operator.cluster.busy:  # a recovery may open its turns again
                 pass
-            while any(await insist(self._open)):
-                await asyncio.sleep(0.5)
+            await self._until_at_rest()
             answering.cancel()
         self.is_over = True
 
@@ -41,12 +44,20 @@ class DeskVisit(Visit):
         for turn_id in self.result.background:
             if follow_up := (await insist(self._turns.get(turn_id).result)).follow_up:
                 await insist(self._turns.get(follow_up).result)
+        await self._until_at_rest()  # or a follow-up would join the turn that a person answers
         for number, steps in ((2, [["transfer_to_staff"]]), (3, [])):
             name = f"{self.script['name']}.{number}"
             turn_id = f"{self.turn_id}.{number}"
             script = json.dumps({"name": name, "steps": steps})
             await insist(lambda turn_id=turn_id, script=script: self._start(turn_id, script))
             self.later.append(await insist(self._turns.get(turn_id).result))
+
+    async def _until_at_rest(self):
+        while True:
+            async with self._answering:
+                if not any(await insist(self._open)):
+                    return
+            await asyncio.sleep(0.5)
 
     async def _open(self):
         """The ids of the conversation's open turns, and of those in the background."""
@@ -60,8 +71,9 @@ class DeskVisit(Visit):
             for turn_id in set(await insist(self._open)) - {self.turn_id}:
                 with suppress(AgentTurnError):
                     for card in (await self._turns.inbox(root_id=turn_id)).items:
-                        await self._answer_once(card)
-                        await self._reset_once(card)
+                        async with self._answering:
+                            await self._answer_once(card)
+                            await self._reset_once(card)
             await asyncio.sleep(1)
 
     async def _reset_once(self, card):
@@ -70,6 +82,12 @@ class DeskVisit(Visit):
             await asyncio.sleep(self._rng.uniform(0, 1))
             history, reapply = await self._operator.history(card.turn_id), self._rng.random() < 0.5
             await self._operator.reset(card.turn_id, history, self._rng.choice, reapply=reapply)
+            await until(lambda: self._has_a_worker(card.turn_id), 600)
+
+    async def _has_a_worker(self, turn_id):
+        """A worker answers a query only after it has recorded what the turn now waits for."""
+        with suppress(AgentTurnError, RPCError):
+            return await self._turns.get(turn_id).snapshot()
 
     def _handle_for(self, card):
         return self._turns.get(card.turn_id)
