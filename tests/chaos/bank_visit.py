@@ -83,8 +83,8 @@ class BankVisit(Visit):
         await self._decide(card, "ann", "approve", arguments={"amount": 40})
         small = await self._card(other_than=card)
         self.rewind("reset")
-        await self._operator.reset(self.turn_id, history, max, reapply=False)
-        if small and (again := await self._card(other_than=small)):
+        is_reset = await self._operator.reset(self.turn_id, history, max, reapply=False)
+        if is_reset and small and (again := await self._card(other_than=small)):
             await self._decide(again, "ann", "approve", arguments={"amount": 9000})
             await self._decide(small, "bob", "approve")
             await asyncio.sleep(2)

@@ -5,10 +5,12 @@ import time
 import uuid
 from contextlib import nullcontext, suppress
 
+import psycopg
 from temporalio.api.enums.v1 import ResetReapplyExcludeType as Exclude
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.service import RPCError
 
+from agentturn.workflow_status import status_of
 from tests.chaos.visit import insist
 
 _COMMANDS = [Exclude.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL, Exclude.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE]
@@ -21,30 +23,49 @@ class Operator:
         self.attend = None  # the round's way to take up a visit again
         self._backed_up_at = 0
 
+    async def any_waits(self):
+        """Whether a turn of the earlier release has asked someone, or has ended.
+
+        It sends no query, since one can break that release's history. See docs/upgrading.md.
+        """
+        asked = "SELECT FROM agentturn_requests"
+        ended = "SELECT FROM agentturn_turns WHERE status = 'completed'"
+        async with await psycopg.AsyncConnection.connect(self._site.url) as journal:
+            return (await journal.execute(f"{asked} UNION {ended}")).rowcount > 0
+
     async def deploy(self, change):
         async with self.cluster.busy:
             await self.cluster.deploy(change)
 
     async def history(self, turn_id):
-        workflow = self._site.temporal.get_workflow_handle(turn_id)
-        return await insist(workflow.fetch_history)
+        """The id of the turn's latest run, and the ids of that run's completed workflow tasks."""
+        temporal = self._site.temporal
+        run = (await insist(lambda: status_of(temporal, turn_id))).description.run_id
+        history = await insist(temporal.get_workflow_handle(turn_id, run_id=run).fetch_history)
+        done = "workflow_task_completed_event_attributes"
+        return run, [event.event_id for event in history.events if event.HasField(done)]
 
     async def reset(self, turn_id, history, task, *, reapply):
-        """To the end of one of the history's workflow tasks. `task` picks it from their ids."""
-        done = "workflow_task_completed_event_attributes"
-        if not (tasks := [event.event_id for event in history.events if event.HasField(done)]):
-            return
+        """To the end of the workflow task that `task` picks. Returns whether Temporal did it.
+
+        The turn may have continued as new since that history was read.
+        """
+        run, tasks = history
+        if not tasks:
+            return False
         request = ResetWorkflowExecutionRequest(
             namespace=self._site.temporal.namespace,
-            workflow_execution={"workflow_id": turn_id},
+            workflow_execution={"workflow_id": turn_id, "run_id": run},
             workflow_task_finish_event_id=task(tasks),
             request_id=str(uuid.uuid4()),
             reset_reapply_exclude_types=[] if reapply else _COMMANDS,
         )
         async with self.cluster.busy:
-            with suppress(RPCError):  # the turn has gone on to a run that is shorter
+            with suppress(RPCError):  # a restored Temporal may not have that task
                 await self._site.temporal.workflow_service.reset_workflow_execution(request)
                 self.cluster.faults["workflow reset"] += 1
+                return True
+        return False
 
     async def back_up(self, store):
         """Hold `cluster.busy` from here until it is restored."""

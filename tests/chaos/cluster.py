@@ -25,6 +25,7 @@ FAULTS = [
     "PostgreSQL killed",
     "PostgreSQL silent",
 ]
+_LOOPS = "asyncio", "uvloop", "uvloop"  # as in a user's own worker, and in `agentturn worker`
 _OLD_RELEASE = {"CHAOS_OLD_RELEASE": "1", "CHAOS_WITHOUT": "", "PYTHONPATH": ""}
 
 
@@ -135,11 +136,11 @@ class Cluster:
         with (self._directory / f"worker-{number}.log").open("ab") as log:
             while await self._may_start.wait():
                 is_old = number in self.old
+                own = {"CHAOS_DEPLOYS": " ".join(self.deploys), "CHAOS_LOOP": _LOOPS[number]}
                 worker = self._workers[number] = await start_process(
                     *(self._old_python if is_old else sys.executable, "-m", "tests.chaos.worker"),
                     cwd=ROOT,
-                    env=env
-                    | (_OLD_RELEASE if is_old else {"CHAOS_DEPLOYS": " ".join(self.deploys)}),
+                    env=env | (_OLD_RELEASE if is_old else own),
                     stdin=asyncio.subprocess.PIPE,
                     stdout=log,
                     stderr=log,

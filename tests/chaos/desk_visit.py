@@ -4,11 +4,9 @@ import asyncio
 import json
 from contextlib import suppress
 
-from temporalio.service import RPCError
-
 from agentturn import AgentTurnError
+from agentturn.workflow_status import find_status
 from tests.chaos.visit import Visit, insist
-from tests.support.site import until
 
 REPLY = "A person has looked at it."
 
@@ -22,7 +20,8 @@ class DeskVisit(Visit):
         self._conversation = f"desk-{self.turn_id}"
         self._options = self._options | {"conversation_id": self._conversation, "on_busy": "queue"}
         self._resets = self.script.get("resets")
-        self._answering = asyncio.Lock()  # held from an answer until its reset has taken effect
+        self._answering = asyncio.Lock()  # held from an answer until its reset
+        self._was_reset = None
         self.later = []  # the results of its second and third turn
         self.is_over = False
 
@@ -63,7 +62,11 @@ class DeskVisit(Visit):
         """The ids of the conversation's open turns, and of those in the background."""
         turns = (await self._turns.turns(conversation_id=self._conversation)).items
         pending = await self._turns.follow_ups(self._conversation)
-        return [each.turn_id for each in [*(t for t in turns if not t.ended_at), *pending]]
+        found = [each.turn_id for each in [*(t for t in turns if not t.ended_at), *pending]]
+        if self._was_reset:  # the journal has it as ended until a worker takes it up again
+            status = await find_status(self._site.temporal, self._was_reset)
+            found += [self._was_reset] if status and status.is_open else []
+        return found
 
     async def _answer_all(self):
         """The requests of all but the first turn, which is polled as any other."""
@@ -82,12 +85,7 @@ class DeskVisit(Visit):
             await asyncio.sleep(self._rng.uniform(0, 1))
             history, reapply = await self._operator.history(card.turn_id), self._rng.random() < 0.5
             await self._operator.reset(card.turn_id, history, self._rng.choice, reapply=reapply)
-            await until(lambda: self._has_a_worker(card.turn_id), 600)
-
-    async def _has_a_worker(self, turn_id):
-        """A worker answers a query only after it has recorded what the turn now waits for."""
-        with suppress(AgentTurnError, RPCError):
-            return await self._turns.get(turn_id).snapshot()
+            self._was_reset = card.turn_id
 
     def _handle_for(self, card):
         return self._turns.get(card.turn_id)

@@ -164,23 +164,13 @@ async def _run(operator, old, faults, rng, options):
             async with cluster.busy:
                 attend(visit).add_done_callback(lambda _: places.release())
                 if number == old - 1:
-                    await until(lambda: _any_waits(visits[:old]), 180)
+                    await until(lambda: operator.any_waits(), 180)
                     await cluster.upgrade()
                 for fault in due[number] if number >= old - 1 else ():
                     await asyncio.sleep(rng.uniform(0.5, 1.5))
                     ended = sum(visit.result is not None for visit in visits)
                     options.progress(f"{number + 1} started, {ended} ended: {fault}")
                     await cluster.strike(fault, rng)
-
-
-async def _any_waits(visits):
-    """Asked of Temporal, since this release reads no journal until a worker has migrated it."""
-    for visit in visits:
-        with suppress(AgentTurnError):
-            now = await visit.handle.snapshot()
-            if now.pending or now.status == "completed":
-                return True
-    return False
 
 
 async def _all_told(directory, visits):

@@ -83,5 +83,6 @@ async def main():
 if __name__ == "__main__":
     gc.set_threshold(20_000)
     threading.Thread(target=end_with_the_round, daemon=True).start()
-    asyncio.new_event_loop().run_until_complete(main())
+    loops = import_module(os.environ.get("CHAOS_LOOP", "asyncio"))
+    loops.new_event_loop().run_until_complete(main())
     os._exit(0)  # without waiting for the threads that tools hang in

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import text
 
-from agentturn.activities.step.stream import batch_seconds
+from agentturn.activities.runtime.batch_schedule import BatchSchedule
 from agentturn.contract.events import TextDelta
 from agentturn.journal.events import events
 from agentturn.journal.events.live import Batch
@@ -42,9 +42,23 @@ async def test_deltas_share_a_synced_commit(url):
         assert await journal.write(is_synced)
 
 
+def schedule_of(streams):
+    schedule = BatchSchedule()
+    for stream in range(streams):
+        schedule.note_write(stream, now=0)
+    return schedule
+
+
 def test_a_worker_with_more_streams_writes_each_less_often():
-    streams = (1, 5, 6, 25, 26, 50, 51, 2000)
-    assert [*map(batch_seconds, streams)] == [0.01, 0.01, 0.05, 0.05, 0.1, 0.1, 0.2, 0.2]
+    moments = [schedule_of(n).next_batch(now=0.001) for n in (1, 5, 6, 25, 26, 50, 51, 2000)]
+    assert moments == [0.01, 0.01, 0.05, 0.05, 0.1, 0.1, 0.2, 0.2]
+
+
+def test_streams_that_have_gone_quiet_slow_no_other():
+    schedule = schedule_of(100)
+    schedule.note_write(0, now=0.9)
+    assert schedule.next_batch(now=0.901) == pytest.approx(1)
+    assert schedule.next_batch(now=1.001) == pytest.approx(1.01)
 
 
 async def test_batches_that_share_a_commit_keep_their_cursors_and_their_faults(url):

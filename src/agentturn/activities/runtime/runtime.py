@@ -15,6 +15,7 @@ from temporalio.service import RPCError
 
 from agentturn.activities.runtime.agents import AnyAgent, Registry
 from agentturn.activities.runtime.attempts import Attempts
+from agentturn.activities.runtime.batch_schedule import BatchSchedule
 from agentturn.activities.runtime.crash_count import Isolation, Runs
 from agentturn.activities.runtime.lasting_results import results_of
 from agentturn.agents.context import TurnContext
@@ -103,8 +104,7 @@ class Runtime:
     delivering: Counter[str] = field(default_factory=Counter)
     """How many deliveries each layer of middleware has under way."""
     attempts: Attempts
-    streams: set[object] = field(default_factory=set)
-    """The open streams that have had an event."""
+    batch_schedule: BatchSchedule = field(default_factory=BatchSchedule)
     isolation: Isolation = field(default_factory=Isolation)
     state_locks: WeakValueDictionary[str, asyncio.Lock] = field(default_factory=WeakValueDictionary)
     """For each reply, lets one call at a time run again after a conflict over `ctx.state`."""

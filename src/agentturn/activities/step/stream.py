@@ -1,7 +1,6 @@
 """Writes live events to the journal in batches, so that none passes through Temporal."""
 
 import asyncio
-import math
 from collections.abc import Callable
 
 from pydantic_core import PydanticSerializationError
@@ -14,8 +13,6 @@ from agentturn.journal.journal import JournalDown
 from agentturn.journal.turns.turns import RunState
 from agentturn.log import log
 
-_BATCH_SECONDS = (0.01, 0.05, 0.1, 0.2)
-_WRITES_PER_SECOND = 500  # of all of a worker's streams. Each costs CPU here and in its viewers
 _OPENING_SECONDS = 0.05
 _PIECES = (TextDelta, ReasoningDelta, ToolCallDelta)
 _MOST_WAITING = 1000  # events, after neighbouring deltas are joined
@@ -30,7 +27,7 @@ class Stream:
         is_wanted: Callable[[RunState], bool],
         opening: Callable[[Transaction], None] | None = None,
     ) -> None:
-        self._hosted = hosted
+        self._hosted, self._schedule = hosted, hosted.runtime.batch_schedule
         self._is_wanted = is_wanted
         self._waiting: list[tuple[Event, list[str]]] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -56,12 +53,11 @@ class Stream:
         elif self._writer is None and self._timer is None:
             self._write_with_next_batch()
         self._has_begun = True
-        self._hosted.runtime.streams.add(self)
 
     async def close(self) -> list[Event]:
         """Stop, and hand over what is not yet written."""
         self._is_closed = True
-        self._hosted.runtime.streams.discard(self)
+        self._schedule.forget(self)
         self._stop_timer()
         if self._writer:
             await self._writer
@@ -77,10 +73,8 @@ class Stream:
         ]
 
     def _write_with_next_batch(self, not_within: float = 0) -> None:
-        """All of a worker's streams write at the same moments, so that they share a commit."""
         loop = asyncio.get_running_loop()
-        seconds = batch_seconds(len(self._hosted.runtime.streams))
-        moment = math.ceil((loop.time() + not_within) / seconds) * seconds
+        moment = self._schedule.next_batch(loop.time(), not_within)
         self._timer = loop.call_at(moment, self._start_writing)
 
     def _stop_timer(self) -> None:
@@ -95,6 +89,8 @@ class Stream:
     async def _write(self) -> None:
         if self._is_closed:
             return
+        if self._waiting:
+            self._schedule.note_write(self, asyncio.get_running_loop().time())
         batch = Batch(self._hosted.turn, self._take(), self._is_wanted, self.opening)
         try:
             if not await self._hosted.runtime.journal.live_events.run(batch):
@@ -106,12 +102,6 @@ class Stream:
         self._writer = None
         if self._waiting and not self._is_closed:
             self._write_with_next_batch()
-
-
-def batch_seconds(streams: int) -> float:
-    """The more streams a worker has, the longer each gathers its events before it writes."""
-    needed = streams / _WRITES_PER_SECOND
-    return next((each for each in _BATCH_SECONDS if each >= needed), _BATCH_SECONDS[-1])
 
 
 def _continues(last: Event, event: Event) -> str | None:
