@@ -18,8 +18,11 @@ from temporalio.worker import (
 )
 
 from agentturn import Agent, AgentTurnPlugin, Ask, tool
+from agentturn.contract.internal import ids
 from agentturn.contract.internal.names import READ_MESSAGES, RECEIVE_MESSAGE, RECORD_STATUS
+from agentturn.journal.turns import sent_messages, turns
 from agentturn.testing import ScriptedModel, call
+from tests.journal.db.test_networks import opened
 from tests.support.site import STICKY, events_of, pending, until
 from tests.workflows.steering.cast import Gate, echo
 
@@ -177,3 +180,29 @@ async def test_the_card_of_a_dropped_call_is_closed(site):
         ]
         last.opened.set()
         assert (await turn.result()).output == "Go | Stop"
+
+
+async def test_a_stored_message_is_accepted_though_the_turn_is_ending_when_it_comes_again(site):
+    """A server that restarts forgets a lost task's update, so only the journal has its message."""
+
+    def store(tx, turn_id):
+        key = ids.sent_message("ann", "1")
+        sent_messages.add(tx, turns.find(tx, turn_id), key, "Friday", "ann", False)
+
+    gate, search = gated()
+    agent = Agent(name="desk", model=ScriptedModel(call("search")), tools=[search])
+    turn = await (await site.host(agent)).start(agent, "Go")
+    raw = site.temporal.get_workflow_handle(turn.id)
+    await gate.reached.wait()
+    async with opened(site.url) as journal:
+        await journal.write(store, turn.id)
+    await raw.cancel()
+    await anext(event async for event in turn.events() if event.type == "cancel_requested")
+
+    message = {"input": "Friday", "by": "ann"}
+    told = [await raw.execute_update("send", message | {"command_id": n}) for n in "21"]
+    gate.opened.set()
+
+    assert [each["outcome"] for each in told] == ["refused", "accepted"]
+    assert (await turn.result()).status == "cancelled"
+    assert len(await events_of(turn, "message_added")) == 1

@@ -74,6 +74,8 @@ class Steering:
                         )
                     except Stalled:  # the turn began to end during an outage
                         may_be_there = True
+                if state.turn_ref and not may_be_there:  # a lost workflow task may have stored it
+                    may_be_there = workflow.patched("look-for-message")
                 if may_be_there and not await self._run(RECEIVE_MESSAGE, params):
                     return None
         into = turn.ending.into if turn.ending else None
