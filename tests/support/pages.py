@@ -50,3 +50,8 @@ async def say(page, text, agent=None):
 
 def card_of(page, text):
     return page.get_by_role("article").filter(has=page.get_by_role("heading", name=text))
+
+
+async def middle_of(button):
+    box = await button.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
