@@ -80,9 +80,11 @@ mcp-conformance: .venv/.dev
 replay-edits: .venv/.dev
 	$(BIN)/python -m tests.compatibility.edits
 
-# Upgrades from each release on each database, and runs the programs in the previous release's docs.
+# Upgrades from each release on each database, runs the programs in the previous release's docs,
+# and follows the tutorial in an install from a wheel.
 upgrades: .venv/.dev
-	UPGRADES=1 $(PYTEST) -n 2 tests/compatibility/test_upgrade.py tests/compatibility/released_docs.py
+	UPGRADES=1 INSTALL_FROM=wheel $(PYTEST) -n 2 tests/compatibility/test_upgrade.py \
+		tests/compatibility/released_docs.py tests/test_package.py
 
 bench: .venv/.bench
 	$(BIN)/python -m bench $(ARGS)

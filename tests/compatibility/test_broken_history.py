@@ -2,12 +2,15 @@
 
 import asyncio
 import re
+import uuid
 
 import pytest
+from temporalio.workflow import NondeterminismError
 
 from agentturn.workflow_status import status_of
 from tests.compatibility import in_flight
-from tests.compatibility.releases import SECOND, old_worker, python_of
+from tests.compatibility.releases import SECOND, old_worker
+from tests.compatibility.replay import commands_of
 from tests.compatibility.worker import worker
 from tests.support.resets import reset
 from tests.support.site import pending, until
@@ -15,9 +18,9 @@ from tests.support.site import pending, until
 pytestmark = pytest.mark.timeout(600)  # the first run installs the release
 
 
-async def start(site, agent, name):
-    body = {"agent": agent, "input": name, "conversation_id": "c", "on_busy": "queue"}
-    turn_id = f"{site.queue}-{name}"
+async def start(site, agent):
+    body = {"agent": agent, "input": "Go.", "conversation_id": "c", "on_busy": "queue"}
+    turn_id = str(uuid.uuid4())
     return await site.temporal.start_workflow("AgentTurn", body, id=turn_id, task_queue=site.queue)
 
 
@@ -27,53 +30,50 @@ async def timers_of(turn):
     return [e.timer_started_event_attributes.start_to_fire_timeout.ToSeconds() for e in started]
 
 
-async def has_a_task(site, turn):
-    return not (await status_of(site.temporal, turn.id)).is_idle
+async def queued_and_queried_late(site):
+    """Its timer fires while a query waits for a worker, which usually takes the query first."""
 
+    async def sleeps_for_long():
+        return max(await timers_of(turn), default=0) >= 3
 
-async def is_broken_by_a_query(site, turn):
-    """The turn's timer fires while a query waits for a worker, which usually takes the query first.
+    async def has_a_task():
+        return not (await status_of(site.temporal, turn.id)).is_idle
 
-    A queued turn doubles each wait. One that has acted on the old clock repeats the last.
-    """
-    query = asyncio.create_task(turn.query("snapshot"))
-    await until(lambda: has_a_task(site, turn))
-    before = await timers_of(turn)
-
-    async def next_timers():
-        return (await timers_of(turn))[len(before) :]
+    async def has_moved_on():
+        return await timers_of(turn) != before
 
     async with old_worker(in_flight.__name__, site.env, SECOND):
+        turn = await start(site, "checker")
+        await until(sleeps_for_long)
+    query = asyncio.create_task(turn.query("snapshot"))
+    await until(has_a_task)
+    before = await timers_of(turn)
+    async with old_worker(in_flight.__name__, site.env, SECOND):
         await query
-        return (await until(next_timers))[0] == before[-1]
+        await until(has_moved_on)
+    return turn
 
 
 async def event_that_fails_replay(turn):
-    for event in (await turn.fetch_history()).events:
-        message = event.workflow_task_failed_event_attributes.failure.message
-        if found := re.search(r"Nondeterminism.*HistoryEvent\(id: (\d+)", message):
-            return int(found[1])
+    try:
+        await commands_of([await turn.fetch_history()])
+    except NondeterminismError as error:
+        return int(re.search(r"HistoryEvent\(id: (\d+)", str(error))[1])
     return None
 
 
 async def test_a_turn_that_a_query_broke_goes_on_after_a_reset(site, monkeypatch):
     monkeypatch.setenv("SITE", str(site.directory))
-    await asyncio.to_thread(python_of, SECOND)
-
-    async def sleeps_for_long():
-        return max(await timers_of(queued), default=0) >= 3
-
     async with old_worker(in_flight.__name__, site.env, SECOND):
-        first = await start(site, "cashier", "first")
-        [request] = await pending(site.turns.get(first.id))
-        queued = await start(site, "checker", "queued")
-        await until(sleeps_for_long)
-    while not await is_broken_by_a_query(site, queued):
-        pass
+        first = site.turns.get((await start(site, "cashier")).id)
+        [request] = await pending(first)
+    queued = await queued_and_queried_late(site)
+    while not (broken := await event_that_fails_replay(queued)):
+        await queued.terminate()
+        queued = await queued_and_queried_late(site)
 
     async with worker(site.temporal, in_flight, site.env, "checkout"):
-        await site.turns.get(first.id).approve(request, by="maria")
-        broken = await until(lambda: event_that_fails_replay(queued))
+        await first.approve(request, by="maria")
         await reset(site, queued, lambda event: event.event_id == broken, reapply=True)
 
         assert (await site.turns.get(queued.id).result()).output == "Checked."

@@ -96,9 +96,10 @@ async def test_a_late_result_settles_the_doubt(site, healthy):
     assert [event.status for event in closed] == ["approved", "settled"]
 
 
-async def test_a_task_lost_before_the_tool_starts_runs_once_and_asks_nobody(site, healthy):
+@pytest.mark.parametrize("tool", ["pay", "mail"])
+async def test_a_task_lost_before_the_tool_starts_runs_once_and_asks_nobody(site, healthy, tool):
     worker = await site.spawn(HOSTED, FAULT="freeze_before")
-    handle = await approved(site, "pay")
+    handle = await (approved(site, tool) if tool == "pay" else site.turns.start("till", tool))
     await until(lambda: "frozen" in effects(site.directory))
     await kill(worker)
     await healthy()

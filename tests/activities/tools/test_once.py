@@ -59,10 +59,11 @@ async def test_a_call_is_not_repeated_once_a_deploy_says_that_it_may_not(site):
     assert sent == [1]
 
 
-async def test_a_drain_lets_a_plain_call_finish(site):
+@pytest.mark.parametrize("approval", [False, True])
+async def test_a_drain_lets_a_plain_or_an_approved_call_finish(site, approval):
     sent = []
 
-    @tool
+    @tool(approval=approval)
     async def mail() -> str:
         sent.append(1)
         await activity.wait_for_worker_shutdown()
@@ -72,6 +73,8 @@ async def test_a_drain_lets_a_plain_call_finish(site):
     agent = Agent(name="a", model=ScriptedModel(call("mail"), echo), tools=[mail])
     async with site.worker(agent):
         handle = await site.turns.start(agent, "Go")
+        if approval:
+            await handle.approve((await pending(handle))[0], by="maria")
         await until(lambda: sent)
     await site.host(agent)
 

@@ -17,6 +17,7 @@ from agentturn import (
     Middleware,
     OutcomeUnknown,
     Policy,
+    Retry,
     ToolContext,
     tool,
     tools_of,
@@ -270,6 +271,7 @@ async def test_an_undo_gets_what_ran_and_what_the_tool_itself_returned(site):
 
 async def test_an_unknown_outcome_is_undone_only_with_a_submitted_result(site):
     async def _book(name: str) -> Booking:
+        note("tried", name)
         if name == "slow":
             await asyncio.Event().wait()
         raise OutcomeUnknown("No reply.")
@@ -277,7 +279,8 @@ async def test_an_unknown_outcome_is_undone_only_with_a_submitted_result(site):
     def undo(ctx, call, result):
         note("undo", result.code)
 
-    book = tool(name="book", undo=undo, timeout=timedelta(seconds=0.3))(_book)
+    retry = Retry(retries=2, initial_seconds=0.01)
+    book = tool(name="book", undo=undo, timeout=timedelta(seconds=1), retry=retry)(_book)
     buy = tool(name="buy", undo=undo, approval=True)(_book)
     turns = await site.host(desk(tools=[book, buy]))
     steps = script("book slow", "book lost", "buy a", "buy b", "buy c", "buy d")
@@ -313,6 +316,7 @@ async def test_an_unknown_outcome_is_undone_only_with_a_submitted_result(site):
     await handle.submit(await about("slow"), {"result": {"code": "S"}}, by="maria")
     assert outcomes(await handle.result()) == ["skipped", "undone", "undone"]
     assert effects("undo") == ["A", "S"]
+    assert effects("tried") == ["slow", "lost", "a", "b", "c", "d"]
 
 
 @pytest.mark.parametrize(

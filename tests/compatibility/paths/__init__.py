@@ -24,6 +24,7 @@ AGAIN = (
     "expiry",  # a timer that has fired is due
     "pauses",  # the answer to a question gives the next step a new id
     "queueing",  # a start that is refused as busy is recorded
+    "send_too_late",  # the journal is asked whether it has the message
     "continue_with_requests",  # these have a new format of state, and count their own events
     "continue_child",
     "continue_undoing",

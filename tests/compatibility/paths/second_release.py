@@ -136,6 +136,15 @@ async def send(site):
     return await says(await approved(handle), "Seen")
 
 
+@path("failed")
+async def send_too_late(site):
+    request = await failed_undo(handle := await start(site, book("stuck"), "fatal"))
+    told = await raw(site, handle).execute_update("send", {"input": "Hello?", "by": "ann"})
+    assert told["code"] == "turn_ended"
+    await handle.reject(request, by="maria")
+    return await undoes(handle, "skipped")
+
+
 @path()
 async def interrupt_a_request(site):
     await first(handle := await start(site, [REFUND]))

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 from temporalio.client import Client
 
-from agentturn import Ask, tool
+from agentturn import Ask, ToolContext, tool
 from agentturn.embedded.server import temporal_server
 from agentturn.workflow_status import status_of
 from tests.journal.recovery.shop import asked, clerk, copy, ran, results
@@ -17,6 +17,15 @@ async def wire(amount: int) -> str:
     return "Wired."
 
 
+@asynccontextmanager
+async def deployment(directory):
+    async with temporal_server(directory / "temporal.db", ui=False) as server:
+        client = await Client.connect(server.address)
+        async with Site(client, server.address, directory) as site:
+            site.queue = site.turns.task_queue = "restored"
+            yield site
+
+
 async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     decided = clerk(("pay", {"amount": 1}), name="decided")
     went_on = clerk(("pay", {"amount": 2}), MAIL, CONFIRM, name="went_on")
@@ -26,15 +35,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     early = clerk(CONFIRM, name="early")  # no worker has opened it at the backup
     agents, database = (decided, went_on, ended, edited, new, same), tmp_path / "temporal.db"
 
-    @asynccontextmanager
-    async def deployment():
-        async with temporal_server(database, ui=False) as server:
-            client = await Client.connect(server.address)
-            async with Site(client, server.address, tmp_path) as site:
-                site.queue = site.turns.task_queue = "restored"
-                yield site
-
-    async with deployment() as site, site.worker(*agents):
+    async with deployment(tmp_path) as site, site.worker(*agents):
         turns = site.turns
         for agent in (decided, went_on, ended, edited, same):
             await turns.start(agent, "Go.", turn_id=agent.name)
@@ -65,7 +66,7 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
     before = list(ran)
     copy(tmp_path / "backup.db", database)
 
-    async with deployment() as site:
+    async with deployment(tmp_path) as site:
         turns = site.turns
         found = await turns.recover(settle=True)
         assert [(turn.turn_id, turn.problem) for turn in found] == [
@@ -89,3 +90,32 @@ async def test_each_turn_takes_up_what_the_journal_has(tmp_path):
             assert (found.turn_id, found.problem) == ("early", "temporal_behind")
             assert (await turns.get("early").result()).output == "Confirmed."
         assert await turns.recover() == []
+
+
+async def test_a_call_that_both_restored_stores_have_lost_keeps_its_key(tmp_path):
+    keys, stores = [], [tmp_path / "temporal.db", tmp_path / "journal.db"]
+
+    @tool(approval=True)
+    async def send(ctx: ToolContext) -> str:
+        keys.append(ctx.idempotency_key)
+        return "Sent."
+
+    agent = clerk(("send", {}), more=[send])
+    async with deployment(tmp_path) as site, site.worker(agent):
+        await site.turns.run(agent, "Go.", turn_id="t")
+
+        async def is_parked():
+            return (await status_of(site.temporal, "t")).is_idle
+
+        await until(is_parked)
+        for store in stores:
+            copy(store, store.with_suffix(".backup"))
+        await approve(site.turns, "t")
+        await site.turns.get("t").result()
+    for store in stores:
+        copy(store.with_suffix(".backup"), store)
+
+    async with deployment(tmp_path) as site, site.worker(agent):
+        await approve(site.turns, "t")
+        assert (await site.turns.get("t").result()).output == "Sent."
+    assert keys == keys[:1] * 2
