@@ -49,8 +49,9 @@ class BankVisit(Visit):
             await self._approve_a_card_from_before_a_reset(card)
 
     async def _card(self, other_than=None):
-        """The next request, unless the turn ends first."""
-        while (cards := await self._cards()) is not None:
+        """The next request, unless the turn ends first, or a fault has kept the other one open."""
+        give_up_at = time.monotonic() + 120
+        while (cards := await self._cards()) is not None and time.monotonic() < give_up_at:
             if new := [card for card in cards if card != other_than]:
                 return new[0]
             await asyncio.sleep(0.6)

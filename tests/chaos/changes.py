@@ -10,7 +10,7 @@ from temporalio.api.enums.v1 import ResetReapplyExcludeType as Exclude
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.service import RPCError
 
-from agentturn.workflow_status import status_of
+from agentturn.workflow_status import find_status
 from tests.chaos.visit import insist
 
 _COMMANDS = [Exclude.RESET_REAPPLY_EXCLUDE_TYPE_SIGNAL, Exclude.RESET_REAPPLY_EXCLUDE_TYPE_UPDATE]
@@ -39,9 +39,14 @@ class Operator:
 
     async def history(self, turn_id):
         """The id of the turn's latest run, and the ids of that run's completed workflow tasks."""
+        return await insist(lambda: self._history(turn_id))
+
+    async def _history(self, turn_id):
         temporal = self._site.temporal
-        run = (await insist(lambda: status_of(temporal, turn_id))).description.run_id
-        history = await insist(temporal.get_workflow_handle(turn_id, run_id=run).fetch_history)
+        if not (status := await find_status(temporal, turn_id)):  # a restore has lost it
+            return None, []
+        run = status.description.run_id
+        history = await temporal.get_workflow_handle(turn_id, run_id=run).fetch_history()
         done = "workflow_task_completed_event_attributes"
         return run, [event.event_id for event in history.events if event.HasField(done)]
 

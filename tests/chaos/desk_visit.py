@@ -53,9 +53,11 @@ class DeskVisit(Visit):
 
     async def _until_at_rest(self):
         while True:
+            self.trouble = "Its people were busy with an answer or a reset."
             async with self._answering:
-                if not any(await insist(self._open)):
+                if not (still_open := await insist(self._open)):
                     return
+            self.trouble = f"They waited for {still_open}."
             await asyncio.sleep(0.5)
 
     async def _open(self):
