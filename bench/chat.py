@@ -114,6 +114,17 @@ async def viewers(
         await _end(process)
 
 
+def _cpu_so_far(host: Process, place: Arena) -> dict[str, float]:
+    [main] = [thread for thread in psutil.Process(host.pid).threads() if thread.id == host.pid]
+    machine = psutil.cpu_times()
+    return {
+        "loop_cpu": main.user_time + main.system_time,
+        "worker_cpu": cpu_seconds(host),
+        "server_cpu": cpu_seconds(place.server),
+        "machine_cpu": machine.user + machine.nice + machine.system,
+    }
+
+
 async def measure(place: Arena, name: str, crowds: Sequence[Crowd]) -> list[Measures]:
     found = []
     async with (
@@ -123,13 +134,11 @@ async def measure(place: Arena, name: str, crowds: Sequence[Crowd]) -> list[Meas
     ):
         await talk(WARM_UP)
         for crowd in crowds:
-            before, turns = (
-                (cpu_seconds(host), cpu_seconds(place.server)),
-                crowd.chats * crowd.turns,
-            )
+            before, turns = _cpu_so_far(host, place), crowd.chats * crowd.turns
             measures = {"contender": name, "chats": crowd.chats, **await talk(crowd)}
-            measures["worker_cpu"] = (cpu_seconds(host) - before[0]) / turns
-            measures["server_cpu"] = (cpu_seconds(place.server) - before[1]) / turns
+            measures |= {
+                k: (now - before[k]) / turns for k, now in _cpu_so_far(host, place).items()
+            }
             measures["cpu"] += measures["worker_cpu"]
             found.append(measures)
     return found
@@ -143,11 +152,11 @@ def tables(runs: Sequence[Measures]) -> str:
         return by[chats, name][measure] / by[chats, rival][measure]
 
     headings = ["Chats", "Contender", "A turn, s", "Over bare", "CPU a turn, ms"]
-    headings += ["Of it the worker's, ms", "Temporal's, ms", "Token delay, 95th percentile, ms"]
+    headings += ["Token delay, 95th percentile, ms"]
     rows = []
     for (chats, name), run in sorted(by.items(), key=lambda item: item[0][0]):
         values = [run["seconds"], over(BARE, chats, "seconds", name)]
-        values += [run[measure] * 1000 for measure in ("cpu", "worker_cpu", "server_cpu", "delay")]
+        values += [run[measure] * 1000 for measure in ("cpu", "delay")]
         rows.append([str(chats), name, *map(figure, values)])
 
     delay = (by[few, SQLITE]["delay"] - by[few, FLOOR]["delay"]) * 1000
@@ -161,4 +170,18 @@ def tables(runs: Sequence[Measures]) -> str:
         (f"{many} chats: time over LangGraph", over(LANGGRAPH, many, "seconds"), 1),
         (f"{many} chats: token delay over LangGraph", over(LANGGRAPH, many, "delay"), 1),
     ]
-    return f"{_table(headings, rows)}\n\n{table(targets)}"
+    return f"{_table(headings, rows)}\n\n{table(targets)}\n\n{_profile(by)}"
+
+
+def _profile(by: dict[tuple[int, str], Measures]) -> str:
+    """Where a turn's CPU goes, in ms. The rest is mostly the model and PostgreSQL."""
+    headings = ["Chats", "Contender", "Event loop", "Worker's other threads", "Viewers"]
+    headings += ["Temporal", "Rest", "Cores to keep the bare pace"]
+    rows = []
+    for (chats, name), run in sorted(by.items(), key=lambda item: item[0][0]):
+        loop, worker, server = run["loop_cpu"], run["worker_cpu"], run["server_cpu"]
+        parts = [loop, worker - loop, run["cpu"] - worker, server]
+        parts.append(run["machine_cpu"] - sum(parts))
+        cores = run["machine_cpu"] * chats / by[chats, BARE]["seconds"]
+        rows.append([str(chats), name, *(f"{part * 1000:.0f}" for part in parts), f"{cores:.1f}"])
+    return _table(headings, rows)
