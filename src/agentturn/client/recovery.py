@@ -14,7 +14,6 @@ from agentturn.client.scoped_journal import ScopedJournal
 from agentturn.contract.internal import ids
 from agentturn.contract.internal.malformed_input import ReadableStart
 from agentturn.contract.internal.names import RECOVER_SIGNAL
-from agentturn.contract.internal.payloads import Ending
 from agentturn.contract.recovery import AffectedTurn, Disagreement
 from agentturn.journal import pairing
 from agentturn.journal.journal import Journal
@@ -25,9 +24,6 @@ from agentturn.journal.turns import abandoned
 from agentturn.retrying import retry_if_busy
 
 _AT_ONCE = 8
-_INPUT_LOST = Ending(
-    code="restored", reason="It cannot go on after a restore, because what it began with is lost."
-)
 
 
 @dataclass(frozen=True)
@@ -126,7 +122,7 @@ class Recovery:
         body = []
         if not found.turn:
             await self._whole.write(record.create, found)
-            body = [] if record.start_of(found) else [_INPUT_LOST.raw()]
+            body = [] if record.start_of(found) else [record.INPUT_LOST.raw()]
         await self._temporal.get_workflow_handle(found.turn_id).signal(RECOVER_SIGNAL, args=body)
 
     async def _end(self, found: Survey) -> None:

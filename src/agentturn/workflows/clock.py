@@ -12,7 +12,7 @@ from agentturn.workflows.state import State
 class Clock:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._last_fired = workflow.now()
+        self._last_fired = workflow.info().workflow_start_time
         self.waits: list[datetime | None] = []
         """For each wait on time or on a person, when something next falls due."""
 
@@ -23,10 +23,19 @@ class Clock:
     def now(self) -> datetime:
         return max(workflow.now(), self._last_fired) + self.ahead
 
+    def reached(self) -> datetime:
+        """The time up to which retries are due. It moves only when a timer fires.
+
+        On replay, the SDK can give a task the time of the next one. A retry that went by `now`
+        could then be due in the replay, although it was not when the task ran.
+        """
+        is_by_timers = bool(self._state.position)  # an earlier release went by `now`
+        return self._last_fired + self.ahead if is_by_timers else self.now()
+
     def note_fired(self, due: datetime) -> None:
         """A timer that has fired is due, even if the SDK's clock differs between run and replay."""
         if self._state.position:  # an earlier release set another timer instead
-            self._last_fired = max(self._last_fired, due)
+            self._last_fired = max(self._last_fired, due, workflow.now())
 
     @contextmanager
     def waiting(self, due: datetime | None = None) -> Iterator[None]:

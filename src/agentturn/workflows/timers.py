@@ -17,14 +17,14 @@ class Timers:
     def __init__(self, turn: RunningTurn) -> None:
         self._turn, self._clock = turn, turn.clock
         self._working_since: datetime | None = None
-        self._checked_at = self._clock.now()
+        self._checked_at, self._reached = self._clock.now(), self._clock.reached()
         self._set_for: set[datetime] = set()  # in Temporal's time
         self._sleepers: set[asyncio.Task[None]] = set()
 
     def check_limits(self) -> Ending | None:
         """Charge the time since the last check, and see whether there is any left."""
         state, policy = self._turn.state, self._turn.state.policy
-        self._checked_at = self._clock.now()
+        self._checked_at, self._reached = self._clock.now(), self._clock.reached()
         if self._working_since:
             state.working_seconds += (self._clock.now() - self._working_since).total_seconds()
             self._working_since = None
@@ -70,7 +70,8 @@ class Timers:
 
     def _due(self) -> Iterator[datetime]:
         state, now = self._turn.state, self._clock.now()
-        yield from (timer.at for timer in state.timers.values() if timer.at > self._checked_at)
+        tried = min(self._reached, self._clock.reached())
+        yield from (timer.at for timer in state.timers.values() if timer.at > tried)
         for request in (pending.request for pending in state.pending_requests().values()):
             escalation = None if request.escalated else request.escalates_at
             yield from filter(None, (request.expires_at, escalation))

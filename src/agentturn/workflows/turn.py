@@ -72,7 +72,7 @@ class RunningTurn:
     def wake(self) -> None:
         """Cut short every wait for another try."""
         for timer in self.state.timers.values():
-            timer.at = self.clock.now()
+            timer.at = self.clock.reached()
         self.wakes += 1
         self.mark_changed()
 
@@ -82,7 +82,7 @@ class RunningTurn:
 
     def can_start(self, key: int) -> bool:
         timer = self.state.timers.get(key)
-        return key not in self.busy and (timer is None or timer.at <= self.clock.now())
+        return key not in self.busy and (timer is None or timer.at <= self.clock.reached())
 
     def start(self, key: int, work: Callable[[], Awaitable[None]]) -> None:
         """Do `work` beside the loop. If it stalls, a timer says when to start it again."""

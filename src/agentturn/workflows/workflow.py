@@ -223,6 +223,7 @@ class AgentTurn:
             elif name == MOVE_CLOCK_SIGNAL and turn.state.tuning.clock_can_move:
                 move = MoveClock.model_validate(read_object(body, None))
                 turn.state.clock_ahead = max(turn.state.clock_ahead, move.ahead)
+                turn.clock.note_fired(workflow.now())
                 turn.mark_changed()
             elif name != WAKE_SIGNAL:
                 raise Malformed(name)

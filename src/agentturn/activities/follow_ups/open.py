@@ -17,6 +17,7 @@ from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.events import events
 from agentturn.journal.follow_ups import rows
 from agentturn.journal.follow_ups.rows import StoredFollowUp
+from agentturn.journal.recovery.record import INPUT_LOST
 from agentturn.journal.requests import approvers
 from agentturn.journal.turns import entries, turns
 from agentturn.journal.turns.entries import Entry
@@ -78,6 +79,8 @@ async def finish_opening(hosted: HostedTurn, opened: Opened, *, is_restored: boo
         return opened.model_copy(update={"ending": Ending(code="follow_up_limit", reason=reason)})
     row = await journal.read(rows.find, turn.id)
     assert row
+    if not (row.origin or is_restored):  # a restore has lost it, and a reset has opened it again
+        return opened.model_copy(update={"ending": INPUT_LOST})
     opened.background = Background(due_at=row.spec.due_at)
     if row.spec.tool and not is_restored:
         step = await journal.write(_repeat_call, turn, row, opened.head)

@@ -41,6 +41,9 @@ from agentturn.journal.turns.entries import Entry
 from agentturn.journal.turns.turns import Setup, StoredTurn
 
 MOST_ASKED = 128  # as many as one reply may have
+INPUT_LOST = Ending(
+    code="restored", reason="It cannot go on after a restore, because what it began with is lost."
+)
 
 _NOTE = (
     "[The record of this turn was restored from a backup, and part of it was lost. Any calls that "
