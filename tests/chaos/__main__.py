@@ -27,8 +27,11 @@ def prove(names):
     for name in names or GUARDS:
         guard = GUARDS[name]
         [check] = [title for title, function in CHECKS.items() if function is guard.check]
-        with tempfile.TemporaryDirectory() as directory:
-            found = asyncio.run(play_without(Path(directory), name)).violations[check]
+        for _ in range(3):  # a retry may go to the worker that is still at the first try
+            with tempfile.TemporaryDirectory() as directory:
+                found = asyncio.run(play_without(Path(directory), name)).violations[check]
+            if found:
+                break
         print(f"Without {name}: {check}: {found[0] if found else 'NOT NOTICED'}", flush=True)
         missed += [] if found else [name]
     sys.exit(f"No check noticed: {', '.join(missed)}" if missed else 0)

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import uuid
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 import psycopg
 from temporalio.api.enums.v1 import ResetReapplyExcludeType as Exclude
@@ -21,7 +21,7 @@ class Operator:
         self._site, self.cluster = site, cluster
         self.visits = []
         self.attend = None  # the round's way to take up a visit again
-        self._backed_up_at = 0
+        self._backed_up_at = self._recovered_at = 0
 
     async def any_waits(self):
         """Whether a turn of the earlier release has asked someone, or has ended.
@@ -65,12 +65,16 @@ class Operator:
             request_id=str(uuid.uuid4()),
             reset_reapply_exclude_types=[] if reapply else _COMMANDS,
         )
+        began = time.time()
         async with self.cluster.busy:
-            with suppress(RPCError):  # a restored Temporal may not have that task
+            try:
                 await self._site.temporal.workflow_service.reset_workflow_execution(request)
-                self.cluster.faults["workflow reset"] += 1
-                return True
-        return False
+            except RPCError:  # a restored Temporal may not have that task
+                return False
+            self.cluster.faults["workflow reset"] += 1
+            if self._recovered_at > began:  # the reset may have taken the recovery back
+                await insist(lambda: self._site.turns.recover(turn_id, settle=True))
+        return True
 
     async def back_up(self, store):
         """Hold `cluster.busy` from here until it is restored."""
@@ -91,3 +95,4 @@ class Operator:
         async with asyncio.timeout(180):
             while await insist(lambda: self._site.turns.recover(settle=True)):
                 await asyncio.sleep(2)
+        self._recovered_at = time.time()
