@@ -82,6 +82,15 @@ async def test_retries_wait_their_time_and_a_later_turn_has_its_whole_deadline()
         assert await status(turns, later.id) == "budget_exceeded"
 
 
+async def test_a_retry_without_a_wait_has_run_when_it_returns():
+    down, at_once = ModelError("Down.", retryable=True), Retry(retries=5, initial_seconds=0)
+    flaky = desk(*[down] * 5, "Up.", policy=Policy(model_retry=at_once))
+    async with agentturn.local(flaky) as turns:
+        retrying = await turns.start(flaky, "Go")
+        await advance(turns, timedelta(0))
+        assert await status(turns, retrying.id) == "completed"
+
+
 async def test_the_wait_before_an_undo_is_tried_again_is_skipped():
     tries = []
 

@@ -109,11 +109,12 @@ def snapshot(turn: RunningTurn) -> Snapshot:
 def clock_reading(turn: RunningTurn) -> ClockReading:
     state, now, waits = turn.state, turn.clock.now(), turn.clock.waits
     is_quiet = len(turn.busy) <= len(turn.children) and workflow.all_handlers_finished()
+    is_overdue = any(due and due <= now for due in waits)  # its timer is about to fire
     return ClockReading(
         can_move=state.tuning.clock_can_move,
         is_open=bool(state.turn_ref),
         ahead=state.clock_ahead,
-        is_idle=bool(waits and not turn.activities and (is_quiet or state.stall())),
+        is_idle=bool(waits and not (turn.activities or is_overdue) and (is_quiet or state.stall())),
         due_in=min((due - now for due in waits if due and due > now), default=None),
         children=list(turn.children),
         changes=turn.changes,
