@@ -22,6 +22,7 @@ AGAIN = (
     "children",  # only children share a budget
     "approvals",  # signals and updates have a fixed order
     "expiry",  # a timer that has fired is due
+    "long_stall",  # a retry waits for its timer
     "pauses",  # the answer to a question gives the next step a new id
     "queueing",  # a start that is refused as busy is recorded
     "send_too_late",  # the journal is asked whether it has the message
