@@ -39,6 +39,7 @@ async def test_a_script_starts_a_turn_decides_it_and_reads_it(hosted):
     assert all(
         word in shown.out for word in ("completed", "approved by maria", "Refunded 40 of 008")
     )
+    assert shown.out.count("by maria") == 1
     assert "Started by    ann\nScope         acme/ann\n" in shown.out
 
 

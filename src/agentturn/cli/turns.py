@@ -74,7 +74,9 @@ async def show(turn_id: str, as_json: bool) -> None:
             _show_message(item.message)
         else:
             show_request(item, to=out)
-            by = f" by {item.decision.by}" if item.decision else ""
+            decider = item.decision and item.decision.by
+            is_named = item.status == "approved" and decider in item.approved_by
+            by = f" by {decider}" if decider and not is_named else ""
             say((f"  {item.status}{by}, request {item.request_id}", "dim"), to=out)
     depths: dict[str | None, int] = {turn.turn_id: 0}
     for child in descendants:
