@@ -50,7 +50,7 @@ def schedule_of(streams):
 
 
 def test_a_worker_with_more_streams_writes_each_less_often():
-    moments = [schedule_of(n).next_batch(now=0.001) for n in (1, 5, 6, 25, 26, 50, 51, 2000)]
+    moments = [schedule_of(n).next_batch(now=0.001) for n in (1, 5, 6, 50, 51, 75, 76, 2000)]
     assert moments == [0.01, 0.01, 0.05, 0.05, 0.1, 0.1, 0.2, 0.2]
 
 

@@ -3,8 +3,8 @@
 import math
 from collections import OrderedDict
 
-_BATCH_SECONDS = (0.01, 0.05, 0.1, 0.2)
-_WRITES_PER_SECOND = 500  # of all of a worker's streams. Each costs CPU here and in its viewers
+# By the most streams that each is for. Every write costs CPU here and in the stream's viewers.
+_BATCH_SECONDS = {5: 0.01, 50: 0.05, 75: 0.1, math.inf: 0.2}
 _QUIET_SECONDS = 1
 
 
@@ -27,6 +27,5 @@ class BatchSchedule:
     def next_batch(self, now: float, not_within: float = 0) -> float:
         while next(iter(self._wrote_at.values()), now) < now - _QUIET_SECONDS:
             self._wrote_at.popitem(last=False)
-        needed = len(self._wrote_at) / _WRITES_PER_SECOND
-        seconds = next((each for each in _BATCH_SECONDS if each >= needed), _BATCH_SECONDS[-1])
+        seconds = next(each for most, each in _BATCH_SECONDS.items() if len(self._wrote_at) <= most)
         return math.ceil((now + not_within) / seconds) * seconds
