@@ -4,8 +4,11 @@ The next task has the events that came meanwhile, so it may take another path.
 """
 
 import asyncio
+import contextvars
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
+import pytest
 from temporalio import activity
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
 from temporalio.client import WorkflowUpdateFailedError
@@ -19,7 +22,7 @@ from temporalio.worker import (
 
 from agentturn import Agent, AgentTurnPlugin, Ask, tool
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.names import READ_MESSAGES, RECEIVE_MESSAGE, RECORD_STATUS
+from agentturn.contract.internal.names import CLOSE, READ_MESSAGES, RECEIVE_MESSAGE, RECORD_STATUS
 from agentturn.journal.turns import sent_messages, turns
 from agentturn.testing import ScriptedModel, call
 from tests.journal.db.test_networks import opened
@@ -31,23 +34,38 @@ class Loss(Interceptor, UnsandboxedWorkflowRunner):
     """Fails the workflow task once, as a killed worker would, and without its time-out."""
 
     def __init__(self):
-        self._after = self._meanwhile = None
+        self._after = self._before = self._meanwhile = self._held = None
         self._is_due, self.has_happened = False, asyncio.Event()
 
     def after(self, name, meanwhile):
         self._after, self._meanwhile = name, meanwhile
+
+    def before(self, name, meanwhile):
+        """The activity does not run until `thaw`, as in a frozen worker."""
+        self._before, self._meanwhile = name, meanwhile
+
+    async def thaw(self):
+        run, context = self._held
+        await asyncio.gather(asyncio.create_task(run(), context=context), return_exceptions=True)
+
+    async def _lose(self):
+        await self._meanwhile()
+        self._is_due = True
+        self.has_happened.set()
 
     def intercept_activity(self, next):
         loss = self
 
         class Watching(ActivityInboundInterceptor):
             async def execute_activity(self, input):
-                result = await super().execute_activity(input)
+                run = partial(super().execute_activity, input)
+                if activity.info().activity_type == loss._before:
+                    loss._before, loss._held = None, (run, contextvars.copy_context())
+                    return await loss._lose()
+                result = await run()
                 if activity.info().activity_type == loss._after:
                     loss._after = None
-                    await loss._meanwhile()
-                    loss._is_due = True
-                    loss.has_happened.set()
+                    await loss._lose()
                 return result
 
         return Watching(next)
@@ -182,13 +200,47 @@ async def test_the_card_of_a_dropped_call_is_closed(site):
         assert (await turn.result()).output == "Go | Stop"
 
 
+@pytest.mark.parametrize("is_over", [False, True])
+async def test_a_frozen_worker_does_not_close_a_turn_that_went_on(site, is_over):
+    first, last = Gate("Early."), Gate()
+    async with started(site, first, last) as (turn, raw, loss):
+        await first.reached.wait()
+        loss.before(CLOSE, lambda: raw.signal("send", {"input": "Friday", "by": "ann"}))
+        first.opened.set()
+        await last.reached.wait()
+        if is_over:
+            last.opened.set()
+            await turn.result()
+        await loss.thaw()
+
+        assert (await site.turns.tree(turn.id))[0].status == ("completed" if is_over else "running")
+        last.opened.set()
+        assert (await turn.result()).output == "Go | Friday"
+        [ended] = await events_of(turn, "turn_ended")
+        assert ended.result.output == "Go | Friday"
+
+
+def store(tx, turn_id):
+    key = ids.sent_message("ann", "1")
+    sent_messages.add(tx, turns.find(tx, turn_id), key, "Friday", "ann", False)
+
+
+async def test_a_turn_ends_though_only_the_journal_knows_of_a_message(site):
+    reply = Gate("Done.")
+    agent = Agent(name="desk", model=ScriptedModel(reply, echo))
+    client = await site.host(agent)
+    turn = await client.start(agent, "Go", conversation_id="c")
+    await reply.reached.wait()
+    async with opened(site.url) as journal:
+        await journal.write(store, turn.id)
+    reply.opened.set()
+
+    assert (await turn.result()).output == "Done."
+    assert (await client.run(agent, "Well?", conversation_id="c")).output == "Go | Friday | Well?"
+
+
 async def test_a_stored_message_is_accepted_though_the_turn_is_ending_when_it_comes_again(site):
     """A server that restarts forgets a lost task's update, so only the journal has its message."""
-
-    def store(tx, turn_id):
-        key = ids.sent_message("ann", "1")
-        sent_messages.add(tx, turns.find(tx, turn_id), key, "Friday", "ann", False)
-
     gate, search = gated()
     agent = Agent(name="desk", model=ScriptedModel(call("search")), tools=[search])
     turn = await (await site.host(agent)).start(agent, "Go")

@@ -7,8 +7,9 @@ from agentturn.activities.runtime.chat_memory import save_last_messages
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Closed, CloseInput
+from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.follow_ups import workflows
-from agentturn.journal.turns import closing
+from agentturn.journal.turns import closing, conversations, sent_messages
 from agentturn.journal.turns.abandoned import end_if_abandoned
 from agentturn.journal.turns.turns import StoredTurn
 from agentturn.log import log
@@ -35,7 +36,23 @@ async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
 
 
 async def _close(runtime: Runtime, turn: StoredTurn, params: CloseInput) -> Closed:
-    closed = await runtime.journal.write(closing.close, turn, params, current_run())
+    may_be_outdated = activity.info().is_local and params.ending.status == "completed"
+    write = _close_unless_written_to if may_be_outdated else closing.close
+    closed = await runtime.journal.write(write, turn, params, current_run())
     if closed.has_follow_ups:
         await workflows.after_closing(runtime.journal, activity.client(), turn)
     return closed
+
+
+def _close_unless_written_to(
+    tx: Transaction, turn: StoredTurn, params: CloseInput, run: str
+) -> Closed:
+    """A frozen worker may get here after its workflow task was lost and the next took a message.
+
+    A workflow that does mean to close tries again with an ordinary activity. A lost task cannot.
+    """
+    conversations.lock(tx, turn.conversation_key)
+    turn.lock(tx)
+    if sent_messages.receipt(tx, turn).received > params.read:
+        raise AgentTurnError("The turn has a message that its answer does not take into account.")
+    return closing.close(tx, turn, params, run)
