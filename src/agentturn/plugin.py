@@ -39,7 +39,7 @@ from agentturn.models.prices import Price, Prices
 from agentturn.settings import Settings
 from agentturn.temporal_checks import check_server, with_encoded_failures
 from agentturn.workflows.delivery import Delivery
-from agentturn.workflows.late_queries import RefusingLateQueries
+from agentturn.workflows.runner import TurnRunner
 from agentturn.workflows.versioning import UPGRADING
 from agentturn.workflows.workflow import AgentTurn
 
@@ -165,7 +165,7 @@ class AgentTurnPlugin(SimplePlugin):
         config = super().configure_worker(config)
         config["client"] = with_encoded_failures(config["client"])
         runner = config["unsandboxed_workflow_runner"]
-        config["unsandboxed_workflow_runner"] = RefusingLateQueries(runner)
+        config["unsandboxed_workflow_runner"] = TurnRunner(runner)
         versions = config.get("deployment_config")
         if versions and versions.use_worker_versioning and not versions.default_versioning_behavior:
             config["workflows"] = [UPGRADING.get(known, known) for known in config["workflows"]]

@@ -6,40 +6,18 @@ task and with the last task's clock. It then keeps that workflow in memory, and 
 records what it did. So such a query fails, which makes the SDK forget the workflow.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from temporalio.bridge.proto.workflow_activation import WorkflowActivation, WorkflowActivationJob
 from temporalio.bridge.proto.workflow_completion import WorkflowActivationCompletion
-from temporalio.worker import WorkflowInstance, WorkflowInstanceDetails, WorkflowRunner
 
 from agentturn.contract.internal.names import ASK_AGAIN
-from agentturn.contract.turn import WORKFLOW
 
-_Activate = Callable[[WorkflowActivation], WorkflowActivationCompletion]
-
-
-class RefusingLateQueries(WorkflowRunner):
-    def __init__(self, runner: WorkflowRunner) -> None:
-        self._runner = runner
-
-    def prepare_workflow(self, defn: Any) -> None:
-        self._runner.prepare_workflow(defn)
-
-    def set_worker_level_failure_exception_types(
-        self, types: Sequence[type[BaseException]]
-    ) -> None:
-        self._runner.set_worker_level_failure_exception_types(types)
-
-    def create_instance(self, det: WorkflowInstanceDetails) -> WorkflowInstance:
-        instance = self._runner.create_instance(det)
-        if det.defn.name == WORKFLOW:
-            instance.activate = _Guard(instance.activate)  # type: ignore[method-assign, assignment]
-        return instance
+Activate = Callable[[WorkflowActivation], WorkflowActivationCompletion]
 
 
-class _Guard:
-    def __init__(self, activate: _Activate) -> None:
+class LateQueryGuard:
+    def __init__(self, activate: Activate) -> None:
         self._activate = activate
         self._task_size = self._events = -1
         self._is_ahead = False
