@@ -1,5 +1,6 @@
 """The promises. Each check yields what is wrong with one root turn and its descendants."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
@@ -23,6 +24,7 @@ class Evidence:
     notices: list
     undos: list
     outages: list
+    kills: list
     events: list
     """As a viewer reads them afterwards."""
     records: list
@@ -121,9 +123,12 @@ def given_up_calls_never_run(found):
 
 
 def deaths_are_bounded(found):
+    """A call's last run is apart from other tools. A kill from outside then looks like its own."""
+    last_runs = {event.call_id: event.at.timestamp() for event in found.of_type("tool_started")}
     for call, result in found.results():
-        is_blamed = "process died" in result.preview
-        if is_blamed != (call.tool == "crash"):
+        is_blamed, began = "process died" in result.preview, last_runs.get(call.call_id, math.inf)
+        was_struck = any(began < at < result.at.timestamp() for at in found.kills)
+        if is_blamed != (call.tool == "crash") and not (is_blamed and was_struck):
             yield f"A call of {call.tool} ended with: {result.preview}"
         if call.tool == "crash" and len(found.runs) > 5:
             yield f"The deadly tool killed {len(found.runs)} workers."

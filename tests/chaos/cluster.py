@@ -40,6 +40,7 @@ class Cluster:
         self.address = f"{LOOPBACK}:{self._port}"
         self.faults = Counter()
         self.outages = []  # (from, until, the worker's pid or None for all)
+        self._kills = []
         self._longest_silence = longest_silence
         self.old = set()  # the workers that run an earlier release
         self.deploys = []
@@ -106,6 +107,7 @@ class Cluster:
     @asynccontextmanager
     async def without_workers(self):
         began = time.time()
+        self._kills.append(began)
         self._may_start.clear()
         try:
             await asyncio.gather(*map(kill, self._workers.values()))
@@ -153,12 +155,18 @@ class Cluster:
                 finally:
                     await kill(worker)
 
+    def kills(self):
+        """When workers were killed by something other than a tool."""
+        after_replies = self._directory.glob("died-*-fatal")
+        return self._kills + [note.stat().st_mtime for note in after_replies]
+
     async def strike(self, fault, rng):
         worker = self._workers[rng.randrange(WORKERS)]
         self.faults[fault] += 1
         began = time.time()
         match fault:
             case "worker killed":
+                self._kills.append(began)
                 _send(worker, signal.SIGKILL)
             case "worker restarted":
                 _send(worker, signal.SIGTERM)

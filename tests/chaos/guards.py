@@ -39,6 +39,7 @@ def without_claims():
 
 def without_plain_claims():
     RecordedCall.takes_claim = RecordedCall.is_guarded
+    crash_count.Runs.has_begun = lambda *_: False  # a call without a claim would go by this
 
 
 def without_shown_values():

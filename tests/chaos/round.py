@@ -222,7 +222,8 @@ async def _evidence(site, visit, provider, cluster, *, ledger, runs, notices, un
     for line in ledger:
         payments[line["ref"]].append(line)
     lines = payments, runs, notices, undos
-    return Evidence(visit, provider, *lines, cluster.outages, events, records, transcripts)
+    faults = cluster.outages, cluster.kills()
+    return Evidence(visit, provider, *lines, *faults, events, records, transcripts)
 
 
 async def _judge(site, found, report, keep):
