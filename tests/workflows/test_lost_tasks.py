@@ -22,7 +22,13 @@ from temporalio.worker import (
 
 from agentturn import Agent, AgentTurnPlugin, Ask, tool
 from agentturn.contract.internal import ids
-from agentturn.contract.internal.names import CLOSE, READ_MESSAGES, RECEIVE_MESSAGE, RECORD_STATUS
+from agentturn.contract.internal.names import (
+    CLOSE,
+    DECIDE_WITH_RULES,
+    READ_MESSAGES,
+    RECEIVE_MESSAGE,
+    RECORD_STATUS,
+)
 from agentturn.journal.turns import sent_messages, turns
 from agentturn.testing import ScriptedModel, call
 from tests.journal.db.test_networks import opened
@@ -89,12 +95,12 @@ class Loss(Interceptor, UnsandboxedWorkflowRunner):
 
 
 @asynccontextmanager
-async def started(site, *replies, **fields):
+async def started(site, *replies, options=None, **fields):
     agent, loss = Agent(name="desk", model=ScriptedModel(*replies), **fields), Loss()
     async with Worker(
         site.temporal,
         task_queue=site.queue,
-        plugins=[AgentTurnPlugin([agent], database_url=site.url)],
+        plugins=[AgentTurnPlugin([agent], database_url=site.url, **(options or {}))],
         interceptors=[loss],
         unsandboxed_workflow_runner=loss,
         sticky_queue_schedule_to_start_timeout=STICKY,
@@ -218,6 +224,68 @@ async def test_a_frozen_worker_does_not_close_a_turn_that_went_on(site, is_over)
         assert (await turn.result()).output == "Go | Friday"
         [ended] = await events_of(turn, "turn_ended")
         assert ended.result.output == "Go | Friday"
+
+
+async def into_a_new_run(raw):
+    first = (await raw.describe()).run_id
+
+    async def has_moved():
+        await raw.signal("hurry")
+        return (await raw.describe()).run_id != first
+
+    await until(has_moved)
+
+
+async def nothing():
+    pass
+
+
+def payment(approvals=1):
+    @tool(approval=Ask(approvals=approvals))
+    def pay() -> str:
+        return "Paid."
+
+    return {"tools": [pay], "options": {"max_history_events": 20}}
+
+
+@pytest.mark.parametrize("is_same_batch", [False, True])
+@pytest.mark.parametrize("is_over", [False, True])
+async def test_a_frozen_worker_does_not_record_a_past_status(site, is_same_batch, is_over):
+    first, last = Gate(call("pay")), Gate("Done.")
+    async with started(site, first, last, **payment()) as (turn, raw, loss):
+        await first.reached.wait()
+        loss.before(RECORD_STATUS, nothing if is_same_batch else lambda: raw.signal("hurry"))
+        first.opened.set()
+        await loss.has_happened.wait()
+        [card] = await pending(turn)
+        await into_a_new_run(raw)
+        await turn.approve(card, by="ann")
+        await last.reached.wait()
+        if is_over:
+            last.opened.set()
+            await turn.result()
+        await loss.thaw()
+
+        assert (await site.turns.tree(turn.id))[0].status == ("completed" if is_over else "running")
+        assert (await site.turns.inbox()).items == []
+        last.opened.set()
+        assert (await turn.result()).output == "Done."
+
+
+async def test_a_frozen_worker_does_not_open_a_request_that_a_later_run_has_closed(site):
+    async with started(site, call("pay"), "Done.", **payment(approvals=2)) as (turn, raw, loss):
+        [card] = await pending(turn)
+        await into_a_new_run(raw)
+        loss.before(DECIDE_WITH_RULES, nothing)
+        await raw.signal("approve", {"request_id": card.request_id, "by": "ann"})
+        await loss.has_happened.wait()
+        await into_a_new_run(raw)
+        await turn.approve(card, by="bob")
+        await turn.result()
+        await loss.thaw()
+
+        [closed] = (await site.turns.inbox(status=None)).items
+        assert (closed.status, closed.approved_by) == ("approved", ["ann", "bob"])
 
 
 def store(tx, turn_id):

@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from agentturn.activities.decisions_before_expiry import sent_in_time
+from agentturn.activities.runtime.lost_tasks import write_unless_outdated
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.activities.tools.check import check_again, invalid
 from agentturn.activities.tools.recorded_call import RecordedCall
@@ -49,7 +50,15 @@ async def decide(runtime: Runtime, params: DecideInput) -> Verdict:
             in_time = {"decision": decision, "at": at, "status": ""}
             await decide(runtime, params.model_copy(update=in_time))
     check = await _check(runtime, params, params.decision) if params.decision else None
-    return await runtime.journal.write(record_decision, turn, params, check, run)
+
+    def is_outdated(tx: Transaction) -> bool:
+        turn.lock(tx)
+        known = _known(tx, params.request_id)
+        return bool(params.pending) and _is_closed_in_another_run(known, run)
+
+    return await write_unless_outdated(
+        runtime, lambda tx: record_decision(tx, turn, params, check, run), is_outdated
+    )
 
 
 async def _check(runtime: Runtime, params: DecideInput, decision: Decision) -> Check | None:
@@ -101,7 +110,7 @@ def record_decision(
     turn.lock(tx)
     rely_on_latest(tx, turn.root_key)
     known, decision = _known(tx, params.request_id), params.decision
-    if known.answer and known.closed_run != run and params.pending:  # the workflow was reset
+    if params.pending and _is_closed_in_another_run(known, run):  # the workflow was reset
         requests.open_request(tx, turn, params.pending, run)
         known = _known(tx, params.request_id)
     if decision is None:
@@ -132,6 +141,10 @@ def record_decision(
     elif judged.outcome.outcome == "refused":
         answers.refuse_queued(tx, turn, params.request_id, decision.by, judged.outcome)
     return _verdict(tx, params, judged.outcome)
+
+
+def _is_closed_in_another_run(known: StoredRequest, run: str) -> bool:
+    return bool(known.answer) and known.closed_run != run
 
 
 def _decided_at(tx: Transaction, known: StoredRequest) -> datetime:

@@ -4,12 +4,13 @@ from temporalio import activity
 
 from agentturn.activities.lifecycle.stop_remote import stop_remote_work
 from agentturn.activities.runtime.chat_memory import save_last_messages
+from agentturn.activities.runtime.lost_tasks import write_unless_outdated
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.errors import AgentTurnError
 from agentturn.contract.internal.payloads import Closed, CloseInput
 from agentturn.journal.db.transaction import Transaction
 from agentturn.journal.follow_ups import workflows
-from agentturn.journal.turns import closing, conversations, sent_messages
+from agentturn.journal.turns import closing, conversations, sent_messages, turns
 from agentturn.journal.turns.abandoned import end_if_abandoned
 from agentturn.journal.turns.turns import StoredTurn
 from agentturn.log import log
@@ -36,23 +37,20 @@ async def close_turn(runtime: Runtime, params: CloseInput) -> Closed:
 
 
 async def _close(runtime: Runtime, turn: StoredTurn, params: CloseInput) -> Closed:
-    may_be_outdated = activity.info().is_local and params.ending.status == "completed"
-    write = _close_unless_written_to if may_be_outdated else closing.close
-    closed = await runtime.journal.write(write, turn, params, current_run())
+    run = current_run()
+
+    def is_outdated(tx: Transaction) -> bool:
+        """A later run has ended the turn, or its answer would leave a message unread."""
+        conversations.lock(tx, turn.conversation_key)
+        turn.lock(tx)
+        if turns.run_state(tx, turn).closed_run not in (None, run):
+            return True
+        has_answer = params.ending.status == "completed"
+        return has_answer and sent_messages.receipt(tx, turn).received > params.read
+
+    closed = await write_unless_outdated(
+        runtime, lambda tx: closing.close(tx, turn, params, run), is_outdated
+    )
     if closed.has_follow_ups:
         await workflows.after_closing(runtime.journal, activity.client(), turn)
     return closed
-
-
-def _close_unless_written_to(
-    tx: Transaction, turn: StoredTurn, params: CloseInput, run: str
-) -> Closed:
-    """A frozen worker may get here after its workflow task was lost and the next took a message.
-
-    A workflow that does mean to close tries again with an ordinary activity. A lost task cannot.
-    """
-    conversations.lock(tx, turn.conversation_key)
-    turn.lock(tx)
-    if sent_messages.receipt(tx, turn).received > params.read:
-        raise AgentTurnError("The turn has a message that its answer does not take into account.")
-    return closing.close(tx, turn, params, run)

@@ -1,5 +1,6 @@
 """The activity that records what a turn waits for: its status and its new requests."""
 
+from agentturn.activities.runtime.lost_tasks import write_unless_outdated
 from agentturn.activities.runtime.runtime import Runtime, current_run
 from agentturn.contract.events import CancelRequested, CommandRefused, StatusChanged, parse_event
 from agentturn.contract.internal import ids
@@ -18,7 +19,12 @@ from agentturn.log import log
 
 
 async def record_status(runtime: Runtime, params: RecordInput) -> Internal:
-    await runtime.journal.write(_record, await runtime.turn(params.turn_ref), params, current_run())
+    turn, run = await runtime.turn(params.turn_ref), current_run()
+    await write_unless_outdated(
+        runtime,
+        lambda tx: _record(tx, turn, params, run),
+        lambda tx: _is_outdated(tx, turn, params),
+    )
     for pending in params.opened:
         log.info(
             "waiting for a person", kind=pending.request.kind, request_id=pending.request.request_id
@@ -26,11 +32,29 @@ async def record_status(runtime: Runtime, params: RecordInput) -> Internal:
     return Internal()
 
 
+def _note(params: RecordInput) -> str:
+    """After a lost workflow task, the batch of the same number may have other content."""
+    opened = [pending.request.request_id for pending in params.opened]
+    content = [params.status, params.reason, params.events, params.pausing, opened]
+    return params.note + ids.digest_of(content)[:8]
+
+
+def _is_outdated(tx: Transaction, turn: StoredTurn, params: RecordInput) -> bool:
+    """The journal has a later status than the workflow knows of, and not because of a reset."""
+    if params.after_reset or not params.position:
+        return False
+    turn.lock(tx)
+    later = events.types_after(tx, turn, params.position.cursor)
+    return bool(later & {"status_changed", "turn_ended"}) and not entries.exists(tx, _note(params))
+
+
 def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> None:
     conversations.lock(tx, turn.conversation_key if params.after_reset else None)
     turn.lock(tx)
     stored = turns.run_state(tx, turn)
     if stored.closed_run == run or stored.status in (STEERED, turns.DELETED):
+        return
+    if not entries.add_missing(tx, turn, Entry(id=_note(params), kind="value")):
         return
     if params.after_reset:
         handoffs.note_after_reset(tx, turn)
@@ -46,11 +70,8 @@ def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) ->
         found.append(StatusChanged(status=params.status, reason=params.reason))
     if params.pausing is not None or params.status == "paused":
         turns.note_request(tx, turn.id, "pause" if params.pausing else None)
-    # After a lost workflow task, the batch of the same number may have other events.
-    note = params.note + ids.digest_of([params.status, params.reason, params.events])[:8]
-    if entries.add_missing(tx, turn, Entry(id=note, kind="value")):
-        events.emit(tx, turn, *found)
-        for event in found:
-            if isinstance(event, CommandRefused) and event.request_id:
-                outcome = refused(event.code, event.reason)
-                answers.refuse_queued(tx, turn, event.request_id, event.by, outcome)
+    events.emit(tx, turn, *found)
+    for event in found:
+        if isinstance(event, CommandRefused) and event.request_id:
+            outcome = refused(event.code, event.reason)
+            answers.refuse_queued(tx, turn, event.request_id, event.by, outcome)

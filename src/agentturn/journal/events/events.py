@@ -97,6 +97,12 @@ def after(tx: Transaction, turn: StoredTurn, cursor: int) -> list[Event]:
     return [_event(tx, turn, row) for row in tx.all(_AFTER, root0=turn.root_key, after0=cursor)]
 
 
+def types_after(tx: Transaction, turn: StoredTurn, cursor: int) -> set[str]:
+    """The types of the turn's own events that follow `cursor`."""
+    own = select(events).where(events.c.root == turn.root_key, events.c.turn == turn.key)
+    return {tx.decode(row)["type"] for row in tx.execute(own.where(events.c.cursor > cursor))}
+
+
 def after_each(tx: Transaction, readers: list[Reader]) -> list[list[Event]]:
     """What `after` gives each reader within its scope, with one statement for many of them."""
     by_scope: dict[str, list[int]] = defaultdict(list)
