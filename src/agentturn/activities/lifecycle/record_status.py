@@ -23,7 +23,7 @@ async def record_status(runtime: Runtime, params: RecordInput) -> Internal:
     await write_unless_outdated(
         runtime,
         lambda tx: _record(tx, turn, params, run),
-        lambda tx: _is_outdated(tx, turn, params),
+        lambda tx: _is_outdated(tx, turn, params, run),
     )
     for pending in params.opened:
         log.info(
@@ -39,23 +39,27 @@ def _note(params: RecordInput) -> str:
     return params.note + ids.digest_of(content)[:8]
 
 
-def _is_outdated(tx: Transaction, turn: StoredTurn, params: RecordInput) -> bool:
+def _has_nothing_to_write(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> bool:
+    stored = turns.run_state(tx, turn)
+    is_over = stored.closed_run == run or stored.status in (STEERED, turns.DELETED)
+    return is_over or entries.exists(tx, _note(params))
+
+
+def _is_outdated(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> bool:
     """The journal has a later status than the workflow knows of, and not because of a reset."""
     if params.after_reset or not params.position:
         return False
     turn.lock(tx)
-    later = events.types_after(tx, turn, params.position.cursor)
-    return bool(later & {"status_changed", "turn_ended"}) and not entries.exists(tx, _note(params))
+    later = events.types_after(tx, turn, params.position.cursor) & {"status_changed", "turn_ended"}
+    return bool(later) and not _has_nothing_to_write(tx, turn, params, run)
 
 
 def _record(tx: Transaction, turn: StoredTurn, params: RecordInput, run: str) -> None:
     conversations.lock(tx, turn.conversation_key if params.after_reset else None)
     turn.lock(tx)
-    stored = turns.run_state(tx, turn)
-    if stored.closed_run == run or stored.status in (STEERED, turns.DELETED):
+    if _has_nothing_to_write(tx, turn, params, run):
         return
-    if not entries.add_missing(tx, turn, Entry(id=_note(params), kind="value")):
-        return
+    entries.add(tx, turn, Entry(id=_note(params), kind="value"))
     if params.after_reset:
         handoffs.note_after_reset(tx, turn)
         store.close_others(tx, turn, {pending.request.request_id for pending in params.opened})
