@@ -328,7 +328,8 @@ async def test_a_customer_learns_who_wrote_and_what_was_undone(page, office):
         return any(item.message.text == "c2" for item in timeline.items)
 
     await until(has_booked)
-    await press(page, "Stop")
+    async with page.expect_response("**/cancel"):
+        await press(page, "Stop")
     gates["c2"].set()
     await expect(page.get_by_role("log")).to_contain_text(
         "Everything that could be undone has been"
