@@ -83,6 +83,7 @@ replay-edits: .venv/.dev
 # Upgrades from each release on each database, runs the programs in the previous release's docs,
 # and follows the tutorial in an install from a wheel.
 upgrades: .venv/.dev
+	$(BIN)/python -m tests.support.browser
 	UPGRADES=1 INSTALL_FROM=wheel $(PYTEST) -n 2 tests/compatibility/test_upgrade.py \
 		tests/compatibility/released_docs.py tests/test_package.py
 
