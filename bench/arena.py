@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import uuid
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 from dataclasses import asdict, dataclass
@@ -16,6 +17,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import psutil
 from temporalio.client import Client, WorkflowExecutionStatus
 
 from agentturn.embedded.install import cache_directory
@@ -28,6 +30,10 @@ PIPES: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 
 Measures = dict[str, Any]
 Measure = Callable[[Workload], Awaitable[Measures]]
+
+
+def cpu_seconds(*processes: Process | TemporalServer) -> float:
+    return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
 
 
 @cache
@@ -74,9 +80,11 @@ class Arena:
 
         async def measure(workload: Workload) -> Measures:
             nonlocal turns, stored
+            server_cpu = cpu_seconds(self.server)
             measures = await self._ask(process, workload)
             if "error" in measures:
                 return measures | {"log": log.read_text(errors="replace")[-3000:]}
+            measures["server_cpu"] = (cpu_seconds(self.server) - server_cpu) / workload.turns
             turns += workload.turns
             before, stored = stored, _file_bytes(store)
             if CONTENDERS[name].temporal:
@@ -92,7 +100,7 @@ class Arena:
             await _end(process)
             shutil.rmtree(store)
 
-    async def _ask(self, process: asyncio.subprocess.Process, workload: Workload) -> Measures:
+    async def _ask(self, process: Process, workload: Workload) -> Measures:
         assert process.stdin and process.stdout
         process.stdin.write(json.dumps(asdict(workload)).encode() + b"\n")
         try:
@@ -133,7 +141,7 @@ async def arena(time_limit: float) -> AsyncIterator[Arena]:
             await _end(model)
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _end(process: Process) -> None:
     if process.returncode is None:
         process.kill()
     await process.wait()

@@ -11,8 +11,7 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
-from agentturn.embedded.server import TemporalServer
-from bench.arena import PIPES, Arena, Measures, _end, interpreter
+from bench.arena import PIPES, Arena, Measures, _end, cpu_seconds, interpreter
 from bench.deployment import table
 from bench.paced_model import paced_model
 from bench.report import _table, figure
@@ -87,10 +86,6 @@ async def _line(process: Process) -> str:
     if line := await process.stdout.readline():
         return line.decode().strip()
     raise RuntimeError("A process of the benchmark ended. Its error is above.")
-
-
-def cpu_seconds(*processes: Process | TemporalServer) -> float:
-    return sum(sum(psutil.Process(process.pid).cpu_times()[:2]) for process in processes)
 
 
 @asynccontextmanager

@@ -15,6 +15,7 @@ MEASURES = {
     "seconds": ("Time a turn, s", 1.0),
     "turns_per_second": ("Turns a second", 1.0),
     "cpu_seconds": ("Worker CPU a turn, s", 1.0),
+    "server_cpu": ("Temporal's CPU a turn, s", 1.0),
     "stored_bytes": ("Stored a turn, MB", 1e-6),
 }
 TEMPORAL_PEERS = ("pydantic", "pydantic-external", "openai", "openai-external")
@@ -73,7 +74,8 @@ def tables(runs: Runs) -> str:
 def _row(runs: Runs, name: str, workload: str) -> list[str] | None:
     title = CONTENDERS[name].title
     if errors := samples(runs, name, workload, "error"):
-        return [title, "failed", " ".join(errors[0].replace("|", " ").split())[:120], "", "", ""]
+        error = " ".join(errors[0].replace("|", " ").split())[:120]
+        return [title, "failed", error, *[""] * (len(MEASURES) - 1)]
     if not (count := len(samples(runs, name, workload, "seconds"))):
         return None
     row = [title, str(count)]

@@ -7,8 +7,8 @@ from contextlib import suppress
 import psutil
 
 from agentturn import TurnClient, TurnHandle
-from bench.arena import Arena
-from bench.chat import SQLITE, WARM_UP, cpu_seconds, worker
+from bench.arena import Arena, cpu_seconds
+from bench.chat import SQLITE, WARM_UP, worker
 from bench.paced_model import paced_model
 from bench.report import _table, figure
 from bench.stopping import stop_seconds

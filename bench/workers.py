@@ -10,7 +10,7 @@ import psycopg
 
 from agentturn.client.workers import _pollers
 from bench import chat
-from bench.arena import Arena
+from bench.arena import Arena, cpu_seconds
 from bench.paced_model import paced_model
 from bench.report import _table, figure
 from tests.support.postgres import Postgres, postgres_server
@@ -60,10 +60,10 @@ async def _row(place: Arena, postgres: Postgres, count: int, each: chat.Crowd) -
             talk = await stack.enter_async_context(chat.viewers(place, "temporal", env))
             await _until_polling(place, env["AGENTTURN_TASK_QUEUE"], count)
             await talk(warm_up)
-            [before], cpu = await rows_of(WRITTEN), chat.cpu_seconds(*hosts)
+            [before], cpu = await rows_of(WRITTEN), cpu_seconds(*hosts)
             await sample_waits(talking := asyncio.create_task(talk(crowd)))
             seconds = talking.result()["seconds"]
-            [after], cpu = await rows_of(WRITTEN), chat.cpu_seconds(*hosts) - cpu
+            [after], cpu = await rows_of(WRITTEN), cpu_seconds(*hosts) - cpu
         while await rows_of(OTHERS):  # a connection reports its rows when it ends
             await asyncio.sleep(0.1)
         [(written,)] = await rows_of(ROWS)  # with those of the short turns that warmed up
