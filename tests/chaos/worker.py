@@ -56,7 +56,8 @@ def end_by_force():
 
 
 async def main():
-    for guard in os.environ.get("CHAOS_WITHOUT", "").split():
+    without = os.environ.get("CHAOS_WITHOUT", "").split()
+    for guard in without:
         import_module("tests.chaos.guards").GUARDS[guard].remove()
     agents, deploys = [clerk], os.environ.get("CHAOS_DEPLOYS", "").split()
     if not os.environ.get("CHAOS_OLD_RELEASE"):
@@ -73,6 +74,8 @@ async def main():
         max_heartbeat_throttle_interval=HEARTBEAT / 4,
         interceptors=[Traps()],
         sticky_queue_schedule_to_start_timeout=STICKY,
+        # With a free slot, a blocked worker is often given its own retries, which hides the fault.
+        max_concurrent_activities=1 if "heartbeat-thread" in without else None,
     ) as worker:
         await until(lambda: worker.is_running)
         note("ready", deploys=len(deploys))
